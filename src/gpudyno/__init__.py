@@ -1,0 +1,52 @@
+"""A dynamometer for GPU systems."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from gpudyno.errors import MeasurementError, UsageError
+from gpudyno.version import VERSION
+
+if TYPE_CHECKING:
+    from gpudyno.api.benchmark import State, benchmark
+    from gpudyno.api.measure import measure, race
+    from gpudyno.engine.axes import pow2
+    from gpudyno.results.load import load
+    from gpudyno.results.model import Metric, Result, Run
+
+__version__ = VERSION
+__all__ = [
+    "MeasurementError",
+    "Metric",
+    "Result",
+    "Run",
+    "State",
+    "UsageError",
+    "benchmark",
+    "load",
+    "measure",
+    "pow2",
+    "race",
+]
+
+# Imported on first use, since NumPy alone takes 100 ms.
+_MODULE_OF = {
+    "Metric": "results.model",
+    "Result": "results.model",
+    "Run": "results.model",
+    "State": "api.benchmark",
+    "benchmark": "api.benchmark",
+    "load": "results.load",
+    "measure": "api.measure",
+    "pow2": "engine.axes",
+    "race": "api.measure",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module 'gpudyno' has no attribute {name!r}")
+    return getattr(import_module(f"gpudyno.{_MODULE_OF[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,3 @@
+from gpudyno.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""measure, race and benchmark: pick the device, and hand it to the engine."""

@@ -1,0 +1,188 @@
+"""Benchmarks with axes, and running one case of one."""
+
+import inspect
+import traceback
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Literal, NoReturn, overload
+
+from gpudyno.api.measure import require_plain_function, time_functions
+from gpudyno.api.record import where
+from gpudyno.devices.protocol import Device, Work
+from gpudyno.devices.select import open_device
+from gpudyno.engine.axes import Case, Space
+from gpudyno.engine.metrics import Throughput, add_rates
+from gpudyno.engine.settings import Settings
+from gpudyno.errors import MeasurementError, UsageError
+from gpudyno.results.model import Result
+
+_PACKAGE = Path(__file__).parents[1]
+
+
+@dataclass(frozen=True)
+class Spec:
+    """All that a sweep needs to know of a benchmark, without its code."""
+
+    name: str
+    space: Space
+    cpu_only: bool = False
+
+    def identify(self, result: Result, params: Case) -> Result:
+        """Mark the result as one of this benchmark's cases."""
+        result.benchmark, result.params = self.name, params
+        result.pow2_axes = [name for name, axis in self.space.axes.items() if axis.pow2]
+        return result
+
+
+class _Skip(BaseException):
+    """Not an Exception, which the benchmark's own handlers might swallow."""
+
+
+class State:
+    """A benchmark's handle on its case."""
+
+    def __init__(
+        self,
+        name: str,
+        device: Device,
+        overrides: Mapping[str, Any],
+        on_progress: Callable[[], None],
+    ) -> None:
+        self._name = name
+        self._device = device
+        self._overrides = overrides
+        self._on_progress = on_progress
+        self._throughput = Throughput()
+        self._result: Result | None = None
+
+    @property
+    def device(self) -> str:
+        """`cpu` or `gpu:N`. A GPU is already the current one of every framework."""
+        return self._device.label
+
+    def throughput(
+        self, *, items: float | None = None, bytes: float | None = None, flops: float | None = None
+    ) -> None:
+        """Say what one call does, to get rates. `bytes` counts those read plus those written."""
+        given = {"items": items, "bytes": bytes, "flops": flops}
+        amounts = {name: amount for name, amount in given.items() if amount is not None}
+        self._throughput = replace(self._throughput, **amounts)
+
+    def measure(
+        self,
+        fn: Work,
+        /,
+        *,
+        device: object = None,
+        stream: object = None,
+        setup: Work | None = None,
+        **options: Any,
+    ) -> Result:
+        """Time `fn()`, as `gpudyno.measure` does. Flags of the command line override options."""
+        if self._result:
+            raise UsageError("a case measures once: make the variants an axis")
+        if device is not None:
+            self._device = open_device(device)
+        (self._result,) = time_functions(
+            {self._name: fn},
+            self._device,
+            Settings.of(options, self._overrides),
+            stream=stream,
+            setup=setup,
+            on_progress=self._on_progress,
+        ).results
+        return self._result
+
+    def skip(self, reason: str) -> NoReturn:
+        """End this case, and store it as skipped."""
+        raise _Skip(str(reason))
+
+    def _finish(self) -> Result:
+        self._device.synchronize()
+        if not self._result:
+            raise UsageError("the benchmark called neither state.measure nor state.skip")
+        add_rates(self._result, self._throughput, self._device.gpu)
+        return self._result
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    """A function and its axes."""
+
+    spec: Spec
+    function: Callable[..., object]
+
+    def run_case(
+        self,
+        params: Case,
+        device: Device,
+        overrides: Mapping[str, Any],
+        on_progress: Callable[[], None] = lambda: None,
+    ) -> Result:
+        """The case's result, whatever the function raises short of an interrupt."""
+        state = State(self.spec.name, device, overrides, on_progress)
+        try:
+            with device.selected():
+                self.function(state, **params)
+            result = state._finish()
+        except _Skip as skip:
+            result = unmeasured(state.device, "skipped", str(skip))
+        except (Exception, SystemExit) as error:
+            result = unmeasured(state.device, "failed", describe_error(error))
+        return self.spec.identify(result, params)
+
+
+@overload
+def benchmark(function: Callable[..., object], /) -> Benchmark: ...
+@overload
+def benchmark(
+    *,
+    cases: Iterable[Mapping[str, object]] | None = None,
+    device: Literal["cpu"] | None = None,
+    **axes: object,
+) -> Callable[[Callable[..., object]], Benchmark]: ...
+def benchmark(
+    function: Callable[..., object] | None = None,
+    /,
+    *,
+    cases: Iterable[Mapping[str, object]] | None = None,
+    device: Literal["cpu"] | None = None,
+    **axes: object,
+) -> Benchmark | Callable[[Callable[..., object]], Benchmark]:
+    """Make `function(state, **params)` a benchmark for `gpudyno run`. Keywords are its axes.
+
+    `cases` lists parameters that go together. `device="cpu"` keeps it off the GPUs.
+    """
+    if device not in (None, "cpu"):
+        raise UsageError('a benchmark\'s device can only be "cpu": choose GPUs with -d')
+    space = Space.of(axes, cases)
+
+    def decorate(function: Callable[..., object]) -> Benchmark:
+        require_plain_function(function)
+        try:
+            inspect.signature(function).bind("state", **space.all_axes)
+        except TypeError as error:
+            raise UsageError(f"{function.__name__} must take state and its axes: {error}") from None
+        return Benchmark(Spec(function.__name__, space, cpu_only=device == "cpu"), function)
+
+    return decorate if function is None else decorate(function)
+
+
+def unmeasured(device: str, status: Literal["skipped", "failed"], reason: str) -> Result:
+    """A result without metrics, for `Spec.identify` to name."""
+    return Result(benchmark="", where=where(device), status=status, reason=reason)
+
+
+def describe_error(error: BaseException) -> str:
+    """One line: what went wrong, and the user's line from which it came."""
+    ours = isinstance(error, UsageError | MeasurementError)
+    text = " ".join((str(error) if ours else f"{type(error).__name__}: {error}").split())
+    frames = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if not frame.filename.startswith(("<", f"{_PACKAGE}/"))
+    ]
+    # The first frame is in the user's file. Later ones may be deep in a library.
+    lines = [frame for frame in frames if frame.filename == frames[0].filename]
+    return f"{text} ({Path(lines[-1].filename).name}, line {lines[-1].lineno})" if lines else text

@@ -1,0 +1,88 @@
+"""Timing functions directly."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from msgspec.structs import replace
+
+from gpudyno.api.record import new_run, where
+from gpudyno.devices.protocol import Device, Work
+from gpudyno.devices.select import open_device
+from gpudyno.engine.measurement import measure_all
+from gpudyno.engine.metrics import Throughput, add_rates
+from gpudyno.engine.sampling import Bench
+from gpudyno.engine.settings import OPTION_TYPES, Settings
+from gpudyno.errors import UsageError, unknown
+from gpudyno.results.model import Result, Run
+
+
+def measure(
+    fn: Work,
+    /,
+    *,
+    device: object = None,
+    stream: object = None,
+    setup: Work | None = None,
+    name: str | None = None,
+    items: float | None = None,
+    bytes: float | None = None,
+    flops: float | None = None,
+    **options: Any,
+) -> Result:
+    """Time `fn()` on the current GPU, or on the CPU where there is none.
+
+    `setup()` restores the inputs before each call, outside the timed part. `items`, `bytes`
+    and `flops` say what one call does, and give rates. `options` set the sampling.
+    """
+    settings, throughput = Settings.of(options), Throughput(items, bytes, flops)
+    target = open_device(device)
+    works = {str(name or getattr(fn, "__name__", type(fn).__name__)): fn}
+    result = time_functions(works, target, settings, stream=stream, setup=setup).results[0]
+    add_rates(result, throughput, target.gpu)
+    return result
+
+
+def race(
+    *, device: object = None, stream: object = None, setup: Work | None = None, **entries: Any
+) -> Run:
+    """Time the named functions with interleaved samples: `race(old=f, new=g)["new"]`.
+
+    Each result's `ratio` is its time over the first one's. Sampling options may stand among them.
+    """
+    options = {name: entries.pop(name) for name in OPTION_TYPES if name in entries}
+    settings = Settings.of(options)
+    for name, entry in entries.items():
+        if isinstance(entry, int | float | str):
+            raise unknown("option", name, OPTION_TYPES)
+    if len(entries) < 2:
+        raise UsageError("a race needs two functions or more, as in race(old=f, new=g)")
+    return time_functions(entries, open_device(device), settings, stream=stream, setup=setup)
+
+
+def time_functions(
+    works: Mapping[str, Work],
+    device: Device,
+    settings: Settings,
+    *,
+    stream: object,
+    setup: Work | None,
+    on_progress: Callable[[], None] = lambda: None,
+) -> Run:
+    """Hand the functions and the device's timer to the engine."""
+    for work in [*works.values(), *([] if setup is None else [setup])]:
+        require_plain_function(work)
+    run = new_run([], device)
+    with device.timer(stream=stream, flush=settings.flush) as timer:
+        bench = Bench(timer, settings, setup, on_progress)
+        return replace(run, results=measure_all(bench, works, where(device.label)))
+
+
+def require_plain_function(function: object) -> None:
+    """Refuse what would be timed without ever running."""
+    if not callable(function):
+        kind = type(function).__name__
+        raise UsageError(f"pass a function, such as lambda: f(x), and not its result, a {kind}")
+    lazy = inspect.isgeneratorfunction, inspect.iscoroutinefunction, inspect.isasyncgenfunction
+    if any(is_kind(function) for is_kind in lazy):
+        raise UsageError("calling a generator or async function runs nothing: pass a plain one")

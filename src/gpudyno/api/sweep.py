@@ -1,0 +1,93 @@
+"""Running every case of the selected benchmarks on every device, whatever befalls one of them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from gpudyno.api import plan
+from gpudyno.api.benchmark import Spec, unmeasured
+from gpudyno.api.record import new_run
+from gpudyno.api.worker import Worker, WorkerLostError
+from gpudyno.devices.select import device_label, device_labels
+from gpudyno.engine.axes import MAX_CASES, Case
+from gpudyno.engine.axis_syntax import AxisOption
+from gpudyno.engine.settings import Settings
+from gpudyno.errors import UsageError
+from gpudyno.results.model import Run
+
+
+class Task(NamedTuple):
+    """One case, and the lane whose worker runs it."""
+
+    spec: Spec
+    params: Case
+    lane: int
+
+
+class Sweep:
+    """Checks all input on entry. Each device is a lane with a worker; they take turns."""
+
+    def __init__(
+        self,
+        files: Sequence[Path],
+        *,
+        benchmarks: Sequence[str],
+        axes: Sequence[str],
+        devices: str | None,
+        overrides: Mapping[str, Any],
+        hang_timeout: float,
+    ) -> None:
+        Settings.of(overrides)
+        if not hang_timeout > 0:
+            raise UsageError("--hang-timeout must be above 0")
+        for path in files:
+            if not path.is_file():
+                raise UsageError(f"{path} is {'not a file' if path.exists() else 'not there'}")
+        self._files = files
+        self._benchmarks = benchmarks
+        self._axes = [AxisOption.parse(text) for text in axes]
+        # Without -d the device is the one that is current once the files are imported.
+        self._devices = ["default"] if devices is None else device_labels(devices)
+        self._workers = [Worker(files, label, overrides, hang_timeout) for label in self._devices]
+        self.specs: list[Spec] = []
+
+    def __enter__(self) -> Self:
+        try:
+            self.specs = plan.select(self._workers[0].start(), self._benchmarks, self._axes)
+        except WorkerLostError as lost:
+            raise UsageError(f"cannot import {', '.join(map(str, self._files))}: {lost}") from None
+        except BaseException:
+            self._workers[0].kill()
+            raise
+        return self
+
+    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
+        for worker in self._workers:
+            worker.kill() if error_type else worker.close()
+
+    def tasks(self) -> list[Task]:
+        """The cases in order: device, then benchmark, then axes."""
+        lanes = range(len(self._devices))
+        work = [(s, lane) for lane in lanes for s in self.specs if lane == 0 or not s.cpu_only]
+        if (count := sum(spec.space.size for spec, _ in work)) > MAX_CASES:
+            raise UsageError(
+                f"the sweep has {count:,} cases, and the limit is {MAX_CASES:,}: "
+                "narrow it with -a or -b"
+            )
+        if self._devices == ["default"] and not all(spec.cpu_only for spec in self.specs):
+            self._devices = [device_label()]
+        return [Task(spec, params, lane) for spec, lane in work for params in spec.space.cases()]
+
+    def run(self, tasks: Sequence[Task]) -> Iterator[Run]:
+        """A run of one result for each task, as it ends."""
+        for spec, params, lane in tasks:
+            if lane:
+                self._workers[lane - 1].close()
+            device = "cpu" if spec.cpu_only else self._devices[lane]
+            try:
+                run = self._workers[lane].run_case(spec.name, params, device)
+            except (WorkerLostError, UsageError) as error:
+                label = "gpu:0" if device == "gpu" else device
+                run = new_run([unmeasured(label, "failed", str(error))])
+            spec.identify(run.results[0], params)
+            yield run

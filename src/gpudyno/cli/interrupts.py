@@ -1,0 +1,40 @@
+"""Ending a sweep early without losing what it has measured."""
+
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+@dataclass
+class Interruption:
+    """The signal that ended the block, if one did."""
+
+    number: int = 0
+
+
+@contextmanager
+def until_interrupted() -> Iterator[Interruption]:
+    """Ctrl-C or a batch system's signal ends the block. After it, none can end the writing."""
+    interruption = Interruption()
+
+    def ignore_signals() -> None:
+        for number in _SIGNALS:
+            signal.signal(number, signal.SIG_IGN)
+
+    def interrupt(number: int, _: object) -> None:
+        ignore_signals()
+        interruption.number = number
+        raise KeyboardInterrupt
+
+    for number in _SIGNALS:
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # under nohup
+            signal.signal(number, interrupt)
+    try:
+        yield interruption
+    except KeyboardInterrupt:
+        interruption.number = interruption.number or signal.SIGINT
+    finally:
+        ignore_signals()

@@ -1,0 +1,30 @@
+"""gpudyno show"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gpudyno.cli.flags import OUTPUTS, with_flags
+
+
+@with_flags(outputs=OUTPUTS)
+def show(
+    files: Annotated[list[Path], typer.Argument(help="Result files.")],
+    *,
+    outputs: dict[str, str],
+) -> None:
+    """Print or convert stored runs, of gpudyno or nvbench."""
+    from gpudyno.cli.outputs import Outputs
+    from gpudyno.results.load import load
+    from gpudyno.results.model import merge
+
+    runs = [load(path) for path in files]
+    destinations = Outputs(outputs, files)
+    cases = [{(result.where, result.title()) for result in run.results} for run in runs]
+    if len(set().union(*cases)) < sum(map(len, cases)):  # only the file tells these apart
+        for path, run in zip(files, runs, strict=True):
+            for result in run.results:
+                result.params["result file"] = str(path)
+    if not destinations.write(merge(runs)):
+        raise typer.Exit(1)

@@ -1,0 +1,1 @@
+"""CUDA and the CPU behind one protocol."""

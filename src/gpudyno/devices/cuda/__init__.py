@@ -1,0 +1,1 @@
+"""NVIDIA GPUs, through the driver API. Imported only where there is one."""

@@ -1,0 +1,54 @@
+"""CUDA source to cubin with NVRTC, which needs no GPU."""
+
+import hashlib
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from cuda import bindings
+from cuda.bindings import nvrtc
+
+from gpudyno.errors import MeasurementError
+from gpudyno.files import write_atomically
+
+
+def cached_cubin(source: Path, architecture: str) -> bytes:
+    """The compiled file, from the user's cache if it is there."""
+    # A cubin of one CUDA release loads on any driver of that release, which PTX does not.
+    release = bindings.__version__.partition(".")[0]
+    digest = hashlib.sha256(source.read_bytes()).hexdigest()[:16]
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "gpudyno").expanduser()
+    path = folder / f"{source.stem}-cuda{release}-{architecture}-{digest}.cubin"
+    with suppress(OSError):
+        return path.read_bytes()
+    cubin = compile_cubin(source, architecture)
+    with suppress(OSError):  # compute nodes may mount the home folder read-only
+        folder.mkdir(parents=True, exist_ok=True)
+        write_atomically(path, cubin)
+    return cubin
+
+
+def compile_cubin(source: Path, architecture: str) -> bytes:
+    """Compile for one architecture, such as `sm_90`."""
+    try:
+        _, program = nvrtc.nvrtcCreateProgram(source.read_bytes(), source.name.encode(), 0, [], [])
+    except RuntimeError as error:
+        raise MeasurementError(
+            "NVRTC does not load: install gpudyno with its cuda12 or cuda13 extra"
+        ) from error
+    try:
+        (status,) = nvrtc.nvrtcCompileProgram(program, 1, [f"-arch={architecture}".encode()])
+        if status:
+            log = _fetch(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog)
+            reason = log.rstrip(b"\0\n").decode()
+            raise MeasurementError(f"{source.name} does not compile for {architecture}: {reason}")
+        return _fetch(program, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN)
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)
+
+
+def _fetch(program: Any, get_size: Any, get_bytes: Any) -> bytes:
+    buffer = bytearray(get_size(program)[1])
+    get_bytes(program, buffer)
+    return bytes(buffer)

@@ -1,0 +1,104 @@
+"""One NVIDIA GPU."""
+
+import threading
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from gpudyno.devices.cuda.driver import check, cu
+from gpudyno.devices.cuda.rig import Rig
+from gpudyno.devices.cuda.streams import stream_handle
+from gpudyno.devices.cuda.timer import CudaTimer
+from gpudyno.devices.protocol import Timer
+from gpudyno.errors import UsageError
+from gpudyno.results.model import Gpu
+
+_rigs: dict[int, Rig] = {}  # by context id, which is new after a device reset
+_one_at_a_time = threading.RLock()  # two measurements would each count the other's work
+
+
+class CudaDevice:
+    def __init__(self, index: int | None) -> None:
+        check(cu.cuInit(0))
+        self._index = (_current_index() or 0) if index is None else index
+        self.label = f"gpu:{self._index}"
+        self.gpu = _describe(self._index)
+
+    @property
+    def versions(self) -> dict[str, str]:
+        major, minor = divmod(check(cu.cuDriverGetVersion()) // 10, 100)
+        release = _read(Path("/sys/module/nvidia/version"))
+        return {"cuda": f"{major}.{minor}"} | ({"driver": release} if release else {})
+
+    @contextmanager
+    def selected(self) -> Iterator[None]:
+        # PyTorch, CuPy, Triton, Numba and cuda.core all take their device from the current context.
+        before = check(cu.cuCtxGetCurrent())
+        if _current_index() != self._index:
+            check(cu.cuCtxSetCurrent(check(cu.cuDevicePrimaryCtxRetain(self._index))))
+        try:
+            yield
+        finally:
+            # No context means GPU 0 too, and a library that started meanwhile expects one.
+            if int(before) or self._index:
+                cu.cuCtxSetCurrent(before)
+
+    @contextmanager
+    def timer(self, *, stream: object, flush: bool) -> Iterator[Timer]:
+        with _one_at_a_time, self.selected():
+            context = check(cu.cuCtxGetCurrent())
+            handle = cu.CUstream(stream_handle(stream))
+            if int(check(cu.cuStreamGetCtx(handle))) != int(context):
+                raise UsageError(f"the stream is not on {self.label}: pass its GPU as device=")
+            check(cu.cuCtxSynchronize())
+            yield CudaTimer(self._rig(context), handle, flush=flush)
+
+    def synchronize(self) -> None:
+        with self.selected():
+            check(cu.cuCtxSynchronize())
+
+    def _rig(self, context: Any) -> Rig:
+        key = int(check(cu.cuCtxGetId(context)))
+        if key not in _rigs:
+            _rigs[key] = Rig(context, self.gpu)
+        return _rigs[key]
+
+
+def _current_index() -> int | None:
+    status, device = cu.cuCtxGetDevice()
+    return None if status else int(device)
+
+
+@cache
+def _describe(index: int) -> Gpu:
+    def attribute(name: str) -> int:
+        key = getattr(cu.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+        return int(check(cu.cuDeviceGetAttribute(key, index)))
+
+    def text(query: Any) -> str:
+        return str(check(query(256, index)).partition(b"\0")[0].decode())
+
+    pci = text(cu.cuDeviceGetPCIBusId).lower()
+    numa_node = _read(Path("/sys/bus/pci/devices", pci, "numa_node"))
+    major, minor = attribute("COMPUTE_CAPABILITY_MAJOR"), attribute("COMPUTE_CAPABILITY_MINOR")
+    transfers_per_second = 2 * 1000 * attribute("MEMORY_CLOCK_RATE")  # kHz, on both edges
+    return Gpu(
+        pci=pci,
+        name=text(cu.cuDeviceGetName),
+        uuid=f"GPU-{uuid.UUID(bytes=bytes(check(cu.cuDeviceGetUuid(index)).bytes))}",
+        numa_node=int(numa_node) if numa_node.isdecimal() else None,
+        index=index,
+        compute_capability=f"{major}.{minor}",
+        sm_count=attribute("MULTIPROCESSOR_COUNT"),
+        clock_hz=1000 * attribute("CLOCK_RATE"),
+        memory_bytes=int(check(cu.cuDeviceTotalMem(index))),
+        l2_bytes=attribute("L2_CACHE_SIZE"),
+        peak_bytes_per_second=transfers_per_second * attribute("GLOBAL_MEMORY_BUS_WIDTH") // 8,
+    )
+
+
+def _read(path: Path) -> str:
+    return path.read_text().strip() if path.exists() else ""

@@ -1,0 +1,33 @@
+"""Checked calls of the CUDA driver."""
+
+import ctypes
+from typing import Any
+
+from cuda.bindings import driver as cu
+
+from gpudyno.errors import MeasurementError
+
+__all__ = ["Kernel", "check", "cu"]
+
+
+def check(reply: tuple[Any, ...]) -> Any:
+    """The value of a driver call, or its error raised."""
+    if reply[0]:
+        raise MeasurementError(f"{reply[0].name}: {cu.cuGetErrorString(reply[0])[1].decode()}")
+    return reply[-1]
+
+
+class Kernel:
+    """A kernel and its launch shape. Every parameter is 64 bits wide: a pointer or a count."""
+
+    def __init__(self, module: Any, name: str, *, blocks: int = 1, threads: int = 1) -> None:
+        self._function = check(cu.cuModuleGetFunction(module, name.encode()))
+        self._shape = (blocks, 1, 1, threads, 1, 1)
+        self._values = (ctypes.c_uint64 * 8)()
+        first = ctypes.addressof(self._values)
+        self._pointers = (ctypes.c_void_p * 8)(*range(first, first + 64, 8))
+
+    def __call__(self, stream: Any, *arguments: int) -> None:
+        self._values[: len(arguments)] = list(arguments)
+        parameters = ctypes.addressof(self._pointers)
+        check(cu.cuLaunchKernel(self._function, *self._shape, 0, stream, parameters, 0))

@@ -1,0 +1,138 @@
+"""The kernels, events and memory with which one CUDA context times work."""
+
+import ctypes
+import random
+from functools import cached_property
+from pathlib import Path
+from time import perf_counter
+from typing import Any, NamedTuple
+
+from gpudyno.devices.cuda.compile import cached_cubin
+from gpudyno.devices.cuda.driver import Kernel, check, cu
+from gpudyno.devices.protocol import Work
+from gpudyno.errors import MeasurementError
+from gpudyno.results.model import Gpu
+
+_FLUSH_WORD_BYTES = 16
+_QUEUE_PERIOD = 4
+
+
+class _Mailbox(ctypes.Structure):
+    _fields_ = tuple(
+        (name, ctypes.c_uint64)
+        for name in ("opened", "expired", "stamped", "cycles", "nanoseconds", "tick")
+    )
+
+
+class Reading(NamedTuple):
+    """Seconds from the start event, and the SM clock meanwhile."""
+
+    own_stream: float
+    all_streams: float
+    host: float
+    clock_hz: float | None = None
+
+
+class Rig:
+    def __init__(self, context: Any, gpu: Gpu) -> None:
+        self.gpu = gpu
+        self._context = context
+        architecture = f"sm_{gpu.compute_capability}".replace(".", "")
+        cubin = cached_cubin(Path(__file__).with_suffix(".cu"), architecture)
+        module = check(cu.cuModuleLoadData(cubin))
+        sms = gpu.sm_count or 1
+        self._gate = Kernel(module, "gpudyno_gate")
+        self._stamp = Kernel(module, "gpudyno_stamp", blocks=sms)
+        self._flush = Kernel(module, "gpudyno_flush", blocks=8 * sms, threads=256)
+        self.empty = Kernel(module, "gpudyno_empty", blocks=sms, threads=128)
+
+        self._start, self._stop, self._end = (check(cu.cuEventCreate(0)) for _ in range(3))
+        self._everything = check(cu.cuEventCreate(cu.CUevent_flags.CU_EVENT_DISABLE_TIMING))
+        host = check(cu.cuMemHostAlloc(ctypes.sizeof(_Mailbox), cu.CU_MEMHOSTALLOC_DEVICEMAP))
+        ctypes.memset(host, 0, ctypes.sizeof(_Mailbox))
+        self._mail = _Mailbox.from_address(host)
+        self._mail_on_gpu = int(check(cu.cuMemHostGetDevicePointer(host, 0)))
+        self._ticket = 0
+        self._random = random.Random(0)
+
+        # A kernel's first launch may synchronize, which behind a shut gate would stall.
+        stream = cu.CUstream(0)
+        self._gate(stream, self._mail_on_gpu, 0, 0)
+        self._stamp(stream, self._mail_on_gpu, 0)
+        self._flush(stream, 0, 0)
+        self.empty(stream)
+        Kernel(module, "gpudyno_tick")(stream, self._mail_on_gpu)
+        check(cu.cuCtxSynchronize())
+        self.tick: float = self._mail.tick * 1e-9
+
+    def flush(self, stream: Any) -> None:
+        """Queue the eviction of all that is in the L2 cache."""
+        self._flush(stream, *self._flush_buffer)
+
+    def shift_queue(self, stream: Any) -> None:
+        """Move the next launch to a random place in the driver's queue.
+
+        One place in four delays some kernels by a microsecond. A fixed number of launches
+        for each sample would put the measured kernel there always, or never.
+        """
+        for _ in range(self._random.randrange(_QUEUE_PERIOD)):
+            self.empty(stream)
+
+    def read(self, work: Work, stream: Any, patience: float | None) -> Reading | None:
+        """Time the work behind the gate, or without one for None. None if the gate gave up."""
+        self._ticket = ticket = self._ticket + 1
+        mail = self._mail
+        try:
+            if patience is None:
+                mail.opened = ticket
+            self._gate(stream, self._mail_on_gpu, ticket, round((patience or 0) * 1e9))
+            if patience is None:
+                check(cu.cuCtxSynchronize())
+            host = self._queue(work, stream)
+            self._stamp(stream, self._mail_on_gpu, ticket)
+        finally:
+            mail.opened = ticket
+        reading = self._collect(host)
+        if mail.expired == ticket:
+            return None
+        if mail.stamped != ticket or not mail.nanoseconds:
+            return reading
+        return reading._replace(clock_hz=mail.cycles / mail.nanoseconds * 1e9)
+
+    def read_bare(self, work: Work, stream: Any) -> Reading:
+        """Time the work without any kernel of our own."""
+        return self._collect(self._queue(work, stream))
+
+    def _queue(self, work: Work, stream: Any) -> float:
+        """Put the work between events that hold for every stream. Gives the host's time in it."""
+        check(cu.cuEventRecord(self._start, stream))
+        check(cu.cuCtxWaitEvent(self._context, self._start))
+        began = perf_counter()
+        work()
+        host = perf_counter() - began
+        check(cu.cuEventRecord(self._stop, stream))
+        check(cu.cuCtxRecordEvent(self._context, self._everything))
+        check(cu.cuStreamWaitEvent(stream, self._everything, 0))
+        check(cu.cuEventRecord(self._end, stream))
+        return host
+
+    def _collect(self, host: float) -> Reading:
+        check(cu.cuCtxSynchronize())
+        own_stream = check(cu.cuEventElapsedTime(self._start, self._stop)) * 1e-3
+        return Reading(
+            own_stream, check(cu.cuEventElapsedTime(self._start, self._end)) * 1e-3, host
+        )
+
+    @cached_property
+    def _flush_buffer(self) -> tuple[int, int]:
+        """Its address and words. Twice the cache, which does not evict strictly the oldest line."""
+        size = 2 * (self.gpu.l2_bytes or _FLUSH_WORD_BYTES)
+        reply = cu.cuMemAlloc(size)
+        if reply[0] == cu.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
+            raise MeasurementError(
+                f"the GPU lacks the {size >> 20} MiB that flushing its cache takes: "
+                "free some memory, or pass flush=False or --no-flush"
+            )
+        check(cu.cuMemsetD8(check(reply), 0, size))
+        check(cu.cuCtxSynchronize())
+        return int(reply[1]), size // _FLUSH_WORD_BYTES

@@ -1,0 +1,81 @@
+"""Which GPUs this process can see. It needs no package, so it can say which one to install."""
+
+import ctypes
+import os
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from gpudyno.errors import UsageError
+
+_DEV = Path("/dev")
+_STUB_LIBRARY, _NO_DEVICE = 34, 100
+_CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76
+_OLDEST_FOR_CUDA_13 = (7, 5)
+
+
+class Nvidia(NamedTuple):
+    """The NVIDIA driver and the GPUs that it shows."""
+
+    cuda_version: tuple[int, int]
+    capabilities: list[tuple[int, int]]
+
+    @property
+    def extra(self) -> str:
+        """The extra of gpudyno that suits them."""
+        modern = self.cuda_version >= (13, 0) and min(self.capabilities) >= _OLDEST_FOR_CUDA_13
+        return "cuda13" if modern else "cuda12"
+
+
+def untimeable(cause: str) -> UsageError:
+    """The error for a GPU that is there, but out of our reach."""
+    return UsageError(f'{cause}. To time CPU code instead, pass -d cpu or device="cpu".')
+
+
+@cache
+def nvidia() -> Nvidia | None:
+    """The driver, or None where it shows no GPU."""
+    try:
+        driver = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        if any(_DEV.glob("nvidia[0-9]*")):
+            raise untimeable(
+                "this machine has an NVIDIA GPU, but its driver's libcuda.so.1 does not load: "
+                "install the driver, or start the container with its GPU option"
+            ) from None
+        return None
+    status = driver.cuInit(0)
+    if status in (_STUB_LIBRARY, _NO_DEVICE):
+        return None
+    if status:
+        raise untimeable(
+            f"the NVIDIA driver does not start (CUDA error {status}): check nvidia-smi and "
+            "CUDA_VISIBLE_DEVICES, and that this process was not forked after using CUDA"
+        )
+
+    def ask(function: str, *arguments: int) -> int:
+        answer = ctypes.c_int()
+        driver[function](ctypes.byref(answer), *arguments)
+        return answer.value
+
+    major, minor = divmod(ask("cuDriverGetVersion") // 10, 100)
+    capabilities = [
+        (
+            ask("cuDeviceGetAttribute", _CAPABILITY_MAJOR, index),
+            ask("cuDeviceGetAttribute", _CAPABILITY_MINOR, index),
+        )
+        for index in range(ask("cuDeviceGetCount"))
+    ]
+    return Nvidia((major, minor), capabilities) if capabilities else None
+
+
+def has_amd_gpu() -> bool:
+    """Whether ROCm's compute device is open to this process."""
+    return os.access(_DEV / "kfd", os.R_OK | os.W_OK)
+
+
+if __name__ == "__main__":  # for the Makefile
+    try:
+        print(found.extra if (found := nvidia()) else "")
+    except UsageError as error:
+        raise SystemExit(str(error)) from None

@@ -1,0 +1,71 @@
+"""From the names that users give to devices."""
+
+import re
+from importlib.util import find_spec
+
+from gpudyno.devices import probe
+from gpudyno.devices.cpu import CpuDevice
+from gpudyno.devices.protocol import Device
+from gpudyno.errors import UsageError
+
+_OLDEST_DRIVER = (12, 5)  # brought the context-wide events that find work on any stream
+
+
+def open_device(device: object = None) -> Device:
+    """The device of that name or index. By default the current GPU, or else the CPU."""
+    label = device_label(device)
+    if label == "cpu":
+        return CpuDevice()
+    from gpudyno.devices.cuda.device import CudaDevice
+
+    return CudaDevice(None if label == "gpu" else int(label.removeprefix("gpu:")))
+
+
+def device_label(device: object = None) -> str:
+    """`cpu`, `gpu:N`, or `gpu` for the current one. Refuses a device that we cannot time."""
+    if device is None:
+        return "gpu" if _gpu_count() else "cpu"
+    # The devices of cuda.core, CuPy and Numba hold their index; PyTorch's prints as `cuda:0`.
+    name = str(getattr(device, "device_id", getattr(device, "id", device))).strip().lower()
+    if name == "cpu":
+        return name
+    match = re.fullmatch(r"gpu|cuda|(?:gpu:|cuda:)?([0-9]{1,9})", name)
+    if not match:
+        raise UsageError(f"unknown device {name!r}: give a GPU's index, or cpu")
+    count = _gpu_count()
+    if int(match[1] or 0) >= count:
+        visible = ", ".join(map(str, range(count)))
+        found = f"the visible GPUs are {visible}" if count else "no GPU is visible here"
+        raise UsageError(f"there is no device {name}: {found}")
+    return f"gpu:{int(match[1])}" if match[1] else "gpu"
+
+
+def device_labels(text: str) -> list[str]:
+    """The devices of `-d`: `0`, `0,1`, `[0,1]`, `all` or `cpu`."""
+    if text.strip().lower() != "all":
+        return [device_label(name) for name in text.strip("[] ").split(",")]
+    if not (count := _gpu_count()):
+        raise UsageError("-d all means every GPU, and no GPU is visible here: pass -d cpu")
+    return [f"gpu:{index}" for index in range(count)]
+
+
+def _gpu_count() -> int:
+    nvidia = probe.nvidia()
+    if nvidia is None:
+        if probe.has_amd_gpu():
+            raise probe.untimeable(
+                "this machine has an AMD GPU, and gpudyno can time only NVIDIA's: "
+                "use rocprofv3 for its kernels"
+            )
+        return 0
+    if nvidia.cuda_version < _OLDEST_DRIVER:
+        raise probe.untimeable(
+            "this NVIDIA driver is for CUDA {}.{}, and gpudyno needs CUDA 12.5: "
+            "upgrade it to release 555 or newer".format(*nvidia.cuda_version)
+        )
+    if not (find_spec("cuda") and find_spec("cuda.bindings")):
+        raise probe.untimeable(
+            f"this machine has an NVIDIA GPU, but gpudyno lacks its {nvidia.extra} extra: "
+            f'run pip install ".[{nvidia.extra}]" in gpudyno\'s folder'
+        )
+    return len(nvidia.capabilities)

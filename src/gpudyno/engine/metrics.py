@@ -1,0 +1,87 @@
+"""From samples to metrics with intervals."""
+
+import math
+from dataclasses import astuple, dataclass
+from numbers import Real
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpudyno.devices.protocol import Overhead
+from gpudyno.errors import UsageError
+from gpudyno.results.model import Gpu, Metric, Result
+from gpudyno.stats import intervals
+from gpudyno.stats.intervals import Estimate
+
+Array = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Throughput:
+    """What one call does. `bytes` counts those read plus those written."""
+
+    items: float | None = None
+    bytes: float | None = None
+    flops: float | None = None
+
+    def __post_init__(self) -> None:
+        for amount in astuple(self):
+            if amount is not None and not (isinstance(amount, Real) and 0 <= float(amount) < 1e100):
+                raise UsageError(f"items, bytes and flops are counts of 0 or more, not {amount!r}")
+
+
+def metric(estimate: Estimate, unit: str = "s", *, error: float = 0.0) -> Metric:
+    """The estimate, widened by an error that the samples cannot show, and never negative."""
+    value, low, high = estimate
+    if math.isinf(high):
+        return Metric(max(value, 0.0), unit)
+    return Metric(max(value, 0.0), unit, max(low - error, 0.0), max(high + error, 0.0))
+
+
+def net_time(elapsed: Array, overhead: Overhead, resolution: float) -> Metric:
+    """The median without the timer's cost, whose error joins the interval."""
+    time = metric(intervals.median(elapsed - overhead.value), error=overhead.error)
+    if time.value >= resolution:
+        return time
+    # Such work may cost the timer less than a kernel does, but no less than no work does.
+    ceiling = float(np.median(elapsed)) - overhead.idle
+    return Metric(time.value, "s", 0.0, max(time.high or 0.0, resolution, ceiling))
+
+
+def spread(name: str, times: Array, *, error: float = 0.0) -> dict[str, Metric]:
+    """The mean and the noise of `time` or `host_time`."""
+    metrics = {f"{name}_mean": metric(intervals.mean(times), error=error)}
+    if (noise := intervals.noise(times)) is not None:
+        metrics[name.replace("time", "noise")] = Metric(noise, "1")
+    return metrics
+
+
+def ratio(times: Array, baseline: Array, *, errors: tuple[float, float], tick: float) -> Metric:
+    """The median ratio of samples from the same round, in which a common drift cancels."""
+
+    def shifted(sign: int) -> Estimate:
+        above, below = times + sign * errors[0], baseline + sign * errors[1]
+        return intervals.median(np.maximum(above, tick) / np.maximum(below, tick))
+
+    # An error in the timer's cost moves both times one way, so it matters little to close ones.
+    estimates = [shifted(sign) for sign in (0, -1, 1)]
+    low, high = min(e.low for e in estimates), max(e.high for e in estimates)
+    rounding = tick / float(np.median(baseline))
+    return metric(Estimate(estimates[0].value, low, high), "x", error=rounding)
+
+
+def add_rates(result: Result, throughput: Throughput, gpu: Gpu | None) -> None:
+    """Add the amounts over the time, unless that is too short to divide by."""
+    if not result.sampling or result.sampling.below_resolution:
+        return
+    time, moved, peak = result.metrics["time"], throughput.bytes, gpu and gpu.peak_bytes_per_second
+    rates = [
+        ("items_per_second", throughput.items, "1/s"),
+        ("bytes_per_second", moved, "B/s"),
+        ("flops_per_second", throughput.flops, "FLOP/s"),
+        ("utilization", moved / peak if moved is not None and peak else None, "1"),
+    ]
+    for name, amount, unit in rates:
+        if amount is not None:
+            low, high = (float(amount) / t if t else None for t in (time.high, time.low))
+            result.metrics[name] = Metric(float(amount) / time.value, unit, low, high)

@@ -1,0 +1,182 @@
+"""Stopping rules. Each sees plain event times, in seconds, and knows no device."""
+
+import math
+import sys
+from collections import Counter, deque
+from typing import Protocol, runtime_checkable
+
+import numpy as np
+
+from gpudyno.results.text import quantity
+from gpudyno.stats.drift import settled_from
+from gpudyno.stats.intervals import median
+
+
+@runtime_checkable
+class Rule(Protocol):
+    """Decides when there are samples enough."""
+
+    def add(self, seconds: float) -> None:
+        """Take a sample."""
+
+    def done(self) -> bool:
+        """Whether to stop. Asked after each sample, once there are `min_samples`."""
+
+    def unmet(self) -> list[str]:
+        """A sentence for each goal that is not reached. Asked when time runs out."""
+
+
+class Median:
+    """Stops when the median's interval is tight and the samples no longer drift."""
+
+    # Ten short samples can agree by luck, and span too little time to show a drift.
+    _ENOUGH_SAMPLES = 64
+    _ENOUGH_SECONDS = 0.05
+
+    def __init__(self, *, precision: float, resolution: float, min_samples: int) -> None:
+        self._precision = precision
+        self._resolution = resolution
+        self._keep = min_samples
+        self._times: list[float] = []
+        self._total = 0.0
+        self._next_look = 0
+
+    def add(self, seconds: float) -> None:
+        self._times.append(seconds)
+        self._total += seconds
+
+    def done(self) -> bool:
+        count = len(self._times)
+        too_few = count < self._ENOUGH_SAMPLES and self._total < self._ENOUGH_SECONDS
+        if too_few or count < self._next_look:
+            return False
+        # Every look is a chance to stop on a lucky streak, and costs a sort.
+        self._next_look = count + count // 4
+        return not self.unmet()
+
+    def unmet(self) -> list[str]:
+        start = self.steady_from()
+        estimate, goal = median(self._times[start or 0 :]), self._tolerance()
+        goals = ["The samples still drift."] if start is None else []
+        if math.isinf(estimate.half_width):
+            goals.append("One sample gives no interval.")
+        elif estimate.half_width > goal:
+            reached, wanted = quantity(estimate.half_width, "s"), quantity(goal, "s")
+            goals.append(f"The median is known to {reached}, not to {wanted}.")
+        return goals
+
+    def steady_from(self) -> int | None:
+        """How many of the first samples were still warming up. None if all drift."""
+        return settled_from(self._times, tolerance=self._tolerance(), keep=self._keep)
+
+    def _tolerance(self) -> float:
+        return max(self._precision * float(np.median(self._times)), self._resolution)
+
+
+class Stdrel:
+    """nvbench's default: stops when the noise is low, or has stopped changing."""
+
+    def __init__(self, *, min_time: float, max_noise: float) -> None:
+        self._min_time = min_time
+        self._max_noise = max_noise
+        self._count = 0
+        self._total = self._mean = self._squares = 0.0
+        self._noises: deque[float] = deque(maxlen=512)
+        self._invalid_streak = 0
+
+    def add(self, seconds: float) -> None:
+        self._count += 1
+        self._total += seconds
+        step = seconds - self._mean
+        self._mean += step / self._count
+        self._squares += step * (seconds - self._mean)
+        if self._count < 5:
+            return
+        if self._mean > 0:
+            self._noises.append(math.sqrt(self._squares / (self._count - 1)) / self._mean)
+            self._invalid_streak = 0
+        else:
+            self._invalid_streak += 1
+
+    def done(self) -> bool:
+        if self._invalid_streak >= 64:
+            return True
+        if self._total <= self._min_time or not self._noises or self._invalid_streak:
+            return False
+        if self._noises[-1] < self._max_noise:
+            return True
+        if len(self._noises) <= 64 or self._count % 16:
+            return False
+        noises = np.array(self._noises)
+        return bool(noises.std() < 0.05 * noises.mean())
+
+    def unmet(self) -> list[str]:
+        goals = []
+        if self._total <= self._min_time:
+            total, wanted = quantity(self._total, "s"), quantity(self._min_time, "s")
+            goals.append(f"The samples add up to {total}, short of min-time {wanted}.")
+        if not self._noises:
+            goals.append("The samples are too few to judge their noise.")
+        elif (noise := self._noises[-1]) >= self._max_noise:
+            goals.append(f"The noise is {noise:.2%}, over max-noise {self._max_noise:.2%}.")
+        return goals
+
+
+class Entropy:
+    """nvbench's: stops when new samples bring no more new information."""
+
+    def __init__(self, *, max_angle: float, min_r2: float) -> None:
+        self._max_angle = max_angle
+        self._min_r2 = min_r2
+        self._count = 0
+        self._seen: Counter[float] = Counter()
+        self._weight = 0.0  # the sum of c log2(c) over the counts c of each distinct time
+        self._entropies: deque[float] = deque(maxlen=299)
+
+    def add(self, seconds: float) -> None:
+        self._count += 1
+        self._seen[seconds] = times = self._seen[seconds] + 1
+        if times > 1:
+            self._weight += times * math.log2(times) - (times - 1) * math.log2(times - 1)
+        self._entropies.append(max(0.0, math.log2(self._count) - self._weight / self._count))
+
+    def done(self) -> bool:
+        return self._count % 2 == 0 and not self.unmet()
+
+    def unmet(self) -> list[str]:
+        if self._count < 2:
+            return ["One sample has no entropy to follow."]
+        angle, r2 = self._fit()
+        goals = []
+        if angle > self._max_angle:
+            goals.append(f"The entropy rises at {angle:.3g} degrees, over {self._max_angle}.")
+        if r2 < self._min_r2:
+            goals.append(f"The entropy fits a line with R^2 {r2:.2f}, under {self._min_r2}.")
+        return goals
+
+    def _fit(self) -> tuple[float, float]:
+        """The angle in degrees and the R^2 of a line through the recent entropies."""
+        y = np.array(self._entropies)
+        y -= y.mean()
+        x = np.arange(len(y)) - (len(y) - 1) / 2
+        slope = (x @ y) / (x @ x)
+        flat = (y @ y) / len(y) < sys.float_info.epsilon
+        return math.degrees(math.atan(slope)), 1.0 if flat else slope * (x @ y) / (y @ y)
+
+
+class SampleCount:
+    """nvbench's: stops at a fixed number of samples."""
+
+    def __init__(self, *, target_samples: int) -> None:
+        self._target = target_samples
+        self._count = 0
+
+    def add(self, seconds: float) -> None:
+        self._count += 1
+
+    def done(self) -> bool:
+        return self._count >= self._target
+
+    def unmet(self) -> list[str]:
+        shortfall = f"There are {self._count} samples, short of target-samples {self._target}."
+        return [] if self.done() else [shortfall]

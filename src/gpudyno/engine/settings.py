@@ -1,0 +1,149 @@
+"""The sampling options: their defaults, their limits, and the rule that they select."""
+
+import copy
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields
+from numbers import Integral, Real
+from typing import Any
+
+from gpudyno.engine.rules import Entropy, Median, Rule, SampleCount, Stdrel
+from gpudyno.errors import UsageError, unknown
+from gpudyno.results.model import Param
+
+MAX_SAMPLES = 250_000
+
+_RULES: dict[str, Callable[..., Rule]] = {
+    "median": Median,
+    "stdrel": Stdrel,
+    "entropy": Entropy,
+    "sample-count": SampleCount,
+}
+_RULE_OF_PARAMETER = {
+    "precision": "median",
+    "min_time": "stdrel",
+    "max_noise": "stdrel",
+    "max_angle": "entropy",
+    "min_r2": "entropy",
+    "target_samples": "sample-count",
+}
+_NVBENCH_DEFAULTS = {"timeout": 15.0, "batch_target_time": 0.5}
+
+_Limit = tuple[Callable[[float], bool], str]
+_COUNT: _Limit = (lambda n: 1 <= n <= MAX_SAMPLES, f"from 1 to {MAX_SAMPLES:,}")
+_POSITIVE: _Limit = (lambda x: x > 0, "above 0")
+_NOT_NEGATIVE: _Limit = (lambda x: x >= 0, "0 or more")
+_LIMITS: dict[str, _Limit] = {
+    "min_samples": _COUNT,
+    "target_samples": _COUNT,
+    "cold_warmup_runs": _COUNT,
+    "timeout": _POSITIVE,
+    "batch_target_time": _POSITIVE,
+    "precision": _NOT_NEGATIVE,
+    "min_time": _NOT_NEGATIVE,
+    "max_noise": _NOT_NEGATIVE,
+    "throttle_recovery_delay": _NOT_NEGATIVE,
+    "min_r2": (lambda x: 0 <= x <= 1, "from 0 to 1"),
+    "throttle_threshold": (lambda x: 0 <= x <= 1, "from 0 to 100%"),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """How to sample. Times are in seconds, shares are fractions, and a negative time is off."""
+
+    stopping_criterion: str | Rule | Callable[[], Rule] = "median"
+    precision: float = 0.005
+    min_time: float = 0.5
+    max_noise: float = 0.005
+    max_angle: float = 0.048
+    min_r2: float = 0.36
+    target_samples: int = 100
+    min_samples: int = 10
+    timeout: float = 2.0
+    skip_time: float = -1.0
+    cold_warmup_runs: int = 1
+    cold_max_warmup_walltime: float = -1.0
+    batch: bool = True
+    batch_target_time: float = 0.01
+    throttle_threshold: float = 0.75
+    throttle_recovery_delay: float = 0.05
+    flush: bool = True
+    gate: bool = True
+    run_once: bool = False
+
+    @classmethod
+    def of(cls, *layers: Mapping[str, Any]) -> "Settings":
+        """Check the users' options and fill in the rest. A later layer overrides an earlier one."""
+        options: dict[str, Any] = {}
+        for layer in layers:
+            options |= _with_rule({name: _checked(name, value) for name, value in layer.items()})
+        is_default_rule = options.get("stopping_criterion", "median") == "median"
+        return cls(**options if is_default_rule else _NVBENCH_DEFAULTS | options)
+
+    @property
+    def rule_name(self) -> str:
+        rule = self.stopping_criterion
+        return rule if isinstance(rule, str) else getattr(rule, "__name__", type(rule).__name__)
+
+    @property
+    def batch_timeout(self) -> float:
+        """Under the default rule the batch's target bounds wall time too, to answer sooner."""
+        return self.batch_target_time if self.stopping_criterion == "median" else self.timeout
+
+    def new_rule(self, resolution: float) -> Rule:
+        """A rule that has seen no sample."""
+        chosen = self.stopping_criterion
+        if chosen == "median":
+            keep = self.min_samples
+            return Median(precision=self.precision, resolution=resolution, min_samples=keep)
+        if isinstance(chosen, str):
+            names = (name for name, rule in _RULE_OF_PARAMETER.items() if rule == chosen)
+            return _RULES[chosen](**{name: getattr(self, name) for name in names})
+        rule = chosen() if callable(chosen) else copy.deepcopy(chosen)
+        if not isinstance(rule, Rule):
+            raise UsageError(f"the rule {self.rule_name} needs the methods add, done and unmet")
+        return rule
+
+    def recorded(self) -> dict[str, Param | None]:
+        """The settings that took effect, for the result file."""
+        active = (
+            name
+            for name in OPTION_TYPES
+            if name not in _RULE_OF_PARAMETER or _RULE_OF_PARAMETER[name] == self.stopping_criterion
+        )
+        return {name: getattr(self, name) for name in active} | {
+            "stopping_criterion": self.rule_name
+        }
+
+
+OPTION_TYPES: dict[str, Any] = {field.name: field.type for field in fields(Settings)}
+
+
+def _checked(name: str, value: Any) -> Any:
+    kind = OPTION_TYPES.get(name)
+    if kind is None:
+        raise unknown("option", name, OPTION_TYPES)
+    if name == "stopping_criterion":
+        if isinstance(value, str) and value not in _RULES:
+            raise unknown("stopping criterion", value, _RULES)
+        return value
+    if kind is bool:
+        if not isinstance(value, bool):
+            raise UsageError(f"{name} must be True or False, not {value!r}")
+        return value
+    is_number = isinstance(value, Integral if kind is int else Real)
+    if not is_number or not abs(value) < math.inf:
+        wanted = "a whole number" if kind is int else "a finite number"
+        raise UsageError(f"{name} must be {wanted}, not {value!r}")
+    if name in _LIMITS and not _LIMITS[name][0](kind(value)):
+        raise UsageError(f"{name} must be {_LIMITS[name][1]}")
+    return kind(value)
+
+
+def _with_rule(options: dict[str, Any]) -> dict[str, Any]:
+    """A rule's parameter selects that rule, and may not stand beside another."""
+    for name, rule in _RULE_OF_PARAMETER.items():
+        if name in options and (chosen := options.setdefault("stopping_criterion", rule)) != rule:
+            raise UsageError(f"{name} belongs to the stopping criterion {rule}, not to {chosen}")
+    return options

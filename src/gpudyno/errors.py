@@ -1,0 +1,18 @@
+"""The two ways in which gpudyno fails."""
+
+from collections.abc import Iterable
+
+
+class UsageError(ValueError):
+    """Bad usage or input. The message names the cause."""
+
+
+class MeasurementError(RuntimeError):
+    """A measurement that can give no true number. The message names the fix."""
+
+
+def unknown(kind: str, name: object, choices: Iterable[str]) -> UsageError:
+    """The error for a name that is not among the choices."""
+    listed = ", ".join(choices)
+    hint = f"choose from {listed}" if listed else "there is none to choose from"
+    return UsageError(f"unknown {kind} {name!r}: {hint}")

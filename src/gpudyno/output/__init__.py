@@ -1,0 +1,1 @@
+"""Terminal, CSV and Markdown, made from results alone."""

@@ -1,0 +1,63 @@
+"""Results as one CSV table: a row for each case, and numbers unscaled."""
+
+import csv
+import io
+
+from gpudyno.results.model import Result, Run
+from gpudyno.results.text import printable
+
+_FIRST = ["benchmark", "host", "device"]
+_MIDDLE = ["status", "reason", "samples"]
+_LAST = ["notes"]
+
+
+def to_csv(run: Run) -> str:
+    """Each metric has three columns: `time (s)`, `time_low (s)` and `time_high (s)`."""
+    params = [_params(result) for result in run.results]
+    metrics = [_metrics(result) for result in run.results]
+    header = [*_FIRST, *_names(params), *_MIDDLE, *_names(metrics), *_LAST]
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(map(_inert, header))
+    for result, *columns in zip(run.results, params, metrics, strict=True):
+        row = _fixed(result) | columns[0] | columns[1]
+        writer.writerow(_inert(row.get(name)) for name in header)
+    return text.getvalue()
+
+
+def _fixed(result: Result) -> dict[str, object]:
+    return {
+        "benchmark": result.benchmark,
+        "host": result.where.host,
+        "device": result.where.device,
+        "status": result.status,
+        "reason": result.reason,
+        "samples": result.sampling.count if result.sampling else None,
+        "notes": " ".join(result.notes),
+    }
+
+
+def _params(result: Result) -> dict[str, object]:
+    ours = {*_FIRST, *_MIDDLE, *_LAST}
+    return {f"params.{name}" if name in ours else name: v for name, v in result.params.items()}
+
+
+def _metrics(result: Result) -> dict[str, object]:
+    return {
+        f"{name}{suffix} ({metric.unit})": number
+        for name, metric in result.metrics.items()
+        for suffix, number in (("", metric.value), ("_low", metric.low), ("_high", metric.high))
+        if number is not None
+    }
+
+
+def _names(rows: list[dict[str, object]]) -> list[str]:
+    return list(dict.fromkeys(name for row in rows for name in row))
+
+
+def _inert(cell: object) -> object:
+    """Text that a spreadsheet will not run as a formula."""
+    if not isinstance(cell, str):
+        return cell
+    text = printable(cell)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

@@ -1,0 +1,101 @@
+"""The tables that people read: one for each benchmark and device, of plain text cells."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from gpudyno.results.model import Metric, Result, Run, Where
+from gpudyno.results.text import printable, quantity
+
+_HEADINGS = {
+    "ratio": "Ratio",
+    "noise": "Noise",
+    "host_time": "Host",
+    "batch_time": "Batch",
+    "items_per_second": "Items",
+    "bytes_per_second": "Bytes",
+    "flops_per_second": "Compute",
+    "utilization": "Of peak",
+}
+_LEFT_TO_THE_FILE = {
+    "clock",
+    "event_time",
+    "host_noise",
+    "host_time_mean",
+    "time",
+    "time_mean",
+    "timer_overhead",
+    "wall_time",
+}
+
+
+class Table(NamedTuple):
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    footnotes: list[str]
+
+
+def tables(run: Run) -> Iterator[Table]:
+    """In the order of the results."""
+    groups: dict[tuple[str, Where], list[Result]] = defaultdict(list)
+    for result in run.results:
+        groups[result.benchmark, result.where].append(result)
+    gpus = run.gpus()
+    for (benchmark, where), results in groups.items():
+        host = f"{where.host} " if len(run.hosts) > 1 else ""
+        model = f" ({gpus[where].name})" if where in gpus else ""
+        yield _table(f"{benchmark} on {host}{where.device}{model}", results)
+
+
+def _table(title: str, results: list[Result]) -> Table:
+    params = dict.fromkeys(name for result in results for name in result.params)
+    present = dict.fromkeys(name for result in results for name in result.metrics)
+    metrics = [name for name in _HEADINGS | present if name in present.keys() - _LEFT_TO_THE_FILE]
+    remarks = dict.fromkeys(remark for result in results for remark in _remarks(result))
+    numbers = {remark: number for number, remark in enumerate(remarks, 1)}
+    header = [*params, "Samples", "Time", "+/-", *(_HEADINGS.get(m, m) for m in metrics), "Notes"]
+    rows = [
+        [
+            *(result.param_text(name) if name in result.params else "" for name in params),
+            str(result.sampling.count) if result.sampling else "",
+            time_text(result),
+            _margin(result),
+            *(_cell(result.metrics.get(name)) for name in metrics),
+            "".join(f"[{numbers[remark]}]" for remark in _remarks(result)),
+        ]
+        for result in results
+    ]
+    header, *rows = [
+        [printable(c) for c in (row if remarks else row[:-1])] for row in [header, *rows]
+    ]
+    footnotes = [printable(f"[{number}] {remark}") for remark, number in numbers.items()]
+    return Table(printable(title), header, rows, footnotes)
+
+
+def time_text(result: Result) -> str:
+    """The time, its ceiling where the timer cannot resolve it, or the status in its place."""
+    time = result.metrics.get("time")
+    if time is None:
+        return "" if result.status == "ok" else result.status
+    if result.sampling and result.sampling.below_resolution and time.high:
+        return f"< {quantity(time.high, time.unit)}"
+    return quantity(time.value, time.unit)
+
+
+def _margin(result: Result) -> str:
+    """The farther end of the time's interval."""
+    time = result.metrics.get("time")
+    if time is None or time.low is None or time.high is None or time_text(result).startswith("<"):
+        return ""
+    return quantity(max(time.value - time.low, time.high - time.value), time.unit)
+
+
+def _cell(metric: Metric | None) -> str:
+    if metric is None:
+        return ""
+    return repr(metric) if metric.unit == "x" else quantity(metric.value, metric.unit)
+
+
+def _remarks(result: Result) -> list[str]:
+    return [*([f"{result.status}: {result.reason}"] if result.reason else []), *result.notes]

@@ -1,0 +1,32 @@
+"""Results as aligned text. Lines are never wrapped or cut, so a number is always whole."""
+
+from collections.abc import Iterator
+
+from rich.cells import cell_len
+
+from gpudyno.output.tables import Table, tables, time_text
+from gpudyno.results.model import Result, Run
+from gpudyno.results.text import printable, quantity
+
+
+def to_text(run: Run) -> str:
+    """A table for each benchmark and device."""
+    blocks = ["\n".join(_lines(table)) for table in tables(run)] or ["There are no results."]
+    return "\n\n".join([*blocks, *map(printable, run.notes)]) + "\n"
+
+
+def log_line(result: Result) -> str:
+    """A case's outcome on one line."""
+    if not result.sampling:
+        return printable(f"{result.title()}: {result.status}: {result.reason}")
+    wall = quantity(result.metrics["wall_time"].value, "s")
+    return f"{result.title()}: {time_text(result)}, {result.sampling.count} samples in {wall}"
+
+
+def _lines(table: Table) -> Iterator[str]:
+    widths = [max(map(cell_len, column)) for column in zip(table.header, *table.rows, strict=True)]
+    yield table.title
+    for row in [table.header, ["-" * width for width in widths], *table.rows]:
+        cells = (" " * (w - cell_len(cell)) + cell for cell, w in zip(row, widths, strict=True))
+        yield "  ".join(cells).rstrip()
+    yield from table.footnotes

@@ -1,0 +1,1 @@
+"""Runs, results and metrics, and their files."""

@@ -1,0 +1,196 @@
+"""The result file's records. docs/results.md describes each field."""
+
+import json
+import math
+import os
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from gpudyno.files import write_atomically
+from gpudyno.results.text import printable, quantity, value_text
+
+FORMAT_VERSION = 1
+
+Param = bool | int | float | str
+
+
+class Metric(Struct, frozen=True):
+    """A value in its SI unit. `low` and `high` bound it at 95%, where the samples allow."""
+
+    value: float
+    unit: str
+    low: float | None = None
+    high: float | None = None
+
+    def __post_init__(self) -> None:
+        if not all(math.isfinite(number or 0) for number in (self.value, self.low, self.high)):
+            raise ValueError("a metric must be finite")
+
+    def __repr__(self) -> str:
+        return f"{quantity(self.value, self.unit)} {self.interval()}".rstrip()
+
+    def interval(self) -> str:
+        """The bounds as text, or nothing where there are none."""
+        if self.low is None or self.high is None:
+            return ""
+        return f"[{quantity(self.low, self.unit)}, {quantity(self.high, self.unit)}]"
+
+
+class Where(Struct, frozen=True):
+    """The host's name, and `cpu` or `gpu:N`."""
+
+    host: str
+    device: str
+
+
+class Sampling(Struct, frozen=True, kw_only=True):
+    """How the samples were taken, and why that stopped."""
+
+    count: int
+    dropped: int = 0
+    stopped_by: str | None = None
+    cache: Literal["cold", "warm"] | None = None
+    includes_host_time: bool = False
+    below_resolution: bool = False
+
+
+class Result(Struct, kw_only=True, dict=True):
+    """One case of one benchmark on one device."""
+
+    benchmark: str
+    params: dict[str, Param] = {}
+    where: Where
+    status: Literal["ok", "partial", "skipped", "failed"] = "ok"
+    reason: str | None = None
+    notes: list[str] = []
+    metrics: dict[str, Metric] = {}
+    pow2_axes: list[str] = []
+    settings: dict[str, Param | None] = {}
+    sampling: Sampling | None = None
+    samples: dict[str, list[float]] = {}
+
+    @cached_property
+    def origin(self) -> "Run":
+        """The run that holds this result, and knows its hardware."""
+        return Run()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a result file that holds this result alone."""
+        replace(self.origin, results=[replace(self)]).save(path)
+
+    def param_text(self, name: str) -> str:
+        """A parameter's value, as `2^20` on an axis of powers of two."""
+        return value_text(self.params[name], pow2=name in self.pow2_axes)
+
+    def title(self) -> str:
+        """The case on one line: `scale n=2^20 on gpu:0`."""
+        params = (f"{name}={self.param_text(name)}" for name in self.params)
+        return printable(" ".join([self.benchmark, *params, "on", self.where.device]))
+
+    def __repr__(self) -> str:
+        outcome = f"{self.sampling.count} samples" if self.sampling else self.status
+        if self.reason:
+            outcome = f"{self.status}: {self.reason}"
+        width = max(map(len, self.metrics), default=0)
+        lines = [
+            f"{self.title()}: {outcome}",
+            *(f"  {name:<{width}}  {metric}" for name, metric in self.metrics.items()),
+            *(f"  note: {note}" for note in self.notes),
+        ]
+        return "\n".join(map(printable, lines))
+
+
+class Gpu(Struct, frozen=True, kw_only=True):
+    """A GPU. `index` is the N of `gpu:N` in this run."""
+
+    pci: str | None = None
+    name: str
+    uuid: str | None = None
+    numa_node: int | None = None
+    index: int | None = None
+    compute_capability: str | None = None
+    sm_count: int | None = None
+    clock_hz: int | None = None
+    memory_bytes: int | None = None
+    l2_bytes: int | None = None
+    peak_bytes_per_second: int | None = None
+
+
+class NumaNode(Struct, frozen=True):
+    """CPUs and the memory near them."""
+
+    id: int
+    cpus: list[int]
+    memory_bytes: int
+
+
+class Host(Struct, frozen=True):
+    """A machine that took part in the run."""
+
+    name: str
+    numa_nodes: list[NumaNode] = []
+    gpus: list[Gpu] = []
+
+
+class Run(Struct, kw_only=True):
+    """Everything in one result file."""
+
+    format: str = "gpudyno"
+    version: int = FORMAT_VERSION
+    command: list[str] = []
+    started: str | None = None
+    versions: dict[str, str] = {}
+    notes: list[str] = []
+    hosts: list[Host] = []
+    results: list[Result] = []
+
+    def __post_init__(self) -> None:
+        for result in self.results:
+            result.origin = self
+
+    def __getitem__(self, benchmark: str) -> Result:
+        """The one result of this name, as a race gives them."""
+        found = [result for result in self.results if result.benchmark == benchmark]
+        if len(found) != 1:
+            raise KeyError(f"{len(found)} results are named {benchmark!r}; pick from .results")
+        return found[0]
+
+    def __repr__(self) -> str:
+        return "\n".join(map(repr, self.results)) or "a run without results"
+
+    def gpus(self) -> dict[Where, Gpu]:
+        """The GPUs, by the `where` of the results taken on them."""
+        return {
+            Where(host.name, f"gpu:{gpu.index}"): gpu for host in self.hosts for gpu in host.gpus
+        }
+
+    def to_json(self) -> str:
+        """The text of the result file."""
+        # Unlike msgspec, json can escape the stray bytes of a file name or an error message.
+        return json.dumps(msgspec.to_builtins(self), allow_nan=False) + "\n"
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the result file, atomically."""
+        write_atomically(Path(path), self.to_json().encode())
+
+
+def merge(runs: Sequence[Run]) -> Run:
+    """One run with the results of all, under the first one's command and time."""
+    hosts: dict[str, Host] = {}
+    for host in (host for run in runs for host in run.hosts):
+        gpus = hosts.get(host.name, host).gpus
+        hosts[host.name] = replace(host, gpus=list(dict.fromkeys([*gpus, *host.gpus])))
+    return Run(
+        command=runs[0].command,
+        started=runs[0].started,
+        versions={name: version for run in runs[::-1] for name, version in run.versions.items()},
+        notes=[note for run in runs for note in run.notes],
+        hosts=list(hosts.values()),
+        results=[result for run in runs for result in run.results],
+    )

@@ -1,0 +1,1 @@
+"""nvbench's JSON, version 1."""

@@ -1,0 +1,32 @@
+"""Numbers and names as people read them."""
+
+import math
+
+_PREFIXES = {-9: "n", -6: "u", -3: "m", 0: "", 3: "k", 6: "M", 9: "G", 12: "T", 15: "P"}
+
+
+def quantity(value: float, unit: str) -> str:
+    """Four significant digits and a prefixed unit: `5.123 us`, `4.230 TB/s`, `0.52%`."""
+    if unit == "1":
+        return f"{100 * value:.2f}%"
+    if unit == "x":
+        return f"{value:.3f}x" if value >= 0.1 else f"{value:.3g}x"
+    # Rounding comes first, so that 999.97 us becomes 1.000 ms.
+    exponent = int(f"{value:.3e}".partition("e")[2]) if math.isfinite(value) else 0
+    power = min(max(3 * (exponent // 3), -9), 0 if unit == "s" else 15)
+    decimals = min(max(3 - (exponent - power), 0), 3)
+    return f"{value / 10**power:.{decimals}f} {_PREFIXES[power]}{unit.removeprefix('1')}"
+
+
+def value_text(value: object, *, pow2: bool) -> str:
+    """An axis value, as `2^20` where the axis has powers of two and this is one."""
+    if pow2 and isinstance(value, int) and value > 0 and value.bit_count() == 1:
+        return f"2^{value.bit_length() - 1}"
+    return str(value)
+
+
+def printable(text: str) -> str:
+    """One line without control characters, which could drive a terminal."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)

@@ -1,0 +1,1 @@
+"""Intervals and drift: arrays in, numbers out."""

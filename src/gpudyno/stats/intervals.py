@@ -1,0 +1,77 @@
+"""Estimates with 95% intervals."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Values = Sequence[float] | NDArray[np.float64]
+
+# Student's t at 97.5%, by the number of values.
+_STUDENT = {2: 12.706, 3: 4.303, 4: 3.182, 5: 2.776, 6: 2.571, 7: 2.447, 8: 2.365}
+_BLOCKS = 8
+_FEWEST_FOR_RANKS = 6  # the range of five values holds the median only 94% of the time
+
+
+class Estimate(NamedTuple):
+    """A value and its bounds, which are infinite where one sample gives none."""
+
+    value: float
+    low: float
+    high: float
+
+    @property
+    def half_width(self) -> float:
+        return (self.high - self.low) / 2
+
+
+def median(values: Values) -> Estimate:
+    """The median of values in the order taken. The interval allows for slow wander."""
+    series = np.asarray(values, dtype=float)
+    value, low, high = median_by_ranks(series)
+    if not _FEWEST_FOR_RANKS <= len(series) < 2 * _BLOCKS:
+        # Ranks assume independent samples. Consecutive blocks disagree where that is false.
+        centres = [np.median(block) for block in _blocks(series)]
+        _, block_low, block_high = _student(centres)
+        low, high = min(low, block_low), max(high, block_high)
+    return Estimate(value, low, high)
+
+
+def median_by_ranks(values: Values) -> Estimate:
+    """The median of independent values, between two of them."""
+    ordered = np.sort(values)
+    count = len(ordered)
+    # The binomial's normal approximation, which with this rounding never covers under 95%.
+    skipped = max(0, math.floor((count - 1) / 2 - 0.98 * math.sqrt(count) - 0.02))
+    middle = (ordered[(count - 1) // 2] + ordered[count // 2]) / 2
+    return Estimate(float(middle), float(ordered[skipped]), float(ordered[-1 - skipped]))
+
+
+def mean(values: Values) -> Estimate:
+    """The mean of values in the order taken, with an interval from consecutive blocks."""
+    series = np.asarray(values, dtype=float)
+    value = float(series.mean())
+    spread = _student([block.mean() for block in _blocks(series)]).half_width
+    return Estimate(value, value - spread, value + spread)
+
+
+def noise(values: Values) -> float | None:
+    """The standard deviation over the mean, where there are samples enough to say."""
+    series = np.asarray(values, dtype=float)
+    if len(series) < 5 or series.mean() <= 0:
+        return None
+    return float(series.std(ddof=1) / series.mean())
+
+
+def _blocks(series: NDArray[np.float64]) -> list[NDArray[np.float64]]:
+    return np.array_split(series, min(_BLOCKS, len(series)))
+
+
+def _student(values: Values) -> Estimate:
+    centre, count = float(np.mean(values)), len(values)
+    if count == 1:
+        return Estimate(centre, -math.inf, math.inf)
+    spread = _STUDENT[count] * float(np.std(values, ddof=1)) / math.sqrt(count)
+    return Estimate(centre, centre - spread, centre + spread)
