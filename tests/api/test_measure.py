@@ -1,0 +1,63 @@
+import pytest
+
+import gpudyno
+
+from commands import python
+
+
+def test_an_empty_function_is_below_the_resolution():
+    result = gpudyno.measure(lambda: None, device="cpu", items=1, timeout=0.2)
+    assert result.sampling.below_resolution
+    assert min(result.samples["time"]) >= 0
+    assert "items_per_second" not in result.metrics
+
+
+def test_a_result_prints_briefly():
+    result = gpudyno.measure(lambda: sum(range(999)), device="cpu", name="sum", target_samples=500)
+    lines = repr(result).splitlines()
+    assert lines[0] == "sum on cpu: 500 samples"
+    assert lines[1].split(maxsplit=1) == ["time", repr(result.metrics["time"])]
+    assert len(lines) < 20
+
+
+def generator():
+    yield
+
+
+@pytest.mark.parametrize(
+    ("function", "options", "cause"),
+    [
+        ([1], {}, "not its result"),
+        (generator, {}, "runs nothing"),
+        (list, {"setup": 3}, "pass a function"),
+        (list, {"bytes": -1}, "0 or more"),
+        (list, {"stream": 0}, "needs a GPU"),
+        (list, {"device": 99}, "no device 99"),
+    ],
+)
+def test_bad_arguments_are_named(function, options, cause):
+    with pytest.raises(gpudyno.UsageError, match=cause):
+        gpudyno.measure(function, **{"device": "cpu"} | options)
+
+
+def test_a_race_needs_two_functions():
+    with pytest.raises(gpudyno.UsageError, match="two functions"):
+        gpudyno.race(only=list, device="cpu")
+    with pytest.raises(gpudyno.UsageError, match="not its result"):
+        gpudyno.race(old=list, new=[], device="cpu")
+
+
+def test_a_benchmark_must_take_its_axes():
+    with pytest.raises(gpudyno.UsageError, match="'n'"):
+        gpudyno.benchmark(n=[1])(lambda state: None)
+
+
+@pytest.mark.parametrize("module", ["gpudyno", "gpudyno.cli"])
+def test_importing_loads_nothing_heavy(module):
+    loaded = python(f"import sys, {module}; print(*sys.modules)").stdout.split()
+    assert module in loaded
+    assert not {"numpy", "rich.console", "msgspec", "cuda.bindings"}.intersection(loaded)
+
+
+def test_every_public_name_resolves():
+    assert [getattr(gpudyno, name).__name__ for name in gpudyno.__all__] == gpudyno.__all__

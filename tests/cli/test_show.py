@@ -1,0 +1,26 @@
+import json
+
+from commands import TESTS, assert_refused, cli
+from made_up import scripted_run
+
+
+def test_show_reads_nvbench():
+    shown = cli("show", TESTS / "data" / "nvbench-h200.json").stdout
+    assert "NVIDIA H200" in shown
+    assert "8.352 us" in shown
+
+
+def test_the_same_case_from_two_files_is_told_apart(tmp_path):
+    for name in "ab":
+        scripted_run().save(tmp_path / name)
+    merged = json.loads(cli("show", "a", "b", "--json", "-", cwd=tmp_path).stdout)
+    assert [result["params"]["result file"] for result in merged["results"]] == list("aabb")
+    assert [len(host["gpus"]) for host in merged["hosts"]] == [1]
+
+
+def test_bad_input(tmp_path):
+    scripted_run().save(tmp_path / "a")
+    (tmp_path / "cut").write_text((tmp_path / "a").read_text()[:100])
+    assert_refused(cli("show", "cut", cwd=tmp_path), "cut short")
+    assert_refused(cli("show", "absent", cwd=tmp_path), "No such file")
+    assert_refused(cli("show", "a", "--csv", "a", cwd=tmp_path), "it is an input")

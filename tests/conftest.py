@@ -1,0 +1,23 @@
+import pytest
+from hypothesis import settings
+
+from gpudyno import UsageError
+from gpudyno.devices.select import device_label
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        try:
+            device_label("gpu")
+        except UsageError as error:
+            pytest.skip(f"needs a GPU: {error}")
+
+
+@pytest.fixture(scope="session")
+def kernels():
+    from gpu_kernels import Kernels
+
+    return Kernels()

@@ -1,0 +1,103 @@
+import json
+import os
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import gpudyno
+from gpudyno.files import write_atomically
+from gpudyno.results import load as loader
+
+import made_up
+from commands import TESTS
+
+
+@pytest.fixture(scope="module")
+def path(tmp_path_factory):
+    return tmp_path_factory.mktemp("results") / "run.json"
+
+
+@given(made_up.runs)
+def test_a_run_reads_back_whole(path, run):
+    run.save(path)
+    assert gpudyno.load(path) == run
+
+
+def test_a_stored_file_of_version_1_opens_whole():
+    stored = TESTS / "data" / "version-1.json"
+    run = gpudyno.load(stored)
+    assert contains(json.loads(run.to_json()), json.loads(stored.read_text()))
+
+
+def contains(whole, part):
+    if isinstance(part, dict):
+        return all(contains(whole[key], value) for key, value in part.items())
+    if isinstance(part, list):
+        return all(contains(*pair) for pair in zip(whole, part, strict=True))
+    return whole == part
+
+
+@given(st.floats(0, 0.999))
+def test_a_truncated_file_is_refused(path, share):
+    text = made_up.scripted_run().to_json()
+    path.write_text(text[: int(share * len(text))])
+    with pytest.raises(gpudyno.UsageError, match="cut short"):
+        gpudyno.load(path)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_saved_by_an_editor_reads_the_same(path, encoding):
+    run = made_up.scripted_run(name="größe")
+    text = json.dumps(json.loads(run.to_json()), indent=2, ensure_ascii=False)
+    path.write_text(text, encoding, newline="\r\n")
+    assert gpudyno.load(path) == run
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('{"format": "gpudyno", "version": 2}', "upgrade gpudyno"),
+        ('{"format": "gpudyno", "version": 1}', '"results"'),
+        ('{"format": "gpudyno", "version": 1, "results": [{"benchmark": 1}]}', r"results\[0\]"),
+        ('{"format": "gpudyno", "version": 1e999}', "not a finite"),
+        ("[NaN]", "not a finite"),
+        ("[]", "not a result file"),
+        pytest.param("[" * 100_000, "recursion", id="deep"),
+    ],
+)
+def test_a_bad_file_is_named_with_its_fault(path, text, cause):
+    path.write_text(text)
+    with pytest.raises(gpudyno.UsageError, match=f"run.json: .*{cause}"):
+        gpudyno.load(path)
+
+
+def test_a_huge_file_is_refused_unread(tmp_path):
+    with (tmp_path / "huge").open("wb") as file:
+        file.truncate(loader.MAX_FILE_BYTES + 1)
+    for huge in tmp_path / "huge", "/dev/zero":
+        with pytest.raises(gpudyno.UsageError, match="2 GiB"):
+            gpudyno.load(huge)
+
+
+def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
+    def full_disk(_):
+        raise OSError("no space")
+
+    (tmp_path / "a").write_bytes(b"old")
+    monkeypatch.setattr(os, "fsync", full_disk)
+    with pytest.raises(OSError, match="no space"):
+        write_atomically(tmp_path / "a", b"new")
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"old"]
+
+
+def test_writing_keeps_the_mode_and_a_link(tmp_path):
+    file, link = tmp_path / "file", tmp_path / "link"
+    file.touch(0o600)
+    link.symlink_to(file)
+    write_atomically(link, b"new")
+    assert (file.read_bytes(), file.stat().st_mode & 0o777, link.is_symlink()) == (
+        b"new",
+        0o600,
+        True,
+    )

@@ -1,0 +1,39 @@
+import json
+import sys
+from importlib.util import find_spec
+
+import pytest
+
+from commands import ROOT, cli, execute
+
+EXAMPLES = ROOT / "examples"
+
+
+def run_example(name, *options):
+    done = cli("run", EXAMPLES / f"{name}.py", "--json", "-", *options)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)["results"]
+
+
+@pytest.mark.parametrize(("name", "cases"), [("cpu_functions", 8), ("own_rule", 1)])
+def test_cpu_examples(name, cases):
+    results = run_example(name, "--timeout", "0.05")
+    assert [result["metrics"]["time"]["value"] > 0 for result in results] == [True] * cases
+
+
+def test_race_example():
+    assert "product takes" in execute(sys.executable, EXAMPLES / "race.py").stdout
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("framework", ["torch", "cupy", "triton", "numba", "cuda.core"])
+def test_gpu_examples(framework):
+    if not find_spec(framework):
+        pytest.skip(f"needs {framework}")
+    results = run_example(f"with_{framework.replace('.', '_')}", "-d", "0")
+    assert results
+    for result in results:
+        assert result["where"]["device"] == "gpu:0"
+        assert not result["sampling"]["includes_host_time"]
+        assert not any("another stream" in note for note in result["notes"])
+        assert 0.5e-6 < result["metrics"]["time"]["value"] < 0.1
