@@ -1,0 +1,31 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+# cuda12 or cuda13 where an NVIDIA driver shows a GPU, else nothing.
+CUDA := $(shell PYTHONPATH=src $(PYTHON) -m gpudyno.devices.probe)
+READY := $(VENV)/.ready-$(or $(CUDA),cpu)
+
+.PHONY: run test lint
+
+run: $(READY)
+	$(BIN)/gpudyno run examples/$(if $(CUDA),with_cuda_core,cpu_functions).py --json run.json
+
+test: $(VENV)/.extra-test
+	$(BIN)/python -m pytest
+
+lint: $(VENV)/.extra-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# cuda-core launches the kernel of the example; gpudyno itself does not need it.
+$(READY): pyproject.toml
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet -e $(if $(CUDA),".[$(CUDA)]" "cuda-core>=1.2",.)
+	touch $@
+
+$(VENV)/.extra-%: $(READY)
+	$(BIN)/pip install --quiet -e ".[$*]"
+	touch $@

@@ -1,0 +1,26 @@
+using u64 = unsigned long long;
+
+__device__ u64 now() {
+    u64 nanoseconds;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(nanoseconds));
+    return nanoseconds;
+}
+
+extern "C" __global__ void spin(u64 nanoseconds) {
+    for (const u64 start = now(); now() - start < nanoseconds;) {}
+}
+
+extern "C" __global__ void copy(const uint4* from, uint4* to) {
+    const u64 i = u64(blockIdx.x) * blockDim.x + threadIdx.x;
+    to[i] = from[i];
+}
+
+// These two precede each of CUPTI's records: time for the host to queue, then a cold cache.
+extern "C" __global__ void truth_wait() {
+    for (const u64 start = now(); now() - start < 150000;) {}
+}
+
+extern "C" __global__ void truth_flush(uint4* zeros) {
+    const uint4 word = zeros[u64(blockIdx.x) * blockDim.x + threadIdx.x];
+    if (word.x | word.y | word.z | word.w) zeros->x = 0;
+}
