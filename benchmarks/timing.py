@@ -26,7 +26,6 @@ import gpudyno
 REPEATS = 20
 MIB = 2**20
 KERNELS = cupy.RawModule(code=Path(__file__).with_name("kernels.cu").read_text())
-SEVERAL = ("sum, 2 kernels", "3 kernels")
 
 
 @triton.jit
@@ -62,10 +61,11 @@ def workloads():
         "copy 8 MiB": copy(8 * MIB),
         "spin 5 us": spin(5),
         "Triton add 8 MiB": lambda: add_kernel[(2048,)](x, y, out, 1024),
-        "sum, 2 kernels": lambda: torch.mul(x, 2, out=out).view(2048, -1).sum(1),
-        "3 kernels": lambda: torch.mul(x, 2, out=out).relu_().add_(1),
+        "mul, sum": lambda: torch.mul(x, 2, out=out).view(2048, -1).sum(1),
+        "mul, relu, add": lambda: torch.mul(x, 2, out=out).relu_().add_(1),
         "matmul 2048": matmul(2048),
         "spin 90 us": spin(90),
+        "matmul 3072": matmul(3072),
         "matmul 4096": matmul(4096),
         "copy 320 MiB": copy(320 * MIB),
         "copy 2 GiB": copy(2048 * MIB),
@@ -116,7 +116,7 @@ def by_nvbench(works):
 
 
 def by_cupti(works):
-    """The median span from first start to last end, after a flush that reads."""
+    """The median span from first start to last end, after a flush that reads, and the launches."""
     zeros = cupy.zeros(2 * torch.cuda.get_device_properties().L2_cache_size, cupy.uint8)
     wait = launcher("truth_wait", 1, 1)
     flush = launcher("truth_flush", zeros.size // 4096, 256, zeros)
@@ -141,14 +141,16 @@ def by_cupti(works):
             inside = False
         elif inside:
             calls[-1] += [record.start_ns(), record.start_ns() + record.duration_ns()]
-    spans = {name: [] for name in works}
+    spans, launches = {name: [] for name in works}, {}
     for name, edges in zip(order, calls, strict=True):
         spans[name].append((max(edges) - min(edges)) * 1e-9)
-    return {name: median(values) for name, values in spans.items()}
+        launches[name] = len(edges) // 2
+    return {name: (median(spans[name]), launches[name]) for name in works}
 
 
-def report(name, truth, runs, nvbench, do_bench):
+def report(name, cupti, runs, nvbench, do_bench):
     """Print a kernel's row, and give the targets that it misses."""
+    truth, launches = cupti
     times = [result.metrics["time"] for result, _ in runs]
     pooled = median(sample for result, _ in runs for sample in result.samples["time"])
     worst = max((time.value - truth for time in times), key=abs)
@@ -156,7 +158,7 @@ def report(name, truth, runs, nvbench, do_bench):
     wall = median(seconds for _, seconds in runs)
     slowest = max(seconds for _, seconds in runs)
     cells = [
-        name,
+        name if launches == 1 else f"{name} ({launches} launches)",
         f"{truth * 1e6:.2f}",
         f"{(pooled - truth) * 1e6:+.2f} ({worst * 1e6:+.2f})",
         f"{(nvbench[0] - truth) * 1e6:+.2f}",
@@ -170,28 +172,35 @@ def report(name, truth, runs, nvbench, do_bench):
     print("|", " | ".join(cells), "|")
     peers_error = min(abs(nvbench[0] - truth), abs(do_bench[0] - truth))
     targets = {
-        "within 0.7 us or 1%": name in SEVERAL or abs(worst) <= max(0.7e-6, 0.01 * truth),
+        "within 0.7 us or 1%": launches > 1 or abs(worst) <= max(0.7e-6, 0.01 * truth),
         "closer than both peers": truth >= 100e-6 or abs(worst) < peers_error,
-        "an answer in 60 ms": truth > 250e-6 or wall <= 0.06,
+        "an answer in 60 ms": truth > 250e-6 or slowest <= 0.06,
         "17 of 20 intervals hold the pooled median": held >= 17,
     }
     return [f"{name}: {target}" for target, met in targets.items() if not met]
 
 
 def report_startup():
-    """Print the wall time of whole processes, and give the targets that they miss."""
-    commands = {
-        "python alone": (["-c", "pass"], None),
-        "import cuda.bench": (["-c", "import cuda.bench"], None),
-        "import gpudyno": (["-c", "import gpudyno"], 0.1),
-        "gpudyno --help": (["-m", "gpudyno", "--help"], 0.3),
-    }
+    """Print the time to import and to get help, and give the targets that they miss."""
+
+    def import_time(module):
+        source = f"import time; t = time.time(); import {module}; print(time.time() - t)"
+        return float(subprocess.check_output([sys.executable, "-c", source]))
+
+    def process_time(*arguments):
+        return timed(lambda: subprocess.check_output([sys.executable, *arguments]))[1]
+
+    rows = [
+        ("import cuda.bench", lambda: import_time("cuda.bench"), None),
+        ("import gpudyno", lambda: import_time("gpudyno"), 0.1),
+        ("python -c pass", lambda: process_time("-c", "pass"), None),
+        ("gpudyno --help", lambda: process_time("-m", "gpudyno", "--help"), 0.3),
+    ]
     missed = []
-    for name, (arguments, limit) in commands.items():
-        command = [sys.executable, *arguments]
-        wall = median(timed(lambda c=command: subprocess.check_output(c))[1] for _ in range(9))
-        print(f"{name}: {wall * 1e3:.0f} ms")
-        if limit and wall > limit:
+    for name, take, limit in rows:
+        seconds = median(take() for _ in range(9))
+        print(f"{name}: {seconds * 1e3:.0f} ms")
+        if limit and seconds > limit:
             missed.append(f"{name}: under {limit} s")
     return missed
 
@@ -202,8 +211,7 @@ def main():
         works = workloads()
         for work in works.values():
             work()
-        ours, do_bench = by_gpudyno(works), by_do_bench(works)
-        nvbench = by_nvbench(works)
+        nvbench, do_bench, ours = by_nvbench(works), by_do_bench(works), by_gpudyno(works)
         truth = by_cupti(works)  # last, since CUPTI slows launches once it is attached
     print(torch.cuda.get_device_name(), json.dumps(ours["empty"][0][0].origin.versions))
     print(

@@ -33,6 +33,7 @@ class Gpu:
     tick = 0.032 * US
     resolution = 0.5 * US
     nominal_clock = 2e9
+    idle_clock = 1.0
 
     def __init__(self):
         self.now = 0.0
@@ -78,7 +79,7 @@ class Gpu:
         return 512
 
     def overhead(self, *, gated):
-        return OVERHEAD
+        return OVERHEAD._replace(idle_clock_share=self.idle_clock)
 
     def race(self, works, *, setup=None, **options):
         bench = Bench(self, Settings.of(options), setup, clock=self)

@@ -2,6 +2,7 @@ import json
 import sys
 from importlib.util import find_spec
 
+import numpy
 import pytest
 
 from commands import ROOT, cli, execute
@@ -30,6 +31,8 @@ def test_race_example():
 def test_gpu_examples(framework):
     if not find_spec(framework):
         pytest.skip(f"needs {framework}")
+    if framework == "numba" and not hasattr(numpy, "row_stack"):
+        pytest.skip("numba-cuda 0.30 needs a NumPy older than 2.5")
     results = run_example(f"with_{framework.replace('.', '_')}", "-d", "0")
     assert results
     for result in results:

@@ -21,7 +21,7 @@ def seconds(result):
 def assert_spun(result, length):
     """A spin kernel lasts its length, and about a microsecond more to start and end."""
     assert not result.sampling.includes_host_time
-    assert length - 1.5 * US < seconds(result) < length + 3 * US
+    assert length - 1.5 * US < seconds(result) < length + 4 * US
 
 
 def test_launch_cost_stays_out_of_a_tiny_kernel(kernels):
@@ -89,6 +89,7 @@ def test_work_on_another_stream_is_timed(kernels, fork, join, also_on_ours):
 
     result = gpudyno.measure(work)
     assert_spun(result, 130 * US)
+    assert join or result.metrics["time"].low < 131 * US < result.metrics["time"].high
     assert result.metrics["event_time"].value > 130 * US
     assert result.metrics["batch_time"].value == pytest.approx(132 * US, rel=0.03)
     assert any("another stream" in note for note in result.notes) == (not join)

@@ -143,6 +143,9 @@ def test_rates_have_the_times_interval(gpu):
     assert result.metrics["utilization"].value == approx(0.25)
     assert result.metrics["items_per_second"].value == approx(1e6)
     assert result.metrics["flops_per_second"].value == approx(2e6)
+    assert not noted(result, "over the memory's peak")
+    add_rates(result, Throughput(bytes=1e7), model.Gpu(name="", peak_bytes_per_second=10**11))
+    assert noted(result, "over the memory's peak")
 
 
 def test_the_first_call_is_not_gated_so_it_may_compile(gpu):
@@ -251,6 +254,14 @@ def test_a_falling_clock_is_reported(gpu):
     result = gpu.measure(Work(1e-3, clock=lambda call: max(0.9825 - call // 5 * 0.05, 0.79)))
     assert noted(result, "fell from 1.965 GHz to 1.580 GHz")
     assert len(result.samples["clock"]) == result.sampling.count
+
+
+@pytest.mark.parametrize(("idle_clock", "margin"), [(1.0, 3.25 * US), (0.85, 0.25 * US)])
+def test_a_clock_that_sags_widens_the_interval_and_a_locked_one_does_not(gpu, idle_clock, margin):
+    gpu.idle_clock = idle_clock
+    result = gpu.measure(Work(200 * US, clock=0.85))
+    assert result.metrics["time"].high == approx(200 * US + margin)
+    assert noted(result, "down by 15%") == (idle_clock == 1)
 
 
 def test_a_race_cancels_a_drift_that_both_share(gpu):

@@ -25,6 +25,7 @@ class Overhead(NamedTuple):
     error: float
     idle: float  # the reading of a function that does nothing
     least_work: float  # a reading below this holds no work for the device
+    idle_clock_share: float | None = None  # the clock between the samples
 
 
 class Timer(Protocol):

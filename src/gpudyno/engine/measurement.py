@@ -74,7 +74,9 @@ def _summarize(bench: Bench, series: Series, where: Where) -> Result:
     net = np.maximum(elapsed - overhead.value, 0.0)
     # On the CPU the host's time is the time itself.
     host = np.array([sample.host for sample in series.samples]) if timer.queues_work else net
-    time = metrics.net_time(elapsed, overhead, timer.resolution)
+    shares = series.clock_shares()
+    sag = metrics.clock_sag(shares, overhead)
+    time = metrics.net_time(elapsed, overhead, timer.resolution, sag)
     unresolved = time.value < timer.resolution
     result = Result(
         benchmark=series.name,
@@ -83,6 +85,7 @@ def _summarize(bench: Bench, series: Series, where: Where) -> Result:
             *series.notes,
             *notes.on_gate(bench, series),
             *notes.on_clock(bench, series),
+            *([notes.clock_sag(sag)] if sag else []),
             *([notes.STRAYED] if _strayed(series) else []),
             *([notes.below_resolution(timer.resolution)] if unresolved else []),
         ],
@@ -107,7 +110,6 @@ def _summarize(bench: Bench, series: Series, where: Where) -> Result:
     if not bench.settings.run_once:
         cost = Estimate(overhead.value, overhead.value, overhead.value)
         result.metrics["timer_overhead"] = metrics.metric(cost, error=overhead.error)
-    shares = [sample.clock_share for sample in series.samples if sample.clock_share]
     if shares and timer.nominal_clock:
         result.samples["clock"] = [round(share * timer.nominal_clock, -3) for share in shares]
         result.metrics["clock"] = metrics.metric(median(result.samples["clock"]), "Hz")

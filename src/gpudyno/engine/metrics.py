@@ -8,12 +8,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpudyno.devices.protocol import Overhead
+from gpudyno.engine import notes
 from gpudyno.errors import UsageError
 from gpudyno.results.model import Gpu, Metric, Result
 from gpudyno.stats import intervals
 from gpudyno.stats.intervals import Estimate
 
 Array = NDArray[np.float64]
+
+# A power-hungry kernel lowers the clock by an amount that wanders over seconds, unseen in
+# one measurement. On an H100 a matmul's sag of 15% moved its time by up to 1.4%.
+_WANDER_PER_SAG = 0.1
+_NOTABLE_SAG = 0.02
 
 
 @dataclass(frozen=True)
@@ -38,9 +44,18 @@ def metric(estimate: Estimate, unit: str = "s", *, error: float = 0.0) -> Metric
     return Metric(max(value, 0.0), unit, max(low - error, 0.0), max(high + error, 0.0))
 
 
-def net_time(elapsed: Array, overhead: Overhead, resolution: float) -> Metric:
+def clock_sag(shares: list[float], overhead: Overhead) -> float:
+    """How far the clock under the work is below the clock between samples, as a share."""
+    if not shares or not overhead.idle_clock_share:
+        return 0.0
+    sag = 1 - float(np.median(shares)) / overhead.idle_clock_share
+    return sag if sag > _NOTABLE_SAG else 0.0
+
+
+def net_time(elapsed: Array, overhead: Overhead, resolution: float, sag: float) -> Metric:
     """The median without the timer's cost, whose error joins the interval."""
-    time = metric(intervals.median(elapsed - overhead.value), error=overhead.error)
+    estimate = intervals.median(elapsed - overhead.value)
+    time = metric(estimate, error=overhead.error + _WANDER_PER_SAG * sag * abs(estimate.value))
     if time.value >= resolution:
         return time
     # Such work may cost the timer less than a kernel does, but no less than no work does.
@@ -85,3 +100,5 @@ def add_rates(result: Result, throughput: Throughput, gpu: Gpu | None) -> None:
         if amount is not None:
             low, high = (float(amount) / t if t else None for t in (time.high, time.low))
             result.metrics[name] = Metric(float(amount) / time.value, unit, low, high)
+    if peak and moved and moved / time.value > peak:
+        result.notes.append(notes.OVER_PEAK)

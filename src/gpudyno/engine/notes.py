@@ -31,7 +31,7 @@ def on_gate(bench: Bench, series: Series) -> Iterator[str]:
 
 def on_clock(bench: Bench, series: Series) -> Iterator[str]:
     """A clock that was low, or fell while the samples were taken."""
-    shares = np.array([sample.clock_share for sample in series.samples if sample.clock_share])
+    shares = np.array(series.clock_shares())
     nominal, threshold = bench.timer.nominal_clock, bench.settings.throttle_threshold
     if not len(shares) or not nominal:
         return
@@ -60,6 +60,13 @@ def on_batch(bench: Bench, metrics: dict[str, Metric]) -> Iterator[str]:
         )
 
 
+def clock_sag(sag: float) -> str:
+    return (
+        f"The work pulls the GPU's clock down by {sag:.0%}, so its time follows power and "
+        "temperature. The interval allows for that, and a race cancels it."
+    )
+
+
 def below_resolution(resolution: float) -> str:
     return f"The time is below what the timer resolves, {quantity(resolution, 's')}."
 
@@ -67,4 +74,8 @@ def below_resolution(resolution: float) -> str:
 STRAYED = (
     "The work ran on another stream, and was timed to its end there. "
     "Pass that stream as stream= for a tighter interval."
+)
+OVER_PEAK = (
+    "The rate is over the memory's peak: some bytes got no further than the cache, "
+    "as the last writes of a short kernel do, or fewer moved than were declared."
 )

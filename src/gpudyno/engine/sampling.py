@@ -64,6 +64,9 @@ class Series:
     def elapsed(self) -> list[float]:
         return [sample.elapsed for sample in self.samples]
 
+    def clock_shares(self) -> list[float]:
+        return [sample.clock_share for sample in self.samples if sample.clock_share]
+
     def drop_first(self, count: int) -> None:
         self.dropped += count
         del self.samples[:count]

@@ -33,6 +33,7 @@ class _References:
 
     idle: list[float] = field(default_factory=list)
     kernel: list[float] = field(default_factory=list)
+    clock_shares: list[float] = field(default_factory=list)
     samples: int = 0
 
     def due(self) -> bool:
@@ -70,8 +71,7 @@ class CudaTimer:
         reading = self._read_cold(work, patience)
         if reading is None or not self._calibrate(gated=patience is not None):
             return None
-        clock, nominal = reading.clock_hz, self.nominal_clock
-        share = clock / nominal if clock and nominal else None
+        share = self._clock_share(reading)
         if patience is None:
             return Sample(reading.all_streams, reading.host, share)
         elapsed = self._elapsed(reading)
@@ -95,10 +95,17 @@ class CudaTimer:
         added = max(kernel.value - idle.value, 0.0)
         # A tiny memset, the least work there is, adds about half of what a kernel does.
         least_work = idle.value + min(added / 4, 1e-6)
-        if not gated:  # launching is part of such a time, so only the events' cost goes
-            return Overhead(idle.value, idle.half_width + self.tick, idle.value, least_work)
-        error = _OWN_SHARE_ERROR * added + max(kernel.half_width, self.tick)
-        return Overhead(kernel.value - _OWN_SHARE * added, error, idle.value, least_work)
+        clock = median_by_ranks(references.clock_shares).value if references.clock_shares else None
+        if gated:
+            cost = kernel.value - _OWN_SHARE * added
+            error = _OWN_SHARE_ERROR * added + max(kernel.half_width, self.tick)
+        else:  # launching is part of such a time, so only the events' cost goes
+            cost, error = idle.value, idle.half_width + self.tick
+        return Overhead(cost, error, idle.value, least_work, clock)
+
+    def _clock_share(self, reading: Reading) -> float | None:
+        clock, nominal = reading.clock_hz, self.nominal_clock
+        return clock / nominal if clock and nominal else None
 
     def _read_cold(self, work: Work, patience: float | None) -> Reading | None:
         if patience is not None:
@@ -125,6 +132,8 @@ class CudaTimer:
                 return False
             references.idle.append(idle.own_stream if gated else idle.all_streams)
             references.kernel.append(kernel.own_stream if gated else kernel.all_streams)
+            if share := self._clock_share(kernel):
+                references.clock_shares.append(share)
             if gated and len(references.idle) == _FIRST_REFERENCES:
                 self._event_cost = median_by_ranks(references.idle).value
         return True

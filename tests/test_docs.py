@@ -1,0 +1,35 @@
+import re
+import shlex
+
+import pytest
+
+from gpudyno.engine.settings import OPTION_TYPES
+
+from commands import ROOT, cli, python
+
+
+def blocks(page, language):
+    found = re.findall(f"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    assert found
+    return found
+
+
+def test_the_timing_page_runs(tmp_path):
+    code = blocks("docs/timing.md", "python")
+    assert "sum on cpu" in python("\n".join(code), cwd=tmp_path, check=True).stdout
+    (tmp_path / "bench.py").write_text(f"import gpudyno, numpy as np\n{code[-1]}")
+    for line in "".join(blocks("docs/timing.md", "sh")).splitlines():
+        assert "scale" in cli(*shlex.split(line)[1:], cwd=tmp_path, check=True).stdout
+
+
+@pytest.mark.gpu
+def test_the_readme_runs():
+    pytest.importorskip("torch")
+    time, ratio = python(blocks("README.md", "python")[0], check=True).stdout.splitlines()
+    assert "s [" in time
+    assert "x [" in ratio
+
+
+def test_every_option_is_documented():
+    page = (ROOT / "docs" / "timing.md").read_text()
+    assert [name for name in OPTION_TYPES if f"`{name}`" not in page] == []
