@@ -16,8 +16,9 @@ extern "C" __global__ void copy(const uint4* from, uint4* to) {
 }
 
 // These two precede each of CUPTI's records: time for the host to queue, then a cold cache.
+// The wait is about as long as the GPU idles before a sample, which changes a matmul's clock.
 extern "C" __global__ void truth_wait() {
-    for (const u64 start = now(); now() - start < 150000;) {}
+    for (const u64 start = now(); now() - start < 50000;) {}
 }
 
 extern "C" __global__ void truth_flush(uint4* zeros) {

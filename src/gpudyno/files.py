@@ -4,6 +4,7 @@ import errno
 import os
 import shutil
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from gpudyno.errors import UsageError
@@ -11,7 +12,7 @@ from gpudyno.errors import UsageError
 
 def write_atomically(path: Path, data: bytes) -> None:
     """Replace the file, keeping its mode and any link to it."""
-    if _is_stream(path):
+    if is_stream(path):
         with path.open("ab") as stream:
             stream.write(data)
         return
@@ -25,8 +26,11 @@ def write_atomically(path: Path, data: bytes) -> None:
             file.flush()
             os.fsync(file.fileno())
         draft.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None  # not the draft's name
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):
+            draft.unlink()
 
 
 def require_writable(path: Path) -> None:
@@ -36,13 +40,14 @@ def require_writable(path: Path) -> None:
             raise OSError(errno.EISDIR, "it is a folder")
         if path.exists() and not os.access(path, os.W_OK):
             raise OSError(errno.EACCES, "it is read-only")
-        if not _is_stream(path):
+        if not is_stream(path):
             tempfile.NamedTemporaryFile(dir=path.resolve().parent).close()
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror}") from None
 
 
-def _is_stream(path: Path) -> bool:
+def is_stream(path: Path) -> bool:
+    """Whether writing there adds to what came before."""
     # /dev/stdout may lead to a regular file, which the shell has open and we must not replace.
     is_descriptor = str(path).startswith(("/dev/std", "/dev/fd/"))
     return is_descriptor or (path.exists() and not path.is_file())

@@ -27,7 +27,7 @@ SWEEP = """
         state.measure(lambda: sum(range(n)))
 """
 FATES = """
-    import ctypes, os, sys, time
+    import ctypes, numpy, os, sys, time
 
     @gpudyno.benchmark(fate=["fine"])
     def case(state, fate):
@@ -45,9 +45,14 @@ FATES = """
             open("pid", "w").write(f"{os.getpid()}\\n")
             ctypes.PyDLL(None).sleep(600)
         if fate != "forget":
-            state.measure(list)
+            result = state.measure(list, items=1)
+            result.metrics["error"] = gpudyno.Metric(numpy.float32(0.5), "1")
         if fate == "twice":
             state.measure(list)
+        if fate == "bad metric":
+            result.metrics["error"] = 0.5
+        if fate == "cancelled":
+            raise GeneratorExit
         assert fate != "wrong answer"
 """
 
@@ -118,13 +123,16 @@ def test_no_failure_stops_the_sweep(tmp_path):
         "hang": "stuck",
         "forget": "neither",
         "twice": "measures once",
+        "bad metric": "metrics",
+        "cancelled": "GeneratorExit",
         "wrong answer": "AssertionError",
     }
     options = ["-a", f"fate=fine,{','.join(reasons)},fine", "--hang-timeout", "4", "--json", "-"]
     done = cli("run", write_benchmarks(tmp_path, FATES), *QUICK, *options, cwd=tmp_path)
     first, *middle, last = results_of(done)
     assert (done.returncode, first["status"], last["status"]) == (1, "ok", "ok")
-    assert [result["status"] for result in middle] == ["skipped"] + ["failed"] * 8
+    assert [result["status"] for result in middle] == ["skipped"] + ["failed"] * 10
+    assert last["metrics"]["error"]["value"] == 0.5
     for result in middle:
         assert reasons[result["params"]["fate"]] in result["reason"]
         assert result["metrics"] == {}
@@ -149,7 +157,7 @@ def is_gone(pid):
     return True
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGKILL])
 def test_a_signal_keeps_the_finished_results_and_leaves_no_worker(tmp_path, number):
     path, pid = write_benchmarks(tmp_path, FATES), tmp_path / "pid"
     command = [*GPUDYNO, "run", path, *QUICK, "-a", "fate=fine,hang,fine", "--json", "r.json"]
@@ -157,11 +165,10 @@ def test_a_signal_keeps_the_finished_results_and_leaves_no_worker(tmp_path, numb
         wait_until(lambda: pid.exists() and pid.read_text().endswith("\n"))
         process.send_signal(number)
     wait_until(lambda: is_gone(int(pid.read_text())))
-    if number != signal.SIGKILL:
-        run = gpudyno.load(tmp_path / "r.json")
-        assert process.returncode == 128 + number
-        assert [result.status for result in run.results] == ["ok"]
-        assert run.notes == ["Interrupted after 1 of 3 cases."]
+    run = gpudyno.load(tmp_path / "r.json")
+    assert process.returncode == (-number if number == signal.SIGKILL else 128 + number)
+    assert [result.status for result in run.results] == ["ok"]
+    assert run.notes == ["Interrupted after 1 of 3 cases."]
 
 
 def test_a_closed_pipe_costs_no_file(tmp_path):
@@ -197,6 +204,9 @@ def test_an_output_that_fails_late_costs_no_other(tmp_path):
         ("--hang-timeout 0", "above 0"),
         ("--json missing/r.json", "cannot write missing/r.json"),
         ("--json .", "folder"),
+        ("--json new/", "folder"),
+        ("--jsonbin taken", "taken-bin"),
+        ("--list --json -", "no results"),
         ("--json other.py", "Python source"),
         ("--json a --csv ./a", "two outputs"),
         ("--json - --csv -", "only one output"),
@@ -204,6 +214,7 @@ def test_an_output_that_fails_late_costs_no_other(tmp_path):
     ],
 )
 def test_bad_input_is_refused_before_anything_runs(tmp_path, options, cause):
+    (tmp_path / "taken-bin").touch()
     path = write_benchmarks(tmp_path, SWEEP.replace("print", "str"))
     assert_refused(cli("run", path, "-d", "cpu", *options.split(), cwd=tmp_path), cause)
 
@@ -216,6 +227,7 @@ def test_bad_input_is_refused_before_anything_runs(tmp_path, options, cause):
         ("raise SystemExit", "SystemExit"),
         ("import os; os.abort()", "signal 6"),
         ("", "has no @gpudyno.benchmark"),
+        ("@gpudyno.benchmark\ndef f(state): pass\n" * 2, "a second benchmark is named f"),
         ("gpudyno.benchmark(n=range(10**9))", "over 100,000"),
         ("a, b = (gpudyno.benchmark(lambda state: 0) for _ in 'ab')", "a second benchmark"),
     ],

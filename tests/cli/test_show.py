@@ -24,3 +24,13 @@ def test_bad_input(tmp_path):
     assert_refused(cli("show", "cut", cwd=tmp_path), "cut short")
     assert_refused(cli("show", "absent", cwd=tmp_path), "No such file")
     assert_refused(cli("show", "a", "--csv", "a", cwd=tmp_path), "it is an input")
+
+
+def test_results_keep_their_gpu_when_files_number_different_ones_alike(tmp_path):
+    recorded = TESTS / "data" / "nvbench-h200.json"
+    (tmp_path / "other").write_text(recorded.read_text().replace("H200", "A100"))
+    lines = cli("show", recorded, tmp_path / "other").stdout.splitlines()
+    assert [line for line in lines if line.startswith("run on")] == [
+        "run on unknown gpu:0 (NVIDIA H200)",
+        "run on unknown (2) gpu:0 (NVIDIA A100)",
+    ]

@@ -84,6 +84,14 @@ def test_an_amd_gpu_is_refused_unless_the_cpu_is_asked_for(tmp_path, monkeypatch
     assert select.device_label("cpu") == "cpu"
 
 
+@pytest.mark.parametrize(("version", "capability"), [((12, 8), (9, 0)), ((13, 0), (7, 0))])
+def test_the_wrong_extra_is_named(monkeypatch, version, capability):
+    monkeypatch.setattr(probe, "nvidia", lambda: probe.Nvidia(version, [capability]))
+    monkeypatch.setattr(select, "_bindings_release", lambda: "13")
+    with pytest.raises(UsageError, match="cuda12 extra"):
+        select.device_label()
+
+
 def test_device_names(monkeypatch):
     monkeypatch.setattr(select, "_gpu_count", lambda: 2)
     names = [None, 1, "1", "cuda:1", "GPU:1", SimpleNamespace(id=1), "cuda"]

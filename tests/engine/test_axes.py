@@ -54,6 +54,7 @@ def test_syntax(text, kind, expected):
         ("N=[1:2,7]", int, "stands alone"),
         ("N=[1:1000000000]", int, "1,000,000,000 values"),
         ("N=[0:1:1e-99]", float, "at most 100,000"),
+        ("N=1,000", int, "comma"),
         ("N=1.5", int, "whole"),
         ("N=1e999999999", int, "not a number"),
         ("N=nan", float, "not a number"),

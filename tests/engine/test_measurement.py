@@ -157,7 +157,7 @@ def test_the_first_call_is_not_gated_so_it_may_compile(gpu):
 def test_a_late_compile_or_a_pause_does_not_cost_the_gate(gpu):
     result = gpu.measure(Work(9 * US, synchronizes=lambda call: call in (1, 30)))
     assert result.metrics["time"].value == approx(9 * US)
-    assert noted(result, "2 calls waited")
+    assert noted(result, "outlasted the gate: 2")
 
 
 @pytest.mark.parametrize("first", [0, 20])
@@ -239,7 +239,7 @@ def test_throttled_samples_are_dropped_with_nvbenchs_pauses(gpu):
     result = gpu.measure(work, target_samples=20)
     assert gpu.sleeps == approx([0.05, 0.05, 0.05, 0.125, 0.3125, 0.78125, 1.28125])
     assert result.samples["time"] == approx([10 * US] * 20)
-    assert noted(result, "7 samples were dropped")
+    assert noted(result, "while it cooled: 7")
 
 
 @pytest.mark.parametrize("delay", [0, 0.05, 100])
@@ -287,3 +287,26 @@ def test_a_race_tells_close_short_kernels_apart(gpu):
 def test_a_race_gives_no_ratio_to_an_unresolved_time(gpu):
     results = gpu.race({"old": Work(0.1 * US), "new": Work(5 * US)})
     assert all("ratio" not in r.metrics and noted(r, "no ratio") for r in results)
+
+
+@pytest.mark.parametrize("skip_time", [-1, 0.1 * US])
+def test_rivals_lose_the_gate_together(gpu, skip_time):
+    works = {"old": Work(5 * US, synchronizes=True), "new": Work(5 * US)}
+    _, new = gpu.race(works, skip_time=skip_time)
+    assert new.metrics["ratio"].value == approx(1)
+    assert noted(new, "a rival waits")
+
+
+def test_a_rival_that_starts_to_drift_is_not_called_steady(gpu):
+    steady_at_first = Work(lambda call: (100 + max(call - 80, 0) / 10) * US)
+    first, _ = gpu.race({"a": steady_at_first, "b": Work(noisy(500 * US, 0.04))})
+    assert first.sampling.stopped_by == "timeout"
+    assert noted(first, "still drift")
+
+
+def test_an_idle_gpus_low_clock_is_no_throttling(gpu):
+    assert not noted(gpu.measure(Work(5 * US, clock=0.5), gate=False), "throttled")
+
+
+def test_a_long_call_gets_one_batch(gpu):
+    assert gpu.measure(Work(0.5)).samples["batch_time"] == approx([0.5])

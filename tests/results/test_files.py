@@ -82,11 +82,11 @@ def test_a_huge_file_is_refused_unread(tmp_path):
 
 def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
     def full_disk(_):
-        raise OSError("no space")
+        raise OSError(28, "no space")
 
     (tmp_path / "a").write_bytes(b"old")
     monkeypatch.setattr(os, "fsync", full_disk)
-    with pytest.raises(OSError, match="no space"):
+    with pytest.raises(OSError, match=r"no space.*/a'"):
         write_atomically(tmp_path / "a", b"new")
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"old"]
 

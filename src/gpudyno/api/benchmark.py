@@ -1,11 +1,14 @@
 """Benchmarks with axes, and running one case of one."""
 
 import inspect
+import json
 import traceback
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, NoReturn, overload
+
+import msgspec
 
 from gpudyno.api.measure import require_plain_function, time_functions
 from gpudyno.api.record import where
@@ -15,7 +18,7 @@ from gpudyno.engine.axes import Case, Space
 from gpudyno.engine.metrics import Throughput, add_rates
 from gpudyno.engine.settings import Settings
 from gpudyno.errors import MeasurementError, UsageError
-from gpudyno.results.model import Result
+from gpudyno.results.model import Result, Run
 
 _PACKAGE = Path(__file__).parents[1]
 
@@ -77,11 +80,15 @@ class State:
         device: object = None,
         stream: object = None,
         setup: Work | None = None,
+        items: float | None = None,
+        bytes: float | None = None,
+        flops: float | None = None,
         **options: Any,
     ) -> Result:
         """Time `fn()`, as `gpudyno.measure` does. Flags of the command line override options."""
         if self._result:
             raise UsageError("a case measures once: make the variants an axis")
+        self.throughput(items=items, bytes=bytes, flops=flops)
         if device is not None:
             self._device = open_device(device)
         (self._result,) = time_functions(
@@ -103,7 +110,8 @@ class State:
         if not self._result:
             raise UsageError("the benchmark called neither state.measure nor state.skip")
         add_rates(self._result, self._throughput, self._device.gpu)
-        return self._result
+        # The benchmark may have added to it, and what cannot be stored must fail this case alone.
+        return msgspec.convert(json.loads(Run(results=[self._result]).to_json()), Run).results[0]
 
 
 @dataclass(frozen=True)
@@ -128,7 +136,9 @@ class Benchmark:
             result = state._finish()
         except _Skip as skip:
             result = unmeasured(state.device, "skipped", str(skip))
-        except (Exception, SystemExit) as error:
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
             result = unmeasured(state.device, "failed", describe_error(error))
         return self.spec.identify(result, params)
 

@@ -1,5 +1,6 @@
 """The process that imports the users' files and runs their cases, so that a crash ends only it."""
 
+import ast
 import ctypes
 import gc
 import signal
@@ -85,9 +86,12 @@ def _load(files: list[Path]) -> dict[str, Benchmark]:
         found = [value for value in _import(path).values() if type(value) is Benchmark]
         if not found:
             raise UsageError(f"{path} has no @gpudyno.benchmark function at its top level")
+        # Python lets a second `def` replace the first, which would drop a benchmark unseen.
+        defined = [getattr(node, "name", None) for node in ast.parse(path.read_bytes()).body]
         for benchmark in found:
-            if benchmarks.setdefault(benchmark.spec.name, benchmark) is not benchmark:
-                raise UsageError(f"{path}: a second benchmark is named {benchmark.spec.name}")
+            name = benchmark.spec.name
+            if benchmarks.setdefault(name, benchmark) is not benchmark or defined.count(name) > 1:
+                raise UsageError(f"{path}: a second benchmark is named {name}")
     return benchmarks
 
 

@@ -1,16 +1,18 @@
 """Where a command's results go: checked before measuring, written after."""
 
 import sys
+import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from gpudyno.errors import UsageError
-from gpudyno.files import require_writable, write_atomically
+from gpudyno.files import is_stream, require_writable, write_atomically
 from gpudyno.output.csv import to_csv
 from gpudyno.output.markdown import to_markdown
 from gpudyno.output.terminal import to_text
 from gpudyno.results.model import Run
-from gpudyno.results.nvbench.write import to_nvbench
+from gpudyno.results.nvbench.write import sample_folders, to_nvbench
 from gpudyno.results.text import printable
 
 _WRITERS: dict[str, Callable[[Run], str]] = {
@@ -31,17 +33,20 @@ class Outputs:
         on_stdout = sum(target in _STANDARD_OUTPUT for target in targets.values())
         if on_stdout > 1:
             raise UsageError("only one output can go to standard output")
+        _check_paths({k: t for k, t in targets.items() if t not in _STREAMS}, inputs)
         if targets.get("jsonbin") in _STREAMS:
             raise UsageError("--jsonbin needs a path, since it writes folders beside it")
-        taken = {path.resolve(): "an input" for path in inputs}
-        for path in (Path(target) for target in targets.values() if target not in _STREAMS):
-            require_writable(path)
-            # Forgetting the path, as in `run --json a.py b.py`, must not cost a source file.
-            use = "Python source" if path.suffix == ".py" else taken.get(path.resolve())
-            if use and not path.is_char_device():
-                raise UsageError(f"cannot write {path}: it is {use}")
-            taken[path.resolve()] = "given for two outputs"
+        self._next_checkpoint = 0.0
         self._targets = dict(targets) if on_stdout else {**targets, "table": "-"}
+
+    def checkpoint(self, so_far: Callable[[], Run]) -> None:
+        """Keep the result file up to date, against SIGKILL, in at most a twentieth of the time."""
+        target, began = self._targets.get("json", "-"), time.monotonic()
+        if began < self._next_checkpoint or target in _STREAMS or is_stream(Path(target)):
+            return
+        with suppress(OSError):  # the final write reports it
+            _write("json", target, so_far())
+        self._next_checkpoint = began + 20 * (time.monotonic() - began)
 
     def write(self, run: Run) -> bool:
         """Write every output that can be written. False if one could not."""
@@ -58,6 +63,22 @@ class Outputs:
                 )
                 written = False
         return written
+
+
+def _check_paths(targets: Mapping[str, str], inputs: Sequence[Path]) -> None:
+    taken = {path.resolve(): "an input" for path in inputs}
+    for kind, target in targets.items():
+        if target.endswith("/"):
+            raise UsageError(f"cannot write {target}: it is a folder")
+        path = Path(target)
+        require_writable(path)
+        # Forgetting the path, as in `run --json a.py b.py`, must not cost a source file.
+        use = "Python source" if path.suffix == ".py" else taken.get(path.resolve())
+        if use and not path.is_char_device():
+            raise UsageError(f"cannot write {path}: it is {use}")
+        taken[path.resolve()] = "given for two outputs"
+        for folder in sample_folders(path) if kind == "jsonbin" else []:
+            require_writable(folder / "0.bin" if folder.exists() else folder)
 
 
 def _write(kind: str, target: str, run: Run) -> None:

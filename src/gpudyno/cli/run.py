@@ -9,10 +9,12 @@ from typer import Argument, Option
 
 from gpudyno.cli.flags import OUTPUTS, SAMPLING, with_flags
 from gpudyno.cli.interrupts import until_interrupted
+from gpudyno.errors import UsageError
 from gpudyno.results.text import printable, value_text
 
 if TYPE_CHECKING:
     from gpudyno.api.benchmark import Spec
+    from gpudyno.results.model import Run
 
 
 def _print_axis_help(asked: bool) -> None:
@@ -55,7 +57,7 @@ def run(
     from gpudyno.api.sweep import Sweep
     from gpudyno.cli.outputs import Outputs
     from gpudyno.cli.progress import logged
-    from gpudyno.results.model import merge
+    from gpudyno.results.merge import merge
 
     destinations = Outputs(outputs, files)
     sweep = Sweep(
@@ -66,7 +68,17 @@ def run(
         overrides=sampling,
         hang_timeout=hang_timeout,
     )
-    header, finished, written = new_run([]), [], True
+    if list_only and outputs:
+        raise UsageError("--list gives no results to write")
+    header, written = new_run([]), True
+    finished: list[Run] = []
+
+    def so_far() -> "Run":
+        run = merge([header, *finished])
+        if len(finished) < len(tasks):
+            run.notes.append(f"Interrupted after {len(finished)} of {len(tasks)} cases.")
+        return run
+
     try:
         with until_interrupted() as interruption, sweep:
             if list_only:
@@ -74,11 +86,10 @@ def run(
             tasks = sweep.tasks()
             for case in logged(sweep.run(tasks), len(tasks), quiet=quiet):
                 finished.append(case)
+                destinations.checkpoint(so_far)
     finally:
         if finished:
-            if len(finished) < len(tasks):
-                header.notes.append(f"Interrupted after {len(finished)} of {len(tasks)} cases.")
-            written = destinations.write(merge([header, *finished]))
+            written = destinations.write(so_far())
     if interruption.number:
         print("gpudyno: interrupted", file=sys.stderr)
         raise typer.Exit(128 + interruption.number)
@@ -88,7 +99,8 @@ def run(
 
 def _list(specs: "list[Spec]") -> None:
     for spec in specs:
-        print(printable(f"{spec.name}: {spec.space.size:,} cases{' on the CPU' * spec.cpu_only}"))
+        cases = "1 case" if spec.space.size == 1 else f"{spec.space.size:,} cases"
+        print(printable(f"{spec.name}: {cases}{' on the CPU' * spec.cpu_only}"))
         for name, axis in spec.space.all_axes.items():
             values = ", ".join(value_text(value, pow2=axis.pow2) for value in axis.values)
             kind = " in explicit cases" if name in spec.space.columns else ""

@@ -17,7 +17,7 @@ def show(
     """Print or convert stored runs, of gpudyno or nvbench."""
     from gpudyno.cli.outputs import Outputs
     from gpudyno.results.load import load
-    from gpudyno.results.model import merge
+    from gpudyno.results.merge import merge
 
     runs = [load(path) for path in files]
     destinations = Outputs(outputs, files)

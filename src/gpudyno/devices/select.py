@@ -1,7 +1,6 @@
 """From the names that users give to devices."""
 
 import re
-from importlib.util import find_spec
 
 from gpudyno.devices import probe
 from gpudyno.devices.cpu import CpuDevice
@@ -63,9 +62,17 @@ def _gpu_count() -> int:
             "this NVIDIA driver is for CUDA {}.{}, and gpudyno needs CUDA 12.5: "
             "upgrade it to release 555 or newer".format(*nvidia.cuda_version)
         )
-    if not (find_spec("cuda") and find_spec("cuda.bindings")):
+    if _bindings_release() not in ("12", nvidia.extra.removeprefix("cuda")):
         raise probe.untimeable(
-            f"this machine has an NVIDIA GPU, but gpudyno lacks its {nvidia.extra} extra: "
+            f"this machine's NVIDIA GPU and driver need gpudyno's {nvidia.extra} extra: "
             f'run pip install ".[{nvidia.extra}]" in gpudyno\'s folder'
         )
     return len(nvidia.capabilities)
+
+
+def _bindings_release() -> str | None:
+    try:
+        from cuda import bindings
+    except ImportError:
+        return None
+    return str(bindings.__version__).partition(".")[0]

@@ -71,6 +71,8 @@ def _values(text: str, kind: type) -> list[Param]:
         return list(parts)
     if kind is bool:
         return [_bool(part) for part in parts]
+    if re.search(r"[0-9],0[0-9]{2}(?![0-9.])", text):
+        raise UsageError("a comma separates values, so write numbers without one: 1000 or 1e3")
     if ":" in text:
         return [kind(number) for number in _range(text, kind)]
     return [kind(_number(part, kind)) for part in parts]

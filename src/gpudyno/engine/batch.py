@@ -40,6 +40,8 @@ def batch_times(bench: Bench, series: Series) -> list[float]:
         busy += elapsed
         wall = bench.clock.perf_counter() - began
         enough = busy >= settings.batch_target_time or wall >= settings.batch_timeout
-        if (enough and len(times) >= 3) or wall >= settings.timeout:
+        # Three batches give an interval, which is worth some time but not long calls.
+        spread_known = len(times) >= 3 or wall >= 10 * settings.batch_target_time
+        if (enough and spread_known) or wall >= settings.timeout:
             break
     return times

@@ -19,14 +19,15 @@ def on_gate(bench: Bench, series: Series) -> Iterator[str]:
             "and whatever a first call does."
         )
     elif series.gated and series.outlasted_gate:
-        yield f"{series.outlasted_gate} calls waited for the GPU or stalled, and were left out."
+        yield f"Calls left out as they outlasted the gate: {series.outlasted_gate}."
     elif series.outlasted_gate:
         yield (
             "The time includes host time, and there is no batch time: the function waits for "
             "the GPU, launches too much to queue, or runs under a profiler."
         )
     elif bench.timer.queues_work and not series.gated:
-        yield "The time includes host time, and there is no batch time: the gate is off."
+        cause = "a rival waits for the GPU" if bench.settings.gate else "the gate is off"
+        yield f"The time includes host time, and there is no batch time: {cause}."
 
 
 def on_clock(bench: Bench, series: Series) -> Iterator[str]:
@@ -35,7 +36,7 @@ def on_clock(bench: Bench, series: Series) -> Iterator[str]:
     nominal, threshold = bench.timer.nominal_clock, bench.settings.throttle_threshold
     if not len(shares) or not nominal:
         return
-    if throttled := np.count_nonzero(shares < threshold):
+    if series.gated and (throttled := np.count_nonzero(shares < threshold)):
         yield (
             f"{throttled} of the samples were throttled, down to {shares.min():.0%} of the GPU's "
             "clock, so a cooler or busier GPU may be faster."

@@ -40,6 +40,7 @@ class Median:
         self._times: list[float] = []
         self._total = 0.0
         self._next_look = 0
+        self._satisfied = False
 
     def add(self, seconds: float) -> None:
         self._times.append(seconds)
@@ -48,11 +49,11 @@ class Median:
     def done(self) -> bool:
         count = len(self._times)
         too_few = count < self._ENOUGH_SAMPLES and self._total < self._ENOUGH_SECONDS
-        if too_few or count < self._next_look:
-            return False
-        # Every look is a chance to stop on a lucky streak, and costs a sort.
-        self._next_look = count + count // 4
-        return not self.unmet()
+        if not too_few and count >= self._next_look:
+            # Every look is a chance to stop on a lucky streak, and costs a sort.
+            self._next_look = count + count // 4
+            self._satisfied = not self.unmet()
+        return self._satisfied
 
     def unmet(self) -> list[str]:
         start = self.steady_from()

@@ -2,7 +2,7 @@
 
 import random
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -107,10 +107,13 @@ def take_sample(bench: Bench, series: Series) -> Sample:
 
 def sample_together(bench: Bench, group: Sequence[Series]) -> None:
     """Fill the series, in step, until their rules agree or a limit is reached."""
-    # Samples with and without the gate measure different things, so losing it means a new start.
-    while not _Attempt(bench, group).run():
+    gated = all(series.gated for series in group)
+    if not gated or not _Attempt(bench, group).run():
+        # Samples with and without the gate measure different things: all start over without it.
         for series in group:
+            series.patiences.clear()
             series.drop_first(len(series.samples))
+        _Attempt(bench, group).run()
     for series in group:
         _require_work(bench.timer, series)
 
@@ -126,29 +129,25 @@ class _Attempt:
 
     def run(self) -> bool:
         """Sample to the end. False if a function lost its gate on the way."""
-        gated = [series.gated for series in self._group]
+        gated = self._group[0].gated
         order, shuffler = list(enumerate(self._group)), random.Random(0)
-        finished: set[int] = set()
         while True:
             shuffler.shuffle(order)  # a fixed order would favour one of the functions
             taken = {index: take_sample(self._bench, series) for index, series in order}
-            if gated != [series.gated for series in self._group]:
+            if any(series.gated != gated for series in self._group):
                 return False
             late = self._bench.clock.perf_counter() >= self._deadline
             # Without the gate the GPU idles, and a low clock is no sign of throttling.
-            if not late and self._cooling.rejects([s for i, s in taken.items() if gated[i]]):
+            if gated and not late and self._cooling.rejects(taken.values()):
                 for series in self._group:
                     series.dropped += 1
                 continue
             count = self._accept(taken)
-            if count >= self._settings.min_samples:
-                finished = {
-                    index for index, rule in enumerate(self._rules) if rule.done()
-                } | finished
-            if len(finished) == len(self._group):
-                return self._stop(self._settings.rule_name, unfinished=set())
+            too_few = count < self._settings.min_samples
+            unfinished = [i for i, rule in enumerate(self._rules) if too_few or not rule.done()]
+            if not unfinished:
+                return self._stop(self._settings.rule_name, unfinished)
             if late or count >= MAX_SAMPLES:
-                unfinished = set(taken) - finished
                 return self._stop("timeout" if late else "sample-limit", unfinished)
 
     def _accept(self, taken: dict[int, Sample]) -> int:
@@ -160,9 +159,11 @@ class _Attempt:
                 _require_work(self._bench.timer, series)
         return len(self._group[0].samples)
 
-    def _stop(self, reason: str, unfinished: set[int]) -> bool:
+    def _stop(self, reason: str, unfinished: list[int]) -> bool:
         count, wanted = len(self._group[0].samples), self._settings.min_samples
-        too_few = [f"There are {count} samples, short of min-samples {wanted}."] * (count < wanted)
+        too_few = [f"There are only {count} samples, short of min-samples {wanted}."] * (
+            count < wanted
+        )
         cause = "Timed out" if reason == "timeout" else f"Stopped at {MAX_SAMPLES:,} samples"
         for index in unfinished:
             goals = [*too_few, *self._rules[index].unmet()]
@@ -188,7 +189,7 @@ class _Cooling:
         self._streak = self._rejected = 0
         self._round_began = self._clock.perf_counter()
 
-    def rejects(self, samples: list[Sample]) -> bool:
+    def rejects(self, samples: Iterable[Sample]) -> bool:
         throttled = [s for s in samples if s.clock_share and s.clock_share < self._threshold]
         if not throttled or self._allowance <= 0:
             self._streak, self._round_began = 0, self._clock.perf_counter()
@@ -204,7 +205,7 @@ class _Cooling:
         return True
 
     def notes(self) -> list[str]:
-        dropped = f"The GPU throttled: {self._rejected} samples were dropped while it cooled."
+        dropped = f"The GPU throttled. Samples dropped while it cooled: {self._rejected}."
         return [dropped] if self._rejected else []
 
 

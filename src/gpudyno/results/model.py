@@ -3,14 +3,13 @@
 import json
 import math
 import os
-from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
 import msgspec
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import force_setattr, replace
 
 from gpudyno.files import write_atomically
 from gpudyno.results.text import printable, quantity, value_text
@@ -29,8 +28,11 @@ class Metric(Struct, frozen=True):
     high: float | None = None
 
     def __post_init__(self) -> None:
-        if not all(math.isfinite(number or 0) for number in (self.value, self.low, self.high)):
-            raise ValueError("a metric must be finite")
+        for name in ("value", "low", "high"):
+            if (number := getattr(self, name)) is not None:
+                if not math.isfinite(number):
+                    raise ValueError("a metric must be finite")
+                force_setattr(self, name, float(number))  # NumPy's numbers are no JSON
 
     def __repr__(self) -> str:
         return f"{quantity(self.value, self.unit)} {self.interval()}".rstrip()
@@ -178,19 +180,3 @@ class Run(Struct, kw_only=True):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the result file, atomically."""
         write_atomically(Path(path), self.to_json().encode())
-
-
-def merge(runs: Sequence[Run]) -> Run:
-    """One run with the results of all, under the first one's command and time."""
-    hosts: dict[str, Host] = {}
-    for host in (host for run in runs for host in run.hosts):
-        gpus = hosts.get(host.name, host).gpus
-        hosts[host.name] = replace(host, gpus=list(dict.fromkeys([*gpus, *host.gpus])))
-    return Run(
-        command=runs[0].command,
-        started=runs[0].started,
-        versions={name: version for run in runs[::-1] for name, version in run.versions.items()},
-        notes=[note for run in runs for note in run.notes],
-        hosts=list(hosts.values()),
-        results=[result for run in runs for result in run.results],
-    )

@@ -15,7 +15,7 @@ _EVENT_RESOLUTION = 0.5e-6  # as CUDA documents it
 # An empty kernel adds 1.4 to 1.9 us to a pair of events. Part of that is the kernel's own
 # duration, which must stay in `time`, and events cannot tell how much. This share was fitted to
 # CUPTI's records on Hopper; its error goes into every interval.
-_OWN_SHARE = 0.45
+_OWN_SHARE = 0.4
 _OWN_SHARE_ERROR = 0.2
 
 _FIRST_REFERENCES = 6

@@ -69,7 +69,8 @@ def _result(benchmark: schema.Benchmark, state: schema.State) -> Result:
         result.status, result.reason = "failed", "nvbench stored no time for it"
     else:
         result.notes = [_NOTE]
-        result.sampling = Sampling(count=int(numbers.get("nv/cold/sample_size", 0)))
+        if count := int(numbers.get("nv/cold/sample_size", 0)):
+            result.sampling = Sampling(count=count)
         result.metrics = _metrics(numbers) | _own_metrics(state.summaries or [], numbers)
     return result
 

@@ -51,6 +51,11 @@ def to_nvbench(run: Run, *, samples_beside: Path | None = None) -> str:
     return json.dumps(msgspec.to_builtins(file), indent=1) + "\n"
 
 
+def sample_folders(path: Path) -> list[Path]:
+    """Where the samples of that file go."""
+    return [path.with_name(path.name + suffix) for _, suffix, _, _ in _SAMPLE_FILES]
+
+
 def _device_id(result: Result) -> int:
     index = result.where.device.removeprefix("gpu:")
     return int(index) if index.isdecimal() else schema.CPU_ID
@@ -133,7 +138,8 @@ def _time_statistics(result: Result) -> dict[str, float]:
     times = sorted(result.samples.get("event_time") or result.samples.get("time") or [])
     if not times:
         spread = metrics["noise"].value if "noise" in metrics else math.inf
-        return {"mean": metrics.get("time_mean", metrics["time"]).value, "stdev/relative": spread}
+        mean = metrics.get("time_mean", metrics["time"]).value
+        return {"mean": mean, "stdev/relative": spread, "median": metrics["time"].value}
     mean, relative = float(np.mean(times)), noise(times)
     found = {name: times[math.floor(p * (len(times) - 1) + 0.5)] for name, p in _QUANTILES.items()}
     found["iqr/absolute"] = found["q3"] - found["q1"]

@@ -1,0 +1,40 @@
+"""Joining runs."""
+
+from collections.abc import Sequence
+from itertools import count
+
+from msgspec.structs import replace
+
+from gpudyno.results.model import Host, Run
+
+
+def merge(runs: Sequence[Run]) -> Run:
+    """One run with the results of all, under the first one's command and time."""
+    hosts: dict[str, Host] = {}
+    results = []
+    for run in runs:
+        names = {host.name: _join(hosts, host) for host in run.hosts}
+        for result in run.results:
+            name = names.get(result.where.host, result.where.host)
+            results.append(replace(result, where=replace(result.where, host=name)))
+    return Run(
+        command=runs[0].command,
+        started=runs[0].started,
+        versions={name: version for run in runs[::-1] for name, version in run.versions.items()},
+        notes=[note for run in runs for note in run.notes],
+        hosts=list(hosts.values()),
+        results=results,
+    )
+
+
+def _join(hosts: dict[str, Host], host: Host) -> str:
+    """Add the host, under a numbered name if its own has other GPUs at the same indices."""
+    for number in count(1):
+        name = host.name if number == 1 else f"{host.name} ({number})"
+        known = hosts.get(name, host).gpus
+        gpus = list(dict.fromkeys([*known, *host.gpus]))
+        indices = [gpu.index for gpu in gpus if gpu.index is not None]
+        if name not in hosts or len(indices) == len(set(indices)):
+            break
+    hosts[name] = replace(host, name=name, gpus=gpus)
+    return name
