@@ -115,14 +115,32 @@ def by_nvbench(works):
     }
 
 
+def recorded_calls(run, opener, closer):
+    """CUPTI's span from first start to last end, and the launches, between two kernels."""
+    with profile(activities=[ProfilerActivity.CUDA], acc_events=True) as profiler:
+        reply = run()
+    records = profiler.profiler.kineto_results.events()
+    on_gpu = (record for record in records if record.device_type().name == "CUDA")
+    calls, edges = [], []
+    for record in sorted(on_gpu, key=lambda record: record.start_ns()):
+        if record.name() == opener:
+            calls.append(edges := [])
+        elif record.name() == closer:
+            edges = []
+        elif record.name() != "gpudyno_empty":
+            edges += [record.start_ns(), record.start_ns() + record.duration_ns()]
+    return reply, [((max(call) - min(call)) * 1e-9, len(call) // 2) for call in calls if call]
+
+
 def by_cupti(works):
-    """The median span from first start to last end, after a flush that reads, and the launches."""
+    """The median span and the launches of a call, in a run of its own, after a reading flush."""
     zeros = cupy.zeros(2 * torch.cuda.get_device_properties().L2_cache_size, cupy.uint8)
     wait = launcher("truth_wait", 1, 1)
     flush = launcher("truth_flush", zeros.size // 4096, 256, zeros)
     order = [name for _ in range(REPEATS) for name in works for _ in range(10)]
     shift, shuffler = launcher("spin", 1, 1, cupy.uint64(0)), random.Random(0)
-    with profile(activities=[ProfilerActivity.CUDA], acc_events=True) as profiler:
+
+    def run():
         for name in order:
             wait()
             for _ in range(shuffler.randrange(4)):  # the gaps depend on the place in the queue
@@ -130,25 +148,23 @@ def by_cupti(works):
             flush()
             works[name]()
             torch.cuda.synchronize()
-    records = profiler.profiler.kineto_results.events()
-    on_gpu = (record for record in records if record.device_type().name == "CUDA")
-    calls, inside = [], False
-    for record in sorted(on_gpu, key=lambda record: record.start_ns()):
-        if record.name() == "truth_flush":
-            calls.append([])
-            inside = True
-        elif record.name() == "truth_wait":
-            inside = False
-        elif inside:
-            calls[-1] += [record.start_ns(), record.start_ns() + record.duration_ns()]
-    spans, launches = {name: [] for name in works}, {}
-    for name, edges in zip(order, calls, strict=True):
-        spans[name].append((max(edges) - min(edges)) * 1e-9)
-        launches[name] = len(edges) // 2
-    return {name: (median(spans[name]), launches[name]) for name in works}
+
+    calls = {name: [] for name in works}
+    for name, call in zip(order, recorded_calls(run, "truth_flush", "truth_wait")[1], strict=True):
+        calls[name].append(call)
+    return {name: (median(span for span, _ in own), own[0][1]) for name, own in calls.items()}
 
 
-def report(name, cupti, runs, nvbench, do_bench):
+def error_on_same_launches(work):
+    """Against CUPTI's records of the very launches that gpudyno times, so at the same clock."""
+    result, calls = recorded_calls(
+        lambda: gpudyno.measure(work, batch=False), "gpudyno_gate", "gpudyno_stamp"
+    )
+    kept = calls[-result.sampling.count :]
+    return result.metrics["time"].value - median(span for span, _ in kept)
+
+
+def report(name, cupti, same, runs, nvbench, do_bench):
     """Print a kernel's row, and give the targets that it misses."""
     truth, launches = cupti
     times = [result.metrics["time"] for result, _ in runs]
@@ -161,6 +177,7 @@ def report(name, cupti, runs, nvbench, do_bench):
         name if launches == 1 else f"{name} ({launches} launches)",
         f"{truth * 1e6:.2f}",
         f"{(pooled - truth) * 1e6:+.2f} ({worst * 1e6:+.2f})",
+        f"{same * 1e6:+.2f}",
         f"{(nvbench[0] - truth) * 1e6:+.2f}",
         f"{(do_bench[0] - truth) * 1e6:+.2f}",
         f"{median(time.high - time.low for time in times) / 2 * 1e6:.2f}",
@@ -213,13 +230,16 @@ def main():
             work()
         nvbench, do_bench, ours = by_nvbench(works), by_do_bench(works), by_gpudyno(works)
         truth = by_cupti(works)  # last, since CUPTI slows launches once it is attached
+        same = {name: error_on_same_launches(work) for name, work in works.items()}
     print(torch.cuda.get_device_name(), json.dumps(ours["empty"][0][0].origin.versions))
     print(
-        "| Kernel | CUPTI | gpudyno (worst) | nvbench | `do_bench` | Interval +/- "
+        "| Kernel | CUPTI | gpudyno (worst) | Same launches | nvbench | `do_bench` | Interval +/- "
         "| Hold pooled, CUPTI | Answer, ms (worst) | nvbench takes | `do_bench` takes |"
     )
-    print("|---" + "|--:" * 9 + "|")
-    missed = [m for n in works for m in report(n, truth[n], ours[n], nvbench[n], do_bench[n])]
+    print("|---" + "|--:" * 10 + "|")
+    missed = [
+        m for n in works for m in report(n, truth[n], same[n], ours[n], nvbench[n], do_bench[n])
+    ]
     missed += report_startup()
     print(*(f"MISSED {target}" for target in missed), sep="\n")
     return bool(missed)
