@@ -21,3 +21,10 @@ def kernels():
     from gpu_kernels import Kernels
 
     return Kernels()
+
+
+@pytest.fixture
+def rig(tmp_path):
+    from rigs import Rig
+
+    return Rig(tmp_path)

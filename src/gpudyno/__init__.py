@@ -9,12 +9,14 @@ from gpudyno.version import VERSION
 if TYPE_CHECKING:
     from gpudyno.api.benchmark import State, benchmark
     from gpudyno.api.measure import measure, race
+    from gpudyno.api.meter import EnergyMeter
     from gpudyno.engine.axes import pow2
     from gpudyno.results.load import load
     from gpudyno.results.model import Metric, Result, Run
 
 __version__ = VERSION
 __all__ = [
+    "EnergyMeter",
     "MeasurementError",
     "Metric",
     "Result",
@@ -30,6 +32,7 @@ __all__ = [
 
 # Imported on first use, since NumPy alone takes 100 ms.
 _MODULE_OF = {
+    "EnergyMeter": "api.meter",
     "Metric": "results.model",
     "Result": "results.model",
     "Run": "results.model",

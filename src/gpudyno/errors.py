@@ -1,4 +1,4 @@
-"""The two ways in which gpudyno fails."""
+"""The ways in which gpudyno fails."""
 
 from collections.abc import Iterable
 
@@ -9,6 +9,10 @@ class UsageError(ValueError):
 
 class MeasurementError(RuntimeError):
     """A measurement that can give no true number. The message names the fix."""
+
+
+class SensorError(MeasurementError):
+    """A sensor that is not there, or gives no true reading. The message says why."""
 
 
 def unknown(kind: str, name: object, choices: Iterable[str]) -> UsageError:

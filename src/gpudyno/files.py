@@ -3,7 +3,10 @@
 import errno
 import os
 import shutil
+import stat
 import tempfile
+import time
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,20 +20,51 @@ def write_atomically(path: Path, data: bytes) -> None:
             stream.write(data)
         return
     target = path.resolve()
-    draft = target.with_name(f".gpudyno-{os.urandom(6).hex()}")
+    _replace(target, data, stat.S_IMODE(target.stat().st_mode) if target.exists() else None)
+
+
+def write_privately(path: Path, data: bytes) -> None:
+    """Replace a file that only this user may read, and never through a link."""
+    if path.is_symlink() or (path.exists() and not path.is_file()):
+        raise OSError(errno.EINVAL, "it is a link, or no plain file", str(path))
+    _replace(path, data, 0o600)
+
+
+def _replace(path: Path, data: bytes, mode: int | None) -> None:
+    draft = path.with_name(f".gpudyno-{os.urandom(6).hex()}")
+    flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
     try:
-        with draft.open("xb") as file:
-            if target.exists():
-                shutil.copymode(target, draft)
+        with os.fdopen(os.open(draft, flags, 0o666 if mode is None else 0o600), "wb") as file:
+            if mode is not None:
+                os.fchmod(file.fileno(), mode)
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(target)
+        draft.replace(path)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None  # not the draft's name
     finally:
         with suppress(OSError):
             draft.unlink()
+
+
+def private_folder(path: Path) -> Path:
+    """Make the folder, or check that nobody else has made it for us."""
+    with suppress(FileExistsError):
+        path.mkdir(0o700)
+    status = path.lstat()
+    if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.geteuid() or status.st_mode & 0o002:
+        raise OSError(errno.EPERM, "it is a link, or not this user's own folder", str(path))
+    return path
+
+
+def remove_older(paths: Iterable[Path], *, days: float) -> None:
+    """Remove those of this user's files and folders that have not changed for so long."""
+    for path in paths:
+        with suppress(OSError):
+            status = path.lstat()
+            if status.st_uid == os.geteuid() and time.time() - status.st_mtime > days * 86400:
+                shutil.rmtree(path) if stat.S_ISDIR(status.st_mode) else path.unlink()
 
 
 def require_writable(path: Path) -> None:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from gpudyno.api.record import new_run, where
 from gpudyno.devices.protocol import Device, Work
 from gpudyno.devices.select import open_device
+from gpudyno.energy.watch import probe_of
 from gpudyno.engine.measurement import measure_all
 from gpudyno.engine.metrics import Throughput, add_rates
 from gpudyno.engine.sampling import Bench
@@ -33,7 +34,8 @@ def measure(
     """Time `fn()` on the current GPU, or on the CPU where there is none.
 
     `setup()` restores the inputs before each call, outside the timed part. `items`, `bytes`
-    and `flops` say what one call does, and give rates. `options` set the sampling.
+    and `flops` say what one call does, and give rates. `options` set the sampling,
+    and `energy=True` among them adds joules.
     """
     settings, throughput = Settings.of(options), Throughput(items, bytes, flops)
     target = open_device(device)
@@ -73,8 +75,9 @@ def time_functions(
     for work in [*works.values(), *([] if setup is None else [setup])]:
         require_plain_function(work)
     run = new_run([], device)
+    probe = probe_of(device.gpu) if settings.energy else None
     with device.timer(stream=stream, flush=settings.flush) as timer:
-        bench = Bench(timer, settings, setup, on_progress)
+        bench = Bench(timer, settings, setup, on_progress, probe)
         return replace(run, results=measure_all(bench, works, where(device.label)))
 
 

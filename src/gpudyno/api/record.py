@@ -2,9 +2,12 @@
 
 import platform
 import sys
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
+from gpudyno.cluster.rank import node_name
 from gpudyno.devices.protocol import Device
+from gpudyno.energy.report import Report, energy_results, hosts_of
 from gpudyno.results.model import Host, Result, Run, Where
 from gpudyno.version import VERSION
 
@@ -13,7 +16,7 @@ _FRAMEWORKS = ("numpy", "torch", "cupy", "triton", "numba", "jax", "cuda.core")
 
 def where(label: str) -> Where:
     """A device of this host."""
-    return Where(platform.node(), label)
+    return Where(node_name(), label)
 
 
 def new_run(results: list[Result], device: Device | None = None) -> Run:
@@ -28,6 +31,15 @@ def new_run(results: list[Result], device: Device | None = None) -> Run:
             **(device.versions if device else {}),
             **{name: str(version) for name, version in imported.items() if version},
         },
-        hosts=[Host(platform.node(), gpus=[device.gpu] if device and device.gpu else [])],
+        hosts=[Host(node_name(), gpus=[device.gpu] if device and device.gpu else [])],
         results=results,
     )
+
+
+def energy_run(
+    reports: Sequence[Report], *, left_out: Sequence[str] = (), carbon_intensity: float | None
+) -> Run:
+    """A run of what the ranks' sensors measured."""
+    run = new_run(energy_results(reports, left_out=left_out, carbon_intensity=carbon_intensity))
+    run.hosts = hosts_of(reports)
+    return run

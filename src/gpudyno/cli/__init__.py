@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from gpudyno.cli.energy import energy
 from gpudyno.cli.run import run
 from gpudyno.cli.show import show
 from gpudyno.errors import UsageError
@@ -19,6 +20,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 app.command()(run)
+app.command()(energy)
 app.command()(show)
 
 
@@ -44,3 +46,9 @@ def main() -> None:
     except UsageError as error:
         print(f"gpudyno: {printable(str(error))}", file=sys.stderr)
         sys.exit(2)
+
+
+def gpu_energy() -> None:
+    """`gpudyno energy`, under the name that batch scripts know."""
+    sys.argv.insert(1, "energy")
+    main()

@@ -40,10 +40,13 @@ def _refuse(_: str) -> None:
 
 
 # fmt: off
-OUTPUTS = [
+PLAIN_OUTPUTS = [
     Flag("json", "--json", str, "Write the result file. A PATH of - is standard output.", "PATH"),
     Flag("csv", "--csv", str, "Write one CSV table.", "PATH"),
     Flag("md", "--md --markdown", str, "Write Markdown tables.", "PATH"),
+]
+OUTPUTS = [
+    *PLAIN_OUTPUTS,
     Flag("nvbench_json", "--nvbench-json", str, "Write nvbench's JSON.", "PATH"),
     Flag("jsonbin", "--jsonbin", str, "Write nvbench's JSON, and its files of samples.", "PATH"),
 ]
@@ -76,6 +79,7 @@ SAMPLING = [
     Flag("gate", "--no-gate --disable-blocking-kernel", bool,
          "Let launch cost into the time.", convert=_off),
     Flag("run_once", "--profile --run-once", bool, "Call once, with no warm-up, for a profiler."),
+    Flag("energy", "--energy", bool, "Add joules a call, which takes up to 3 s a case."),
     Flag("clocks", "--lock-gpu-clocks --lgc --persistence-mode --pm", str, "", convert=_refuse),
 ]
 # fmt: on

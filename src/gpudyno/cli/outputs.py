@@ -29,7 +29,9 @@ _STREAMS = {*_STANDARD_OUTPUT, "stderr"}
 class Outputs:
     """The table goes to standard output, unless another format does."""
 
-    def __init__(self, targets: Mapping[str, str], inputs: Sequence[Path]) -> None:
+    def __init__(
+        self, targets: Mapping[str, str], inputs: Sequence[Path], *, table: bool = True
+    ) -> None:
         on_stdout = sum(target in _STANDARD_OUTPUT for target in targets.values())
         if on_stdout > 1:
             raise UsageError("only one output can go to standard output")
@@ -37,7 +39,8 @@ class Outputs:
         if targets.get("jsonbin") in _STREAMS:
             raise UsageError("--jsonbin needs a path, since it writes folders beside it")
         self._next_checkpoint = 0.0
-        self._targets = dict(targets) if on_stdout else {**targets, "table": "-"}
+        self.uses_stdout = bool(on_stdout)
+        self._targets = dict(targets) if on_stdout or not table else {**targets, "table": "-"}
 
     def checkpoint(self, so_far: Callable[[], Run]) -> None:
         """Keep the result file up to date, against SIGKILL, in at most a twentieth of the time."""
@@ -48,13 +51,17 @@ class Outputs:
             _write("json", target, so_far())
         self._next_checkpoint = began + 20 * (time.monotonic() - began)
 
-    def write(self, run: Run) -> bool:
-        """Write every output that can be written. False if one could not."""
+    def write(self, run: Run, *, spare: str = "") -> bool:
+        """Write every output that can be written. False if one could not.
+
+        With `spare`, a file that exists stays, and its output gets that suffix.
+        """
         written = True
         # Files come first: a closed or full pipe must not cost them.
         for kind, target in sorted(self._targets.items(), key=lambda item: item[1] in _STREAMS):
+            is_taken = target not in _STREAMS and Path(target).is_file()
             try:
-                _write(kind, target, run)
+                _write(kind, target + spare * is_taken, run)
             except BrokenPipeError:
                 raise
             except OSError as error:

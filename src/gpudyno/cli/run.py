@@ -93,7 +93,9 @@ def run(
     if interruption.number:
         print("gpudyno: interrupted", file=sys.stderr)
         raise typer.Exit(128 + interruption.number)
-    failed = any(result.status == "failed" for case in finished for result in case.results)
+    failed = any(
+        result.status in ("failed", "partial") for case in finished for result in case.results
+    )
     raise typer.Exit(1 if failed or not written else 0)
 
 

@@ -2,6 +2,8 @@
 
 import ctypes
 import os
+import uuid
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -67,6 +69,18 @@ def nvidia() -> Nvidia | None:
         for index in range(ask("cuDeviceGetCount"))
     ]
     return Nvidia((major, minor), capabilities) if capabilities else None
+
+
+def cuda_uuids() -> list[str]:
+    """The GPUs that CUDA shows this process, by its own reading of the variables."""
+    with suppress(UsageError):
+        if found := nvidia():
+            driver, uuids = ctypes.CDLL("libcuda.so.1"), []
+            for index in range(len(found.capabilities)):
+                driver.cuDeviceGetUuid(raw := ctypes.create_string_buffer(16), index)
+                uuids.append(f"GPU-{uuid.UUID(bytes=raw.raw)}")
+            return uuids
+    return []
 
 
 def has_amd_gpu() -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 from gpudyno.devices.protocol import Overhead, Work
 from gpudyno.engine import metrics, notes
 from gpudyno.engine.batch import batch_times
+from gpudyno.engine.energy import add_energy
 from gpudyno.engine.sampling import (
     PATIENCES,
     Bench,
@@ -41,6 +42,9 @@ def measure_all(bench: Bench, works: Mapping[str, Work], where: Where) -> list[R
     for series, result in zip(group, results, strict=True):
         if settings.batch and not settings.run_once and series.gated == bench.timer.queues_work:
             _add_batch_time(bench, series, result)
+    for series, result in zip(group, results, strict=True):
+        if bench.probe:
+            add_energy(bench, series, result)
     for result in results:
         result.metrics["wall_time"] = Metric(bench.clock.perf_counter() - began, "s")
     return results

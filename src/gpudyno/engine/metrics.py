@@ -86,19 +86,25 @@ def ratio(times: Array, baseline: Array, *, errors: tuple[float, float], tick: f
 
 
 def add_rates(result: Result, throughput: Throughput, gpu: Gpu | None) -> None:
-    """Add the amounts over the time, unless that is too short to divide by."""
-    if not result.sampling or result.sampling.below_resolution:
-        return
-    time, moved, peak = result.metrics["time"], throughput.bytes, gpu and gpu.peak_bytes_per_second
+    """Add the amounts over the time, unless that is too short to divide by, and over the energy."""
+    resolved = result.sampling and not result.sampling.below_resolution
+    time, energy = result.metrics["time"] if resolved else None, result.metrics.get("energy")
+    items, moved, flops = astuple(throughput)
+    peak = gpu and gpu.peak_bytes_per_second
     rates = [
-        ("items_per_second", throughput.items, "1/s"),
-        ("bytes_per_second", moved, "B/s"),
-        ("flops_per_second", throughput.flops, "FLOP/s"),
-        ("utilization", moved / peak if moved is not None and peak else None, "1"),
+        ("items_per_second", items, time, "1/s"),
+        ("bytes_per_second", moved, time, "B/s"),
+        ("flops_per_second", flops, time, "FLOP/s"),
+        ("utilization", moved / peak if moved is not None and peak else None, time, "1"),
+        ("items_per_joule", items, energy, "1/J"),
+        ("bytes_per_joule", moved, energy, "B/J"),
+        ("flops_per_joule", flops, energy, "FLOP/J"),
     ]
-    for name, amount, unit in rates:
-        if amount is not None:
-            low, high = (float(amount) / t if t else None for t in (time.high, time.low))
-            result.metrics[name] = Metric(float(amount) / time.value, unit, low, high)
-    if peak and moved and moved / time.value > peak:
+    for name, amount, cost, unit in rates:
+        if amount is not None and cost and cost.value:
+            low, high = (
+                float(amount) / bound if bound else None for bound in (cost.high, cost.low)
+            )
+            result.metrics[name] = Metric(float(amount) / cost.value, unit, low, high)
+    if "utilization" in result.metrics and result.metrics["utilization"].value > 1:
         result.notes.append(notes.OVER_PEAK)

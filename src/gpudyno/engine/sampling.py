@@ -3,6 +3,7 @@
 import random
 import time
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -28,6 +29,20 @@ class Clock(Protocol):
     def sleep(self, seconds: float, /) -> None: ...
 
 
+Curves = list[list[tuple[float, float]]]
+
+
+class EnergyProbe(Protocol):
+    """The sensors of the device."""
+
+    @property
+    def notes(self) -> list[str]:
+        """What else they cover."""
+
+    def watching(self) -> AbstractContextManager[Callable[[], Curves]]:
+        """Gives a function for each sensor's steps so far: the clock's time, and joules."""
+
+
 @dataclass(frozen=True)
 class Bench:
     """What the functions of one measurement share."""
@@ -36,6 +51,7 @@ class Bench:
     settings: Settings
     setup: Work | None = None
     on_progress: Callable[[], None] = lambda: None
+    probe: EnergyProbe | None = None
     clock: Clock = time
 
 

@@ -71,6 +71,7 @@ class Settings:
     flush: bool = True
     gate: bool = True
     run_once: bool = False
+    energy: bool = False
 
     @classmethod
     def of(cls, *layers: Mapping[str, Any]) -> "Settings":

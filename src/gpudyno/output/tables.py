@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import compress
 from typing import NamedTuple
 
 from gpudyno.results.model import Metric, Result, Run, Where
@@ -16,6 +17,15 @@ _HEADINGS = {
     "bytes_per_second": "Bytes",
     "flops_per_second": "Compute",
     "utilization": "Of peak",
+    "energy": "Energy",
+    "energy_above_idle": "Above idle",
+    "power": "Power",
+    "idle_power": "Idle",
+    "items_per_joule": "Items/J",
+    "bytes_per_joule": "Bytes/J",
+    "flops_per_joule": "FLOP/J",
+    "duration": "Duration",
+    "co2": "CO2",
 }
 _LEFT_TO_THE_FILE = {
     "clock",
@@ -38,37 +48,49 @@ class Table(NamedTuple):
 
 def tables(run: Run) -> Iterator[Table]:
     """In the order of the results."""
-    groups: dict[tuple[str, Where], list[Result]] = defaultdict(list)
-    for result in run.results:
-        groups[result.benchmark, result.where].append(result)
+    groups: dict[tuple[str, Where | None], list[Result]] = defaultdict(list)
+    for result in run.results:  # sensors have a result each, so they share a table
+        is_sensor = result.benchmark in ("energy", "energy.total")
+        groups[result.benchmark, None if is_sensor else result.where].append(result)
     gpus = run.gpus()
     for (benchmark, where), results in groups.items():
+        if where is None:
+            yield _table(benchmark, results, places=True)
+            continue
         host = f"{where.host} " if len(run.hosts) > 1 else ""
         model = f" ({gpus[where].name})" if where in gpus else ""
-        yield _table(f"{benchmark} on {host}{where.device}{model}", results)
+        yield _table(f"{benchmark} on {host}{where.device}{model}", results, places=False)
 
 
-def _table(title: str, results: list[Result]) -> Table:
+def _table(title: str, results: list[Result], *, places: bool) -> Table:
     params = dict.fromkeys(name for result in results for name in result.params)
     present = dict.fromkeys(name for result in results for name in result.metrics)
     metrics = [name for name in _HEADINGS | present if name in present.keys() - _LEFT_TO_THE_FILE]
     remarks = dict.fromkeys(remark for result in results for remark in _remarks(result))
     numbers = {remark: number for number, remark in enumerate(remarks, 1)}
-    header = [*params, "Samples", "Time", "+/-", *(_HEADINGS.get(m, m) for m in metrics), "Notes"]
+    header = [
+        "Where",
+        *params,
+        "Samples",
+        "Time",
+        "+/-",
+        *(_HEADINGS.get(m, m) for m in metrics),
+        "Notes",
+    ]
     rows = [
         [
+            f"{result.where.host} {result.where.device}" if places else "",
             *(result.param_text(name) if name in result.params else "" for name in params),
             str(result.sampling.count) if result.sampling else "",
-            time_text(result),
+            "" if places else time_text(result),
             _margin(result),
             *(_cell(result.metrics.get(name)) for name in metrics),
             "".join(f"[{numbers[remark]}]" for remark in _remarks(result)),
         ]
         for result in results
     ]
-    header, *rows = [
-        [printable(c) for c in (row if remarks else row[:-1])] for row in [header, *rows]
-    ]
+    filled = [any(column) for column in zip(*rows, strict=True)]
+    header, *rows = [list(map(printable, compress(row, filled))) for row in [header, *rows]]
     footnotes = [printable(f"[{number}] {remark}") for remark, number in numbers.items()]
     return Table(printable(title), header, rows, footnotes)
 

@@ -20,7 +20,8 @@ def log_line(result: Result) -> str:
     if not result.sampling:
         return printable(f"{result.title()}: {result.status}: {result.reason}")
     wall = quantity(result.metrics["wall_time"].value, "s")
-    return f"{result.title()}: {time_text(result)}, {result.sampling.count} samples in {wall}"
+    line = f"{result.title()}: {time_text(result)}, {result.sampling.count} samples in {wall}"
+    return printable(f"{line}; {result.reason}") if result.reason else line
 
 
 def _lines(table: Table) -> Iterator[str]:

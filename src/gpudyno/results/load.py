@@ -1,7 +1,6 @@
 """Reading result files, ours and nvbench's."""
 
 import json
-import math
 import os
 from pathlib import Path
 
@@ -10,6 +9,7 @@ import msgspec
 from gpudyno.errors import UsageError
 from gpudyno.results.model import FORMAT_VERSION, Run
 from gpudyno.results.nvbench.read import from_nvbench
+from gpudyno.results.text import finite
 
 MAX_FILE_BYTES = 2 * 2**30
 
@@ -29,13 +29,7 @@ def load(path: str | os.PathLike[str]) -> Run:
 def _parse(path: Path) -> object:
     if path.stat().st_size > MAX_FILE_BYTES or path.is_char_device():
         raise ValueError("a result file is a file of at most 2 GiB")
-    return json.loads(path.read_bytes(), parse_float=_finite, parse_constant=_finite)
-
-
-def _finite(text: str) -> float:
-    if not math.isfinite(number := float(text)):
-        raise ValueError(f"{text} is not a finite number")
-    return number
+    return json.loads(path.read_bytes(), parse_float=finite, parse_constant=finite)
 
 
 def _convert(document: object) -> Run:

@@ -1,7 +1,9 @@
 """Numbers and names as people read them."""
 
 import math
+from collections.abc import Sequence
 
+_MOST_LISTED = 20
 _PREFIXES = {-9: "n", -6: "u", -3: "m", 0: "", 3: "k", 6: "M", 9: "G", 12: "T", 15: "P"}
 
 
@@ -30,3 +32,16 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def abridged(items: Sequence[str], separator: str) -> str:
+    """A list that stays a line long, even with a thousand nodes."""
+    rest = len(items) - _MOST_LISTED
+    return separator.join([*items[:_MOST_LISTED], *([f"and {rest} more"] if rest > 0 else [])])
+
+
+def finite(text: str) -> float:
+    """A number of a JSON file, which Python's parser would also let be NaN or infinite."""
+    if not math.isfinite(number := float(text)):
+        raise ValueError(f"{text} is not a finite number")
+    return number

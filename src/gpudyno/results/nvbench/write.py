@@ -2,18 +2,18 @@
 
 import json
 import math
+import statistics
+import struct
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
-import numpy as np
 
 from gpudyno.files import write_atomically
 from gpudyno.results.model import Gpu, Param, Result, Run
 from gpudyno.results.nvbench import schema
 from gpudyno.results.text import value_text
-from gpudyno.stats.intervals import noise
 
 _HIDDEN = "Hidden by default."
 _QUANTILES = {"min": 0.0, "q1": 0.25, "median": 0.5, "q3": 0.75, "max": 1.0}
@@ -140,7 +140,8 @@ def _time_statistics(result: Result) -> dict[str, float]:
         spread = metrics["noise"].value if "noise" in metrics else math.inf
         mean = metrics.get("time_mean", metrics["time"]).value
         return {"mean": mean, "stdev/relative": spread, "median": metrics["time"].value}
-    mean, relative = float(np.mean(times)), noise(times)
+    mean = statistics.fmean(times)
+    relative = statistics.stdev(times) / mean if len(times) >= 5 and mean > 0 else None
     found = {name: times[math.floor(p * (len(times) - 1) + 0.5)] for name, p in _QUANTILES.items()}
     found["iqr/absolute"] = found["q3"] - found["q1"]
     if relative is None or not found["median"]:
@@ -160,7 +161,7 @@ def _write_samples(result: Result, beside: Path, number: int) -> Iterator[schema
             relative = Path(beside.name + suffix, f"{number}.bin")
             path = beside.parent / relative
             path.parent.mkdir(exist_ok=True)
-            write_atomically(path, np.array(samples, dtype="<f4").tobytes())
+            write_atomically(path, struct.pack(f"<{len(samples)}f", *samples))
             data = [
                 schema.Datum.of("filename", str(relative)),
                 schema.Datum.of("size", len(samples)),

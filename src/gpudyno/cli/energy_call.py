@@ -1,0 +1,166 @@
+"""What each form of `gpudyno energy` prints, and its exit status."""
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TextIO
+
+from msgspec.structs import replace
+
+from gpudyno.api.job_energy import Job
+from gpudyno.api.record import energy_run
+from gpudyno.cli.outputs import Outputs
+from gpudyno.cluster.rank import Rank
+from gpudyno.energy.command import Command
+from gpudyno.energy.discovery import Found, discover
+from gpudyno.energy.job import change_since, new_report, snapshot, whole_counters
+from gpudyno.energy.report import Report, checked_intensity, energy_results
+from gpudyno.energy.snapshots import Store
+from gpudyno.errors import UsageError
+from gpudyno.output.energy import remarks, sensor_lines, total_lines
+from gpudyno.results.text import printable
+
+
+class EnergyCall:
+    """One rank's call. Each public method gives the exit status."""
+
+    def __init__(
+        self,
+        outputs: dict[str, str],
+        file: Path | None,
+        *,
+        whole_node: bool,
+        carbon_intensity: float | None,
+        shared: Path | None,
+        wait: float,
+    ) -> None:
+        self._rank = rank = Rank.current()
+        self._job = Job(rank, shared, wait)
+        self._store = Store(file, rank)
+        self._outputs = Outputs(outputs, [file] if file else [], table=False)
+        self._whole_node = whole_node
+        self._carbon_intensity = checked_intensity(carbon_intensity)
+        self._prefix = f"Rank {rank.number}, " if rank.size > 1 else ""
+        if shared and not shared.is_dir():
+            raise UsageError(f"--shared-dir {shared} is not a folder")
+
+    def counters(self) -> int:
+        found = discover()
+        report = self._no_sensor(found) or whole_counters(found, whole_node=self._whole_node)
+        return self._finish(report, found)
+
+    def save(self) -> int:
+        found = discover()
+        if lacking := self._no_sensor(found):
+            self._warn(f"ERROR: {lacking.problem}")
+            return 1
+        state, path = snapshot(found, self._rank, whole_node=self._whole_node), self._store.path
+        existed = os.path.lexists(path)
+        try:
+            self._store.save(state)
+        except OSError as error:
+            raise UsageError(f"cannot save to {error.filename}: {error.strerror}") from None
+        if existed:
+            self._warn(f"WARNING: temporary file {path} already exists!")
+        counted = [saved for saved in state.sensors if saved.counted]
+        for saved in counted:
+            if not saved.reading or saved.reading.count is None:
+                why = saved.error or "it has no counter, so use `gpudyno energy -- CMD`"
+                self._warn(f"WARNING: {saved.info.kind.upper()} {saved.info.index}: {why}")
+        for gap in self._job.out_of_reach([]):
+            self._warn(f"WARNING: {gap}")
+        return (
+            0 if any(saved.reading and saved.reading.count is not None for saved in counted) else 1
+        )
+
+    def diff(self) -> int:
+        found = discover()
+        try:
+            lacking = None if found.sensors else self._no_sensor(found)
+            report = lacking or change_since(self._store.load(), found, whole_node=self._whole_node)
+        except UsageError as error:
+            if self._rank.size == 1:
+                raise
+            report = new_report(problem=str(error))  # the others still deserve a total
+        if not report.entries and not report.problem and not report.vanished:
+            report.problem = found.why_none()
+        return self._finish(report, found)
+
+    def wrap(self, arguments: Sequence[str]) -> int:
+        command = Command(arguments)
+        found = discover()
+        if lacking := self._no_sensor(found):
+            self._warn(f"WARNING: {arguments[0]} runs unmetered")
+        report, status = self._job.meter(
+            command,
+            found.counted(whole_node=self._whole_node),
+            keep_stdout_clear=self._outputs.uses_stdout,
+        )
+        own_status = self._finish(
+            lacking or report, found, arguments, lambda: status != 0 or command.is_told_to_end()
+        )
+        return status or own_status
+
+    def _no_sensor(self, found: Found) -> Report | None:
+        counted = found.counted(whole_node=self._whole_node)
+        return None if counted else new_report(problem=found.why_none())
+
+    def _finish(
+        self,
+        own: Report,
+        found: Found,
+        arguments: Sequence[str] = (),
+        in_a_hurry: Callable[[], bool] = lambda: False,
+    ) -> int:
+        # A wrapped command's standard output is its own.
+        stream = sys.stderr if arguments or self._outputs.uses_stdout else sys.stdout
+        alone = self._rank.size == 1
+        self._print_own(own, found, stream)
+        try:
+            reports = self._job.gather(own, in_a_hurry)
+        except OSError as error:
+            self._warn(
+                f"ERROR: there is no job total, as the ranks cannot meet in {self._job.shared} "
+                f"({error.strerror}): pass a --shared-dir that every node can write"
+            )
+            return 1
+        if reports is None:  # failing here would make mpiexec end the rank that prints the total
+            return 0
+        missing = self._job.missing(reports)
+        run = energy_run(
+            list(reports.values()),
+            left_out=[*missing, *self._job.out_of_reach(arguments)],
+            carbon_intensity=self._carbon_intensity,
+        )
+        problems = [f"{r.node}: {r.problem}" for r in reports.values() if r.problem]
+        run.notes += [*found.warnings(), *([] if run.results else [*missing, *problems])]
+        # A late rank must not replace the better total of those who came in time.
+        late = bool(missing) and self._rank.number != 0
+        written = self._outputs.write(run, spare=f".rank{self._rank.number}" if late else "")
+        _print(total_lines(run.results, None if alone else self._rank.size), stream)
+        # A command that ran well is not failed for one sensor's sake.
+        failed = not arguments and any(result.status == "failed" for result in run.results)
+        return int(bool(failed or missing or problems or not written))
+
+    def _print_own(self, own: Report, found: Found, stream: TextIO) -> None:
+        if own.problem:
+            self._warn(f"ERROR: {own.problem}")
+            return
+        alone = self._rank.size == 1
+        results = energy_results([own if alone else replace(own, vanished=[])])
+        for line in [*(f"WARNING: {warning}" for warning in found.warnings()), *remarks(results)]:
+            self._warn(line)
+        lines = [*sensor_lines(results), *([] if alone else total_lines(results))]
+        _print((self._prefix + line for line in lines), stream)
+
+    def _warn(self, text: str) -> None:
+        _print([printable(self._prefix + text)], sys.stderr)
+
+
+def _print(lines: Iterable[str], stream: TextIO) -> None:
+    # In one write, so that ranks do not cut into each other. A closed stream must cost no file.
+    with suppress(OSError):
+        stream.write("".join(f"{line}\n" for line in lines))
+        stream.flush()

@@ -1,0 +1,69 @@
+"""This process's place in its job, from the launcher's variables. It never initializes MPI."""
+
+import hashlib
+import os
+import platform
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from gpudyno.cluster.hostlist import expand
+
+_FIRST_SPECIAL_STEP = 0xFFFFFFF0  # Slurm's batch, extern and interactive steps
+
+
+@dataclass(frozen=True)
+class Rank:
+    """`launch` is the same for all ranks of one srun or mpiexec, and None outside of one."""
+
+    number: int = 0
+    size: int = 1
+    launch: str | None = None
+    job: str | None = None
+    nodelist: str = ""  # of the step under srun, else of the Slurm job
+
+    @classmethod
+    def current(cls, environment: Mapping[str, str] = os.environ) -> "Rank":
+        get = environment.get
+        job, step = get("SLURM_JOB_ID"), get("SLURM_STEP_ID", "")
+        nodelist = get("SLURM_JOB_NODELIST", "")
+        # mpiexec comes first: in a Slurm job its ranks inherit the variables of its daemons.
+        if "OMPI_COMM_WORLD_SIZE" in environment:
+            variables, launch = "OMPI_COMM_WORLD_RANK OMPI_COMM_WORLD_SIZE", get("PMIX_NAMESPACE")
+        elif "PMI_SIZE" in environment and (launch := get("PALS_APID") or _hydra_address()):
+            variables = "PMI_RANK PMI_SIZE"
+        elif step.isdecimal() and int(step) < _FIRST_SPECIAL_STEP:
+            variables = "SLURM_PROCID SLURM_STEP_NUM_TASKS"
+            launch = f"{step}.{get('SLURM_RESTART_COUNT', '0')}"
+            nodelist = get("SLURM_STEP_NODELIST", "")
+        elif "PMI_SIZE" in environment:
+            variables, launch = "PMI_RANK PMI_SIZE", get("PMI_JOBID")
+        else:
+            return cls(job=job, nodelist=nodelist)
+        number, size = (
+            int(get(name, default)) for name, default in zip(variables.split(), "01", strict=True)
+        )
+        key = f"{job or 'local'}-{hashlib.sha256(f'{launch} {size}'.encode()).hexdigest()[:12]}"
+        return cls(number, size, key, job, nodelist)
+
+    def nodes(self) -> list[str]:
+        """Where the launch or the job runs, if Slurm says."""
+        return expand(self.nodelist)
+
+
+def node_name() -> str:
+    """Slurm's name for this node, else its host name."""
+    return os.environ.get("SLURMD_NODENAME") or platform.node()
+
+
+def _hydra_address() -> str | None:
+    """MPICH's mpiexec sets no variable that names the launch, but its proxy's arguments do."""
+    pid = os.getppid()
+    with suppress(OSError):
+        while pid > 1:
+            arguments = Path(f"/proc/{pid}/cmdline").read_bytes().split(b"\0")
+            if b"--control-port" in arguments[:-1]:
+                return os.fsdecode(arguments[arguments.index(b"--control-port") + 1])
+            pid = int(Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[1])
+    return None

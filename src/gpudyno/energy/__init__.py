@@ -1,0 +1,1 @@
+"""Sensors, and the joules between their readings. It does without NumPy, to start quickly."""

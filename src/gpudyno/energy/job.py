@@ -1,0 +1,102 @@
+"""One rank's part of `gpudyno energy`: whole counters, a save, or the change since one."""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from gpudyno.cluster.rank import Rank, node_name
+from gpudyno.energy.discovery import Found
+from gpudyno.energy.recorder import read_all
+from gpudyno.energy.report import Entry, Report
+from gpudyno.energy.sensor import Info
+from gpudyno.energy.snapshots import Saved, Snapshot
+from gpudyno.energy.tally import Outcome, Tally
+from gpudyno.errors import UsageError
+
+
+def new_report(entries: Sequence[Entry] = (), *, problem: str | None = None) -> Report:
+    """Of this node."""
+    return Report(node_name(), _boot_id(), list(entries), problem=problem)
+
+
+def whole_counters(found: Found, *, whole_node: bool) -> Report:
+    """What each counter holds. One that wraps, or a power meter, holds nothing of use."""
+    counted = [
+        s for s in found.counted(whole_node=whole_node) if s.info.kind == "gpu" or not s.info.wrap
+    ]
+    entries = []
+    for tally in read_all(counted):
+        count, unit = tally.last and tally.last.count, tally.info.joules_per_count
+        if count and unit:
+            joules, flaw = count * unit, "its counter wraps" if tally.info.wrap else None
+            entries.append(
+                Entry(tally, Outcome(joules, joules, joules, 0.0, "whole counter", flaw))
+            )
+        else:
+            tally.error = tally.error or ("its counter is 0" if count == 0 else "it has no counter")
+            entries.append(Entry(tally))
+    problem = "the sensors here have no lasting counter: use --save and --diff, or -- CMD"
+    return new_report(entries, problem=None if entries else problem)
+
+
+def snapshot(found: Found, rank: Rank, *, whole_node: bool) -> Snapshot:
+    """The present reading of every sensor."""
+    return Snapshot(
+        node=node_name(),
+        boot=_boot_id(),
+        launch=rank.launch,
+        saved_at=time.time(),
+        whole_node=whole_node,
+        sensors=[
+            Saved(sensor.info, sensor.mine or whole_node, tally.last, tally.error)
+            for sensor, tally in zip(found.sensors, read_all(found.sensors), strict=True)
+        ],
+    )
+
+
+def change_since(snapshots: Sequence[Snapshot], found: Found, *, whole_node: bool) -> Report:
+    """For each sensor, from its earliest saved reading to now."""
+    if (node := snapshots[0].node) != node_name():
+        raise UsageError(f"the state was saved on {node}, and this is {node_name()}")
+    saved: dict[str, Saved] = {}
+    for one in (one for snapshot in snapshots for one in snapshot.sensors):
+        saved.setdefault(one.info.id, one)
+    rebooted = snapshots[0].boot != _boot_id()
+
+    report = new_report()
+    for now in read_all(found.counted(whole_node=whole_node or snapshots[0].whole_node)):
+        then = saved.get(now.info.id)
+        error = "the node has rebooted since the save" if rebooted else _mismatch(then, now.info)
+        tally = Tally(now.info, error=error or now.error)
+        if not tally.error and then and then.reading and now.last:
+            tally.add(then.reading)
+            tally.add(now.last)
+        report.entries.append(Entry(tally))
+    present = {sensor.info.id for sensor in found.sensors}
+    gone = {
+        one.info.id: one.info
+        for snapshot in snapshots
+        for one in snapshot.sensors
+        if one.counted and one.info.id not in present and not one.info.may_be_silent
+    }
+    report.vanished = [
+        Entry(Tally(info, error="it is gone since the save")) for info in gone.values()
+    ]
+    return report
+
+
+def _mismatch(then: Saved | None, now: Info) -> str | None:
+    if then is None:
+        return "it was not there at the save"
+    if then.reading is None:
+        return f"it could not be read at the save: {then.error}"
+    if then.info.epoch != now.epoch:
+        return "its driver was reloaded, or the device changed, since the save"
+    before, after = then.info.joules_per_count, now.joules_per_count
+    if before != after and (before and after):
+        return f"its resolution changed since the save, from {before:g} J to {after:g} J"
+    return "its counter was readable at only one of save and diff" if before != after else None
+
+
+def _boot_id() -> str:
+    return Path("/proc/sys/kernel/random/boot_id").read_text().strip()

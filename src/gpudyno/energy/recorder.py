@@ -1,0 +1,79 @@
+"""Following sensors from background threads, often enough to see every wrap."""
+
+import random
+import threading
+import time
+from collections.abc import Callable, Sequence
+from copy import deepcopy
+from functools import partial
+
+from gpudyno.energy.sensor import Sensor
+from gpudyno.energy.tally import Tally
+
+_MEAN_SECONDS_BETWEEN_POWER_READINGS = 0.02
+_SECONDS_FOR_A_READING = 5.0
+
+
+class Recorder:
+    """A thread for each sensor, so that a stuck one holds up neither the others nor us."""
+
+    def __init__(self, sensors: Sequence[Sensor]) -> None:
+        self._stop = threading.Event()
+        self._tallies = [Tally(sensor.info) for sensor in sensors]
+        started = [threading.Event() for _ in sensors]
+        self._threads = [
+            in_background(partial(self._follow, *parts))
+            for parts in zip(sensors, self._tallies, started, strict=True)
+        ]
+        deadline = time.monotonic() + _SECONDS_FOR_A_READING
+        for event in started:
+            event.wait(deadline - time.monotonic())
+
+    def stop(self) -> list[Tally]:
+        """Take the last readings."""
+        self._stop.set()
+        return _finished(self._tallies, self._threads)
+
+    def _follow(self, sensor: Sensor, tally: Tally, started: threading.Event) -> None:
+        # Whole periods apart, so that each point of the trace spans as many of its steps.
+        interval = max(0.25, 10 * sensor.info.period)
+        began = time.monotonic()
+        tally.poll(sensor)
+        started.set()
+        stopped = False
+        while not stopped:
+            pause = interval - (time.monotonic() - began) % interval
+            if tally.needs_power:  # at a fixed rate, it would alias with periodic work
+                pause = random.SystemRandom().expovariate(1 / _MEAN_SECONDS_BETWEEN_POWER_READINGS)
+            stopped = self._stop.wait(pause)
+            tally.poll(sensor)
+
+
+def in_background(function: Callable[[], object]) -> threading.Thread:
+    """A started thread that cannot keep the process from ending."""
+    thread = threading.Thread(target=function, daemon=True)
+    thread.start()
+    return thread
+
+
+def join_all(threads: Sequence[threading.Thread], seconds: float) -> None:
+    """Wait for the threads, for so long in all."""
+    deadline = time.monotonic() + seconds
+    for thread in threads:
+        thread.join(max(deadline - time.monotonic(), 0.0))
+
+
+def read_all(sensors: Sequence[Sensor]) -> list[Tally]:
+    """One reading of each, side by side."""
+    tallies = [Tally(sensor.info) for sensor in sensors]
+    polls = (partial(tally.poll, sensor) for tally, sensor in zip(tallies, sensors, strict=True))
+    return _finished(tallies, [in_background(poll) for poll in polls])
+
+
+def _finished(tallies: list[Tally], threads: list[threading.Thread]) -> list[Tally]:
+    join_all(threads, _SECONDS_FOR_A_READING)
+    copies = deepcopy(tallies)  # a stuck thread may yet write to its own
+    for tally, thread in zip(copies, threads, strict=True):
+        if thread.is_alive():
+            tally.error = "its driver does not answer"
+    return copies

@@ -1,0 +1,160 @@
+"""From what the ranks measured to results: one for each sensor, and a total for each kind."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from copy import deepcopy
+
+from msgspec import Struct
+
+from gpudyno.energy.sensor import KINDS, Kind
+from gpudyno.energy.tally import Outcome, Tally
+from gpudyno.errors import SensorError, UsageError
+from gpudyno.results.model import Gpu, Host, Metric, Result, Where
+from gpudyno.results.text import abridged
+
+_JOULES_PER_KWH = 3.6e6
+
+
+class Entry(Struct):
+    """A sensor's readings, and its outcome where that is known better than they tell."""
+
+    tally: Tally
+    known: Outcome | None = None
+
+    def outcome(self) -> Outcome:
+        return self.known or self.tally.outcome()
+
+
+class Report(Struct):
+    """One rank's measurement. `boot` tells apart nodes that share a name."""
+
+    node: str
+    boot: str
+    entries: list[Entry] = []
+    vanished: list[Entry] = []  # saved, but not found now; another rank may have them
+    problem: str | None = None  # why it has no entries
+
+
+def energy_results(
+    reports: Sequence[Report],
+    *,
+    left_out: Sequence[str] = (),
+    carbon_intensity: float | None = None,
+) -> list[Result]:
+    """Each physical sensor counts once. `left_out` names what the totals are known to lack."""
+    by_sensor: dict[tuple[str, str, str], list[Entry]] = defaultdict(list)
+    for report in reports:
+        for entry in [*report.entries, *report.vanished]:
+            by_sensor[report.node, report.boot, entry.tally.info.id].append(entry)
+    results = [
+        _sensor_result(node, entry)
+        for (node, _, _), entries in by_sensor.items()
+        if not (entry := _joined(entries)).tally.is_silent
+    ]
+    problems = dict.fromkeys(f"{r.node}: {r.problem}" for r in reports if r.problem)
+    nodes = list(dict.fromkeys(report.node for report in reports if not report.problem))
+    totals = [
+        _total(kind, parts, nodes, [*left_out, *problems])
+        for kind in KINDS
+        if (parts := [result for result in results if result.params["kind"] == kind])
+    ]
+    for total in totals:
+        if carbon_intensity is not None and (energy := total.metrics.get("energy")):
+            total.metrics["co2"] = _scaled(energy, carbon_intensity / _JOULES_PER_KWH, "g")
+    return [*results, *totals]
+
+
+def checked_intensity(grams_per_kwh: float | None) -> float | None:
+    """Refuse a carbon intensity that cannot be one."""
+    if grams_per_kwh is not None and not 0 <= grams_per_kwh < 1e6:
+        raise UsageError("the carbon intensity is in grams of CO2 for each kWh, and 0 or more")
+    return grams_per_kwh
+
+
+def hosts_of(reports: Sequence[Report]) -> list[Host]:
+    """The nodes, with the GPUs that were metered."""
+    gpus: dict[str, dict[str, Gpu]] = {report.node: {} for report in reports}
+    for report in reports:
+        for info in (entry.tally.info for entry in report.entries):
+            if info.gpu:
+                gpus[report.node][info.id] = info.gpu
+    return [Host(node, gpus=list(own.values())) for node, own in gpus.items()]
+
+
+def _joined(entries: list[Entry]) -> Entry:
+    """From the earliest start to the latest end of the ranks that read one sensor."""
+    read = [(e.tally.first, e.tally.last, e) for e in entries]
+    spans = [(first.at, last, entry) for first, last, entry in read if first and last]
+    if len(spans) < 2:
+        return spans[0][2] if spans else entries[0]
+    _, own_last, earliest = min(spans, key=lambda span: span[0])
+    _, last, _ = max(spans, key=lambda span: span[1].at)
+    if earliest.known or last is own_last:
+        return earliest
+    if not earliest.tally.counted:  # sampled power cannot be continued
+        return max(spans, key=lambda span: span[1].at - span[0])[2]
+    tally = deepcopy(earliest.tally)
+    tally.add(last)
+    return Entry(tally)
+
+
+def _sensor_result(node: str, entry: Entry) -> Result:
+    info = entry.tally.info
+    result = Result(
+        benchmark="energy",
+        params={"kind": info.kind, "sensor": info.id},
+        where=Where(node, f"{info.kind}:{info.index}"),
+        notes=list(info.notes),
+        settings={"source": info.source},
+    )
+    try:
+        outcome = entry.outcome()
+    except SensorError as error:
+        result.status, result.reason = "failed", str(error)
+        return result
+    result.settings["method"] = outcome.method
+    result.metrics["energy"] = energy = Metric(outcome.joules, "J", outcome.low, outcome.high)
+    if outcome.seconds:
+        result.metrics["power"] = _scaled(energy, 1 / outcome.seconds, "W")
+        result.metrics["duration"] = Metric(outcome.seconds, "s")
+    if outcome.flaw:
+        result.status, result.reason = "partial", outcome.flaw
+    if outcome.method == "sampled power":
+        result.notes.append("It has no working counter, so this is sampled power.")
+    if len(trace := entry.tally.power_trace()) > 1:
+        result.samples = {"elapsed": [at for at, _ in trace], "power": [w for _, w in trace]}
+    return result
+
+
+def _total(kind: Kind, parts: list[Result], nodes: list[str], left_out: list[str]) -> Result:
+    def name(part: Result) -> str:
+        return f"{part.where.host} {part.where.device}" if len(nodes) > 1 else part.where.device
+
+    covered = {part.where.host for part in parts}
+    gaps = [
+        *left_out,
+        *(f"{name(part)}: {part.reason}" for part in parts if part.reason),
+        *(f"{node}: no {kind} sensor" for node in nodes if node not in covered),
+    ]
+    total = Result(
+        benchmark="energy.total",
+        params={"kind": kind},
+        where=Where(parts[0].where.host if len(nodes) == 1 else "all", kind),
+        reason=abridged(gaps, "; ") or None,
+        notes=list(dict.fromkeys(note for part in parts for note in part.notes)),
+    )
+    energies = [part.metrics["energy"] for part in parts if part.metrics]
+    total.status = "failed" if not energies else "partial" if gaps else "ok"
+    if energies:
+        total.metrics["energy"] = Metric(
+            sum(energy.value for energy in energies),
+            "J",
+            sum(energy.low or 0.0 for energy in energies),
+            None if gaps else sum(energy.high or 0.0 for energy in energies),
+        )
+    return total
+
+
+def _scaled(metric: Metric, factor: float, unit: str) -> Metric:
+    low, high = (None if bound is None else bound * factor for bound in (metric.low, metric.high))
+    return Metric(metric.value * factor, unit, low, high)

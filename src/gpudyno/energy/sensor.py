@@ -1,0 +1,80 @@
+"""What every sensor looks like. Snapshots store `Info` and `Reading`: new fields need defaults."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+from gpudyno.errors import SensorError
+from gpudyno.results.model import Gpu
+
+Kind = Literal["gpu", "cpu", "dram", "node"]
+KINDS: tuple[Kind, ...] = ("gpu", "cpu", "dram", "node")
+
+
+class Info(Struct, frozen=True, kw_only=True):
+    """A sensor. `id` names the same hardware in every process of a node; `index` is for people."""
+
+    kind: Kind
+    id: str
+    index: int
+    source: str
+    joules_per_count: float | None  # None where it has only power
+    period: float  # seconds between its updates
+    max_watts: float  # more than it can draw
+    wrap: int | None = None  # the count at which it starts over
+    epoch: str = ""  # changes when the counter restarts
+    may_be_silent: bool = False  # a second die, whose card reports through the first
+    gpu: Gpu | None = None
+    notes: tuple[str, ...] = ()
+
+
+class Reading(Struct, frozen=True, kw_only=True):
+    """What a sensor said. `at` is the host's monotonic clock, which all its processes share."""
+
+    at: float
+    count: int | None = None
+    watts: float | None = None
+    device_seconds: float | None = None
+    device_clock: str | None = None  # only the seconds of one clock can be subtracted
+
+
+class Sensor(NamedTuple):
+    """`read` raises SensorError. `mine` is whether the job may use the hardware."""
+
+    info: Info
+    read: Callable[[], Reading]
+    mine: bool = True
+
+
+def read_text(path: Path) -> str:
+    """A file of sysfs."""
+    try:
+        return path.read_text(errors="replace").strip()
+    except OSError as error:
+        hint = "; only root may read it" if isinstance(error, PermissionError) else ""
+        raise SensorError(f"{path}: {error.strerror}{hint}") from None
+
+
+def read_number(path: Path) -> int:
+    """The count that a file of sysfs begins with."""
+    word = (read_text(path).split() or [""])[0]
+    if not word.isdecimal():
+        raise SensorError(f"{path} holds {word[:20]!r}, and no count")
+    return checked_count(int(word))
+
+
+def checked_count(count: int) -> int:
+    """Firmware fills a field that it lacks with ones, and drivers pass that on as a value."""
+    if count == 2**32 - 1 or count >= 2**64 - 1:
+        raise SensorError("its counter is all ones, which means unsupported")
+    return count
+
+
+def module_epoch(root: Path, name: str) -> str:
+    """Differs after the kernel module is loaded again, since its sysfs folder is then new."""
+    with suppress(OSError):
+        return str((root / "sys/module" / name).stat().st_ino)
+    return ""

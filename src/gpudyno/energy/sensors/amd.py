@@ -1,0 +1,157 @@
+"""AMD GPUs: counters from AMD's library, and what it does not tell from sysfs."""
+
+import os
+import time
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from gpudyno.energy.sensor import (
+    Info,
+    Reading,
+    Sensor,
+    checked_count,
+    module_epoch,
+    read_number,
+    read_text,
+)
+from gpudyno.energy.sensors.amd_library import Die, Library, open_library, pci_address
+from gpudyno.errors import SensorError
+from gpudyno.results.model import Gpu
+from gpudyno.topology.masks import visible_to_hip
+
+_TWO_DIE_MODELS = {"0x7408", "0x740c"}  # MI250X and MI250
+_TABLE_WITH_32_BIT_COUNTER = b"\x01\x00"
+
+
+class _Agent(NamedTuple):
+    """A GPU, or a partition of one, as ROCm numbers them."""
+
+    pci: str
+    uuid: str
+
+
+def find(root: Path) -> list[Sensor]:
+    """One sensor for each PCI device, however many partitions it has."""
+    if not (root / "sys/class/kfd").exists():  # without this, ROCm SMI prints an error of its own
+        raise SensorError(f"there is no {root / 'sys/class/kfd'}, so no AMD GPU")
+    library = open_library()
+    dies: dict[str, Die] = {}
+    for die in library.dies:
+        dies.setdefault(die.pci, die)
+    cards = (card.resolve() for card in (root / "sys/class/drm").glob("card*/device"))
+    folders = {folder.name: folder for folder in cards}
+    agents = _agents(root) or [_Agent(die.pci, "") for die in library.dies]
+    chosen = visible_to_hip(os.environ, [agent.uuid for agent in agents])
+    mine = {agents[at].pci for at in chosen}
+    shared = mine & {agent.pci for at, agent in enumerate(agents) if at not in chosen}
+
+    notes = dict.fromkeys(shared, "It covers the whole GPU, with the partitions of other jobs.")
+    silent = set()
+    for first, second in _two_die_cards(folders):
+        if second in dies and not _reads_zero(dies[second]):
+            continue
+        whose = "" if {first, second} <= mine else ", and one of them is not this job's"
+        notes[first] = f"It covers both dies of its card{whose}."
+        if first in dies:
+            silent.add(second)
+            mine |= {first} if second in mine else set()
+        else:
+            notes[second] = "Its card reports through the other die, which this job cannot read."
+
+    uuids = {agent.pci: agent.uuid for agent in reversed(agents)}
+    epoch = module_epoch(root, "amdgpu")
+    sensors = []
+    for index, (pci, die) in enumerate(dies.items()):
+        folder = folders.get(pci, root / "sys/bus/pci/devices" / pci)
+        info = Info(
+            kind="gpu",
+            id=pci,
+            index=index,
+            source=library.name,
+            joules_per_count=_joules_per_count(die),
+            period=0.001,
+            max_watts=1500.0,
+            wrap=2**32 if _table_version(folder) == _TABLE_WITH_32_BIT_COUNTER else None,
+            epoch=f"{epoch} {uuids.get(pci, '')}",
+            may_be_silent=pci in silent,
+            gpu=Gpu(
+                name=_text(folder / "product_name") or "AMD GPU",
+                pci=pci,
+                uuid=uuids.get(pci) or None,
+                index=index,
+            ),
+            notes=(notes[pci],) if pci in notes else (),
+        )
+        meters = [*folder.glob("hwmon/*/power1_average"), *folder.glob("hwmon/*/power1_input")]
+        power = meters[0] if meters else None
+        sensors.append(Sensor(info, partial(_read, library, die, power), mine=pci in mine))
+    return sensors
+
+
+def _agents(root: Path) -> list[_Agent]:
+    """In the order of KFD's nodes, which need not be PCI's. A job cannot read others' nodes."""
+    agents = []
+    nodes = (root / "sys/class/kfd/kfd/topology/nodes").glob("[0-9]*")
+    for node in sorted(nodes, key=lambda node: int(node.name)):
+        pairs = (line.split() for line in _text(node / "properties").splitlines())
+        numbers = {pair[0]: int(pair[-1]) for pair in pairs if pair and pair[-1].isdecimal()}
+        if numbers.get("simd_count"):
+            pci = pci_address(numbers.get("domain", 0), numbers.get("location_id", 0))
+            unique = numbers.get("unique_id")
+            agents.append(_Agent(pci, f"GPU-{unique:016x}" if unique else ""))
+    return agents
+
+
+def _two_die_cards(folders: dict[str, Path]) -> list[tuple[str, str]]:
+    """From sysfs, which unlike the library also shows the dies of other jobs."""
+    dies = sorted(pci for pci, path in folders.items() if _text(path / "device") in _TWO_DIE_MODELS)
+    return list(zip(dies[::2], dies[1::2], strict=False))
+
+
+def _reads_zero(die: Die) -> bool:
+    with suppress(SensorError):
+        return die.counter().steps == 0
+    return False
+
+
+def _joules_per_count(die: Die) -> float | None:
+    with suppress(SensorError):
+        counter = die.counter()
+        checked_count(counter.steps)
+        return counter.microjoules_per_count * 1e-6
+    return None
+
+
+def _table_version(folder: Path) -> bytes:
+    with suppress(OSError):
+        return (folder / "gpu_metrics").read_bytes()[2:4]
+    return b""
+
+
+def _read(library: Library, die: Die, power: Path | None) -> Reading:
+    watts = None
+    with suppress(SensorError):
+        watts = read_number(power) * 1e-6 if power else None
+    try:
+        counter = die.counter()
+        count = checked_count(counter.steps)
+    except SensorError:
+        if watts is None:
+            raise
+        return Reading(at=time.monotonic(), watts=watts)
+    stamped = 0 < counter.nanoseconds < 2**63
+    return Reading(
+        at=time.monotonic(),
+        count=count,
+        watts=watts,
+        device_seconds=counter.nanoseconds * 1e-9 if stamped else None,
+        device_clock=library.path,  # its releases stamp with different clocks
+    )
+
+
+def _text(path: Path) -> str:
+    with suppress(SensorError):
+        return read_text(path)
+    return ""

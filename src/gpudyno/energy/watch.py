@@ -1,0 +1,89 @@
+"""Polling a sensor quickly, to see when it moves."""
+
+import random
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from gpudyno.energy.discovery import discover
+from gpudyno.energy.recorder import in_background, join_all
+from gpudyno.energy.sensor import Sensor
+from gpudyno.energy.steps import Poll, Step, steps_of
+from gpudyno.energy.tally import Tally
+from gpudyno.errors import SensorError
+from gpudyno.results.model import Gpu
+
+_SECONDS_TO_STOP = 1.0
+
+
+class Watch:
+    """Polls from a thread until stopped. Joules count from the first reading."""
+
+    def __init__(self, sensor: Sensor, pause: float) -> None:
+        self.tally = Tally(sensor.info)
+        self.polls: list[Poll] = []
+        self._sensor = sensor
+        self._pause = pause
+        self._stop = threading.Event()
+        self._thread = in_background(self._poll)
+
+    def steps(self) -> list[Step]:
+        """Those so far."""
+        return steps_of(list(self.polls), self._sensor.info.period)
+
+    def stop(self) -> None:
+        self._stop.set()
+        join_all([self._thread], _SECONDS_TO_STOP)
+
+    def _poll(self) -> None:
+        tally, jitter = self.tally, random.Random()
+        while not self._stop.is_set():
+            began = time.monotonic()
+            tally.poll(self._sensor)
+            if tally.last and not tally.error:
+                joules = tally.integrated if tally.last.count is None else tally.counter_joules
+                self.polls.append(Poll(began, time.monotonic(), joules))
+            self._stop.wait(jitter.uniform(0, 2 * self._pause))  # so as not to keep in step
+
+
+class Probe:
+    """The sum of some sensors, as the engine watches it while it repeats a function."""
+
+    _PAUSE = 0.01  # each poll takes the interpreter from the function for a moment
+
+    def __init__(self, sensors: Sequence[Sensor], absent: str) -> None:
+        self._sensors = sensors
+        self._absent = absent
+        self.notes = list(dict.fromkeys(note for sensor in sensors for note in sensor.info.notes))
+
+    @contextmanager
+    def watching(self) -> Iterator[Callable[[], list[list[tuple[float, float]]]]]:
+        """Gives a function for each sensor's steps so far, as times and joules."""
+        if not self._sensors:
+            raise SensorError(self._absent)
+        watches = [Watch(sensor, self._PAUSE) for sensor in self._sensors]
+
+        def curves() -> list[list[tuple[float, float]]]:
+            for tally in (watch.tally for watch in watches):
+                if fault := tally.flaw or tally.error:
+                    raise SensorError(f"{tally.info.id}: {fault}")
+            return [[(step.at, step.joules) for step in watch.steps()] for watch in watches]
+
+        try:
+            yield curves
+        finally:
+            for watch in watches:
+                watch.stop()
+
+
+def probe_of(gpu: Gpu | None) -> Probe:
+    """For this GPU's whole board, or with None for the CPU's packages."""
+    found = discover()
+    if gpu is None:
+        sensors = [sensor for sensor in found.sensors if sensor.info.kind == "cpu"]
+    else:  # a MIG slice has a UUID of its own, but its parent's address
+        boards = [(sensor, sensor.info.gpu) for sensor in found.sensors if sensor.info.gpu]
+        sensors = [s for s, board in boards if board.uuid == gpu.uuid]
+        sensors = sensors or [s for s, board in boards if board.pci == gpu.pci]
+    return Probe(sensors, found.why_none())

@@ -1,0 +1,1 @@
+"""Which hardware there is, and which of it the job may use."""

@@ -1,0 +1,168 @@
+"""Many ranks, under a real Slurm and real MPIs. Node n1 uses 3 Wh in these jobs, and n2 30 Wh."""
+
+import pytest
+
+import gpudyno
+
+from commands import execute
+from rigs import require_programs
+
+WORK = "SLURMD_NODENAME=n1 dies 11 2 4; SLURMD_NODENAME=n2 dies 11 11 22"
+ALLREDUCE = """
+#include <mpi.h>
+#include <stdio.h>
+int main(void) {
+    int one = 1, sum, rank;
+    MPI_Init(NULL, NULL);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Allreduce(&one, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+    if (!rank) printf("%d ranks met\\n", sum);
+    return MPI_Finalize();
+}
+"""
+
+
+def job_totals(output):
+    return [line for line in output.splitlines() if line.startswith("TOTAL (")]
+
+
+@pytest.mark.parametrize(
+    ("save", "diff", "tasks"),
+    [
+        ("srun --mpi=none", "srun --mpi=none", 4),
+        ("srun --mpi=pmix", "srun --mpi=pmix", 4),
+        ("srun -n2 --ntasks-per-node=1", "srun -m cyclic", 4),
+        ("srun", "SLURM_HOSTFILE=swapped srun -n2 -m arbitrary", 2),
+        ("mpiexec.openmpi -n 4", "mpiexec.openmpi -n 4", 4),
+        ("mpiexec.mpich -n 4", "mpiexec.mpich -n 4", 4),
+    ],
+)
+def test_each_sensor_counts_once_wherever_the_ranks_land(rig, save, diff, tasks):
+    require_programs("mpiexec.openmpi", "mpiexec.mpich")
+    (rig.folder / "swapped").write_text("n2\nn1\n")
+    out, err = rig.batch(f"""
+        {save} gpu-energy --save
+        {WORK}
+        {diff} gpu-energy --diff --json r.json; echo status $?
+    """)
+    assert job_totals(out) == [f"TOTAL ({tasks} tasks): 33.00 Wh"], err
+    assert "Rank 1, GPU 0: " in out
+    assert "Rank 1, TOTAL: " in out
+    assert "status 0" in out
+    assert "WARNING" not in err
+    run = gpudyno.load(rig.folder / "r.json")
+    assert sorted(r.where.host for r in run.results) == ["all", "n1", "n1", "n2", "n2"]
+    assert rig.leftovers() == []
+
+
+def test_ranks_with_one_gpu_each_add_up_to_the_jobs_gpus(rig):
+    step = "srun -n2 --ntasks-per-node=1 --gpus-per-task=1 gpu-energy"
+    out, _ = rig.batch(f"{step} -s; {WORK}; {step} -p", "-N2 -n2 --gpus-per-task=1")
+    assert job_totals(out) == ["TOTAL (2 tasks): 11.00 Wh"]
+
+
+def test_a_named_file_on_a_shared_disk_serves_all_ranks(rig):
+    out, _ = rig.batch(f"srun gpu-energy -s state; {WORK}; srun -m cyclic gpu-energy -p state")
+    assert job_totals(out) == ["TOTAL (4 tasks): 33.00 Wh"]
+
+
+def test_the_batch_script_has_its_own_state_and_knows_that_it_sees_one_node(rig):
+    out, err = rig.batch(f"""
+        gpu-energy -s; dies 6 1.5 3; srun gpu-energy -s; {WORK}
+        srun gpu-energy -p; gpu-energy -p; gpu-energy -- srun sh -c 'dies 21 50 50'
+    """)
+    assert job_totals(out) == ["TOTAL (4 tasks): 31.50 Wh"]
+    assert "\nTOTAL: 3.00 Wh (partial: n2 not metered; " in out
+    assert "TOTAL: 94.00 Wh (partial: n2 not metered; " in err
+    assert "srun gpudyno energy -- CMD" in err
+
+
+@pytest.mark.parametrize(
+    ("absence", "total", "named"),
+    [
+        ("[ $SLURMD_NODENAME = n2 ] && exit", "3.00", "from n2 (rank 1)"),
+        ("[ $SLURMD_NODENAME = n1 ] && exit", "30.00", "from n1 (rank 0)"),
+        ("[ $SLURMD_NODENAME = n2 ] && sleep 5", "3.00", "from n2 (rank 1)"),
+        ("[ $SLURMD_NODENAME = n2 ] && rm -r $TMPDIR/gpudyno-0", "3.00", "n2: nothing was saved"),
+    ],
+)
+def test_a_missing_or_late_node_is_named(rig, absence, total, named):
+    script = f"""
+        srun gpu-energy -s; {WORK}
+        srun sh -c '{absence}; exec gpu-energy -p --wait 2 --json r.json'; echo status $?
+    """
+    out, _ = rig.batch(script, "-N2 -n2")
+    line = job_totals(out)[0]
+    assert line.startswith(f"TOTAL (2 tasks): {total} Wh (partial: ")
+    assert named in line
+    assert "status 1" in out
+    stored = gpudyno.load(rig.folder / "r.json").results[-1]
+    assert stored.status == "partial"
+    assert stored.metrics["energy"].value == pytest.approx(float(total) * 3600)
+    assert rig.leftovers() == []
+
+
+@pytest.mark.parametrize("launcher", ["srun --mpi=pmix", "mpiexec.openmpi -n 4"])
+def test_a_wrapped_mpi_program_runs(rig, launcher):
+    require_programs("mpicc.openmpi")
+    execute("mpicc.openmpi", "-xc", "-", input=ALLREDUCE, cwd=rig.folder, check=True)
+    # The program's first barrier ensures that every meter has started.
+    work = (
+        f"./a.out; [ ${{OMPI_COMM_WORLD_RANK:-$SLURM_PROCID}} != 0 ] || {{ {WORK}; touch done; }}"
+    )
+    wait = "until [ -e done ]; do sleep 0.1; done"
+    out, err = rig.batch(f"{launcher} gpu-energy -- sh -c '{work}; {wait}'")
+    assert "4 ranks met" in out
+    assert job_totals(err) == ["TOTAL (4 tasks): 33.00 Wh"]
+
+
+def test_a_wrapped_mpich_program_runs(rig):
+    require_programs("mpicc.mpich")
+    execute("mpicc.mpich", "-xc", "-", input=ALLREDUCE, cwd=rig.folder, check=True)
+    done = rig.run("UCX_TLS=self,sm mpiexec.mpich -n 2 gpu-energy -- ./a.out")
+    assert done.returncode == 0
+    assert "2 ranks met" in done.stdout
+
+
+@pytest.mark.parametrize("status", [0, 9])
+def test_ranks_that_end_far_apart_still_give_a_whole_total(rig, status):
+    late = f"sleep 6; {WORK}"
+    early = f"sleep 1; SLURMD_NODENAME=n1 dies 6 1.5 3; exit {status}"
+    work = f"case $SLURM_PROCID in 0) {early};; 1) {late};; *) sleep 8;; esac"
+    out, err = rig.batch(f"srun gpu-energy --wait 4 -- sh -c '{work}'; echo status $?")
+    assert job_totals(err) == ["TOTAL (4 tasks): 33.00 Wh"]
+    assert f"status {status}" in out
+    assert rig.leftovers() == []
+
+
+def test_a_failed_rank_does_not_keep_mpiexec_from_ending_the_others(rig):
+    require_programs("mpiexec.openmpi")
+    work = "[ $OMPI_COMM_WORLD_RANK = 0 ] && exit 9; exec sleep 600"
+    assert rig.run(f"mpiexec.openmpi -n 2 gpu-energy --wait 4 -- sh -c '{work}'").returncode == 9
+
+
+def test_a_cancelled_job_still_reports(rig):
+    work = "touch up$SLURM_PROCID; exec sleep 600"
+    _, err = rig.batch(f"""
+        srun -o step.%t -e step.%t gpu-energy --json r.json -- sh -c '{work}' &
+        until [ $(ls up* 2>/dev/null | wc -l) = 4 ]; do sleep 0.1; done
+        {WORK}; scancel $SLURM_JOB_ID; wait
+    """)
+    total = gpudyno.load(rig.folder / "r.json").results[-1]
+    assert "CANCELLED" in err
+    assert (total.status, total.metrics["energy"].value) == ("ok", pytest.approx(33 * 3600))
+
+
+def test_an_unwritable_shared_folder_leaves_each_ranks_lines(rig):
+    require_programs("mpiexec.mpich")
+    done = rig.run("mpiexec.mpich -n 2 gpu-energy --shared-dir /proc")
+    assert done.returncode == 1
+    assert "Rank 1, TOTAL: 3.00 Wh" in done.stdout
+    assert "--shared-dir" in done.stderr
+
+
+def test_two_launches_in_one_folder_keep_apart(rig):
+    require_programs("mpiexec.mpich")
+    launch = "mpiexec.mpich -n 2 sh -c 'sleep $PMI_RANK; exec gpu-energy'"
+    done = rig.run(f"ROCR_VISIBLE_DEVICES=0 {launch} & ROCR_VISIBLE_DEVICES=1 {launch}; wait")
+    assert sorted(job_totals(done.stdout)) == [f"TOTAL (2 tasks): {wh}.00 Wh" for wh in (1, 2)]

@@ -1,0 +1,109 @@
+"""Joules a call, against a scripted clock and board."""
+
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+
+from gpudyno.engine.metrics import Throughput, add_rates
+
+from scripted import US, Gpu, Work
+
+
+class Board(Gpu):
+    """Idles at 100 W. Under load it draws `watts(seconds since the load began)`."""
+
+    notes = ("It is made up.",)
+
+    def __init__(self, watts):
+        super().__init__()
+        self._watts = watts
+        self._history = None
+        self.pace = None
+
+    def run(self, work):
+        if self._history is None:
+            return super().run(work)
+        before = self.work.calls
+        work()
+        self._loaded = self._loaded or self.now
+        end = self.now + (self.work.calls - before) * self.pace
+        while self.now < end - 1e-12:
+            self._pass(min(end - self.now, 0.01), self._watts(self.now - self._loaded))
+        return None
+
+    def sleep(self, seconds):
+        self._pass(seconds, 100)
+
+    def _pass(self, seconds, watts):
+        self.now += seconds
+        self._history.append((self.now, self._history[-1][1] + seconds * watts))
+
+    @contextmanager
+    def watching(self):
+        self._history, self._loaded, began = [(self.now, 0.0)], None, self.now
+
+        def curves():
+            times = np.arange(began + 0.03, self.now, 0.1)
+            joules = np.interp(times, *np.transpose(self._history))
+            steps = list(zip(times, joules, strict=True))
+            return [[step for i, step in enumerate(steps) if step[1] > (joules[i - 1] if i else 0)]]
+
+        yield curves
+
+    def joules_of(self, seconds, host=5 * US, **options):
+        self.work, self.pace = Work(seconds, host=host), max(seconds, host)
+        return self.measure(self.work, probe=self, **options)
+
+
+def noted(result, text):
+    return any(text in note for note in result.notes)
+
+
+@pytest.mark.parametrize("seconds", [10 * US, 0.01, 3.0])
+def test_the_first_overshoot_is_left_out(seconds):
+    board = Board(lambda since: 840 if since < 0.3 else 700)
+    result = board.joules_of(seconds)
+    add_rates(result, Throughput(flops=7e6), None)
+    values = {name: metric.value for name, metric in result.metrics.items()}
+    assert (values["power"], values["idle_power"]) == pytest.approx((700, 100))
+    assert values["energy"] == pytest.approx(700 * seconds)
+    assert values["energy_above_idle"] == pytest.approx(600 * seconds)
+    assert values["flops_per_joule"] == pytest.approx(1e4 / seconds)
+    assert seconds > 1 or board.now < 3
+    assert noted(result, "warm cache")
+    assert noted(result, "made up")
+    assert not noted(result, "waiting")
+
+
+def test_energy_leaves_the_timing_samples_alone():
+    assert (
+        Board(lambda _: 700).joules_of(1e-4).samples["time"]
+        == Gpu().measure(Work(1e-4)).samples["time"]
+    )
+
+
+def test_power_that_keeps_rising_ends_in_time_with_a_note():
+    board = Board(lambda since: 300 + 100 * since)
+    result = board.joules_of(0.01)
+    assert board.now < 3
+    assert noted(result, "had not settled")
+    assert result.metrics["power"].high > 500
+
+
+def test_a_slow_host_is_named():
+    result = Board(lambda _: 150).joules_of(2 * US, host=20 * US)
+    assert result.metrics["energy"].value == pytest.approx(150 * 20 * US)
+    assert noted(result, "kept the GPU waiting")
+
+
+def test_a_counter_that_freezes_under_load_leaves_a_partial_result():
+    result = Board(lambda since: 700 if since < 0.8 else 0).joules_of(1e-3)
+    assert (result.status, "energy" in result.metrics) == ("partial", False)
+    assert "stopped moving" in result.reason
+
+
+def test_setup_rules_out_energy():
+    result = Board(lambda _: 700).joules_of(1e-3, setup=lambda: None)
+    assert "energy" not in result.metrics
+    assert noted(result, "no energy, since setup")

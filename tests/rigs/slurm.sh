@@ -1,0 +1,64 @@
+#!/bin/bash
+# slurm.sh COMMAND...: runs COMMAND beside a real two-node Slurm (n1 and n2, with 4 CPUs and 2
+# made-up GPUs each), in a network namespace that has only loopback.
+# Each node has its own $TMPDIR, and sees the folder ./n1 or ./n2 as its /sys/class.
+set -u
+[[ ${IN_SLURM_RIG:-} ]] || IN_SLURM_RIG=1 exec unshare -nm bash "$0" "$@"
+
+ip link set lo up
+ip addr add 127.0.0.2/8 dev lo # without a second address the daemons cannot resolve any name
+dir=$(mktemp -d) host=$(hostname -s) pids=()
+mkdir "$dir"/{state,n1,n2,munge,tmp}
+chmod 755 "$dir" "$dir/munge"
+export SLURM_CONF=$dir/slurm.conf TMPDIR=$dir/tmp
+cat >"$SLURM_CONF" <<END
+ClusterName=test
+SlurmctldHost=$host(127.0.0.1)
+SlurmctldPort=16817
+SlurmUser=root
+AuthType=auth/munge
+AuthInfo=socket=$dir/munge/sock
+CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
+StateSaveLocation=$dir/state
+SlurmdSpoolDir=$dir/%n
+SlurmctldPidFile=$dir/ctld.pid
+SlurmdPidFile=$dir/%n.pid
+SlurmctldLogFile=$dir/ctld.log
+SlurmdLogFile=$dir/%n.log
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/none
+MpiDefault=none
+MailProg=/bin/true
+SelectType=select/cons_tres
+SelectTypeParameters=CR_CPU
+SlurmdParameters=config_overrides
+ReturnToService=2
+GresTypes=gpu
+NodeName=n1 NodeHostname=$host NodeAddr=127.0.0.1 Port=17001 CPUs=4 Gres=gpu:2
+NodeName=n2 NodeHostname=$host NodeAddr=127.0.0.1 Port=17002 CPUs=4 Gres=gpu:2
+PartitionName=p Nodes=ALL Default=YES State=UP
+END
+mknod "$dir/g0" c 1 3
+mknod "$dir/g1" c 1 5
+echo "Name=gpu File=$dir/g[0-1]" >"$dir/gres.conf"
+
+start() { "$@" >>"$dir/daemons.log" 2>&1 & pids=($! "${pids[@]}"); }
+stop() { for pid in "${pids[@]}"; do kill "$pid"; wait "$pid"; done 2>/dev/null; rm -rf "$dir"; }
+trap stop EXIT
+
+mungekey -c -k "$dir/munge/key"
+start munged -F --key-file="$dir/munge/key" --socket="$dir/munge/sock" \
+  --pid-file="$dir/munge/pid" --seed-file="$dir/munge/random"
+for _ in $(seq 50); do [[ -S $dir/munge/sock ]] && break; sleep 0.1; done
+start slurmctld -D
+for node in n1 n2; do
+  start unshare -m sh -ec "mount --bind $node /sys/class; mount -t tmpfs shm /dev/shm
+    mount -t tmpfs tmp $TMPDIR; exec slurmd -D -N $node"
+done
+for _ in $(seq 20); do
+  [[ $(timeout 3 sinfo -h -t idle -o %D 2>/dev/null) == 2 ]] && { "$@"; exit; }
+  sleep 0.5
+done
+cat "$dir/daemons.log" >&2
+echo "Slurm did not start" >&2
+exit 1
