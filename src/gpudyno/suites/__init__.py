@@ -1,0 +1,1 @@
+"""The built-in benchmarks. They use only what a user's benchmark can use."""
