@@ -246,3 +246,26 @@ def test_files_import_their_neighbours_and_may_share_a_name_with_a_module(tmp_pa
     )
     done = cli("run", write_benchmarks(tmp_path, source, "time.py"), "--list")
     assert "2 cases" in done.stdout
+
+
+def test_a_pooled_benchmark_runs_once_and_sees_every_lane(tmp_path):
+    source = """
+        GPUDYNO_SUITE = "mine"
+
+        @gpudyno.benchmark(device="pool")
+        def together(state):
+            result = state.measure(lambda: sum(range(1000)))
+            result.notes.append(" ".join(state.devices))
+            state.throughput(bytes=1000, peak=4e12)
+
+        @gpudyno.benchmark
+        def alone(state):
+            state.measure(list)
+    """
+    path = write_benchmarks(tmp_path, source)
+    together, alone = results_of(cli("run", path, *QUICK, "-d", "cpu", "--json", "-"))
+    assert (together["benchmark"], alone["benchmark"]) == ("mine.together", "mine.alone")
+    assert together["notes"] == ["cpu cpu"]
+    rate, share = (together["metrics"][m]["value"] for m in ("bytes_per_second", "utilization"))
+    assert share == pytest.approx(rate / 4e12)
+    assert cli("run", path, "-b", "alone", "--list").stdout == "mine.alone: 1 case\n"

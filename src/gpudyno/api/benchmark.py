@@ -3,7 +3,7 @@
 import inspect
 import json
 import traceback
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, NoReturn, overload
@@ -18,9 +18,11 @@ from gpudyno.engine.axes import Case, Space
 from gpudyno.engine.metrics import Throughput, add_rates
 from gpudyno.engine.settings import Settings
 from gpudyno.errors import MeasurementError, UsageError
-from gpudyno.results.model import Result, Run
+from gpudyno.results.model import Gpu, Result, Run
 
 _PACKAGE = Path(__file__).parents[1]
+
+SHARED_LANES = "Several lanes ran on one GPU, so this is no figure for several GPUs."
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class Spec:
     name: str
     space: Space
     cpu_only: bool = False
+    pooled: bool = False  # it runs once, for all the devices together
 
     def identify(self, result: Result, params: Case) -> Result:
         """Mark the result as one of this benchmark's cases."""
@@ -51,8 +54,12 @@ class State:
         device: Device,
         overrides: Mapping[str, Any],
         on_progress: Callable[[], None],
+        pool: Sequence[str] = (),
     ) -> None:
         self._name = name
+        self._pool = list(pool) or [device.label]
+        self._lanes: list[str] = []
+        self._peak: float | None = None
         self._device = device
         self._overrides = overrides
         self._on_progress = on_progress
@@ -64,10 +71,29 @@ class State:
         """`cpu` or `gpu:N`. A GPU is already the current one of every framework."""
         return self._device.label
 
+    @property
+    def devices(self) -> list[str]:
+        """The pool: every device of `-d`, in order. One that is given twice is two lanes."""
+        return list(self._pool)
+
+    def spans(self, devices: Sequence[str]) -> None:
+        """Say which lanes of the pool this case uses, if not all. Their peaks add up."""
+        self._lanes = list(devices)
+
     def throughput(
-        self, *, items: float | None = None, bytes: float | None = None, flops: float | None = None
+        self,
+        *,
+        items: float | None = None,
+        bytes: float | None = None,
+        flops: float | None = None,
+        peak: float | None = None,
     ) -> None:
-        """Say what one call does, to get rates. `bytes` counts those read plus those written."""
+        """Say what one call does, to get rates. `bytes` counts those read plus those written.
+
+        `peak` is the most bytes a second, where the GPU's memory is not the limit. 0 is unknown.
+        """
+        if peak is not None:
+            self._peak = Throughput(bytes=peak).bytes
         given = {"items": items, "bytes": bytes, "flops": flops}
         amounts = {name: amount for name, amount in given.items() if amount is not None}
         self._throughput = replace(self._throughput, **amounts)
@@ -109,9 +135,17 @@ class State:
         self._device.synchronize()
         if not self._result:
             raise UsageError("the benchmark called neither state.measure nor state.skip")
-        add_rates(self._result, self._throughput, self._device.gpu)
+        if len(set(self._lanes)) < len(self._lanes) and self._device.gpu:
+            self._result.notes.append(SHARED_LANES)
+        add_rates(self._result, self._throughput, Gpu(name="", peak_bytes_per_second=self._limit()))
         # The benchmark may have added to it, and what cannot be stored must fail this case alone.
         return msgspec.convert(json.loads(Run(results=[self._result]).to_json()), Run).results[0]
+
+    def _limit(self) -> int:
+        if self._peak is not None:
+            return round(self._peak)
+        devices = [open_device(label) for label in set(self._lanes)] or [self._device]
+        return sum(device.gpu.peak_bytes_per_second or 0 for device in devices if device.gpu)
 
 
 @dataclass(frozen=True)
@@ -127,9 +161,11 @@ class Benchmark:
         device: Device,
         overrides: Mapping[str, Any],
         on_progress: Callable[[], None] = lambda: None,
+        pool: Sequence[str] = (),
     ) -> Result:
         """The case's result, whatever the function raises short of an interrupt."""
-        state = State(self.spec.name, device, overrides, on_progress)
+        state = State(self.spec.name, device, overrides, on_progress, pool)
+        state.spans(pool if self.spec.pooled else [])
         try:
             with device.selected():
                 self.function(state, **params)
@@ -149,7 +185,7 @@ def benchmark(function: Callable[..., object], /) -> Benchmark: ...
 def benchmark(
     *,
     cases: Iterable[Mapping[str, object]] | None = None,
-    device: Literal["cpu"] | None = None,
+    device: Literal["cpu", "pool"] | None = None,
     **axes: object,
 ) -> Callable[[Callable[..., object]], Benchmark]: ...
 def benchmark(
@@ -157,15 +193,16 @@ def benchmark(
     /,
     *,
     cases: Iterable[Mapping[str, object]] | None = None,
-    device: Literal["cpu"] | None = None,
+    device: Literal["cpu", "pool"] | None = None,
     **axes: object,
 ) -> Benchmark | Callable[[Callable[..., object]], Benchmark]:
     """Make `function(state, **params)` a benchmark for `gpudyno run`. Keywords are its axes.
 
-    `cases` lists parameters that go together. `device="cpu"` keeps it off the GPUs.
+    `cases` lists parameters that go together. `device="cpu"` keeps it off the GPUs, and
+    `device="pool"` runs it once, on the first device, with all of them in `state.devices`.
     """
-    if device not in (None, "cpu"):
-        raise UsageError('a benchmark\'s device can only be "cpu": choose GPUs with -d')
+    if device not in (None, "cpu", "pool"):
+        raise UsageError('a benchmark\'s device can only be "cpu" or "pool": choose GPUs with -d')
     space = Space.of(axes, cases)
 
     def decorate(function: Callable[..., object]) -> Benchmark:
@@ -174,7 +211,8 @@ def benchmark(
             inspect.signature(function).bind("state", **space.all_axes)
         except TypeError as error:
             raise UsageError(f"{function.__name__} must take state and its axes: {error}") from None
-        return Benchmark(Spec(function.__name__, space, cpu_only=device == "cpu"), function)
+        spec = Spec(function.__name__, space, cpu_only=device == "cpu", pooled=device == "pool")
+        return Benchmark(spec, function)
 
     return decorate if function is None else decorate(function)
 

@@ -11,8 +11,12 @@ from gpudyno.errors import UsageError, unknown
 def select(
     specs: Sequence[Spec], names: Sequence[str], options: Sequence[AxisOption]
 ) -> list[Spec]:
-    """The benchmarks of these names or indices, or all, with their axes overridden."""
-    known = {str(index): spec for index, spec in enumerate(specs)} | {s.name: s for s in specs}
+    """The benchmarks of these names or indices, or all, with their axes overridden.
+
+    A name may leave out its suite.
+    """
+    known = {str(index): spec for index, spec in enumerate(specs)}
+    known |= {s.name.rpartition(".")[2]: s for s in specs} | {s.name: s for s in specs}
     for name in names:
         if name not in known:
             raise unknown("benchmark", name, (spec.name for spec in specs))

@@ -19,7 +19,7 @@ def where(label: str) -> Where:
     return Where(node_name(), label)
 
 
-def new_run(results: list[Result], device: Device | None = None) -> Run:
+def new_run(results: list[Result], *devices: Device) -> Run:
     """A run of these results, dated now."""
     imported = {name: getattr(sys.modules.get(name), "__version__", None) for name in _FRAMEWORKS}
     return Run(
@@ -28,10 +28,10 @@ def new_run(results: list[Result], device: Device | None = None) -> Run:
         versions={
             "gpudyno": VERSION,
             "python": platform.python_version(),
-            **(device.versions if device else {}),
+            **(devices[0].versions if devices else {}),
             **{name: str(version) for name, version in imported.items() if version},
         },
-        hosts=[Host(node_name(), gpus=[device.gpu] if device and device.gpu else [])],
+        hosts=[Host(node_name(), gpus=[device.gpu for device in devices if device.gpu])],
         results=results,
     )
 

@@ -1,6 +1,7 @@
 """Running every case of the selected benchmarks on every device, whatever befalls one of them."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -9,7 +10,7 @@ from gpudyno.api.benchmark import Spec, unmeasured
 from gpudyno.api.record import new_run
 from gpudyno.api.worker import Worker, WorkerLostError
 from gpudyno.devices.select import device_label, device_labels
-from gpudyno.engine.axes import MAX_CASES, Case
+from gpudyno.engine.axes import MAX_CASES, Case, Space
 from gpudyno.engine.axis_syntax import AxisOption
 from gpudyno.engine.settings import Settings
 from gpudyno.errors import UsageError
@@ -25,37 +26,46 @@ class Task(NamedTuple):
 
 
 class Sweep:
-    """Checks all input on entry. Each device is a lane with a worker; they take turns."""
+    """Checks all input on entry. Each device is a lane with a worker; they take turns.
+
+    A source is a file, or the name of a module. `spaces` replaces the axes of those that it names.
+    """
 
     def __init__(
         self,
-        files: Sequence[Path],
+        sources: Sequence[Path | str],
         *,
         benchmarks: Sequence[str],
         axes: Sequence[str],
         devices: str | None,
         overrides: Mapping[str, Any],
         hang_timeout: float,
+        spaces: Mapping[str, Space] | None = None,
     ) -> None:
         Settings.of(overrides)
         if not hang_timeout > 0:
             raise UsageError("--hang-timeout must be above 0")
-        for path in files:
-            if not path.is_file():
+        for path in sources:
+            if isinstance(path, Path) and not path.is_file():
                 raise UsageError(f"{path} is {'not a file' if path.exists() else 'not there'}")
-        self._files = files
+        self._sources = sources
+        self._spaces = spaces or {}
         self._benchmarks = benchmarks
         self._axes = [AxisOption.parse(text) for text in axes]
         # Without -d the device is the one that is current once the files are imported.
-        self._devices = ["default"] if devices is None else device_labels(devices)
-        self._workers = [Worker(files, label, overrides, hang_timeout) for label in self._devices]
+        self._pool = [] if devices is None else device_labels(devices)
+        self._devices = list(dict.fromkeys(self._pool)) or ["default"]
+        self._workers = [Worker(sources, label, overrides, hang_timeout) for label in self._devices]
         self.specs: list[Spec] = []
 
     def __enter__(self) -> Self:
         try:
-            self.specs = plan.select(self._workers[0].start(), self._benchmarks, self._axes)
+            found = self._workers[0].start()
+            specs = [replace(s, space=self._spaces.get(s.name, s.space)) for s in found]
+            self.specs = plan.select(specs, self._benchmarks, self._axes)
         except WorkerLostError as lost:
-            raise UsageError(f"cannot import {', '.join(map(str, self._files))}: {lost}") from None
+            names = ", ".join(map(str, self._sources))
+            raise UsageError(f"cannot import {names}: {lost}") from None
         except BaseException:
             self._workers[0].kill()
             raise
@@ -67,8 +77,12 @@ class Sweep:
 
     def tasks(self) -> list[Task]:
         """The cases in order: device, then benchmark, then axes."""
-        lanes = range(len(self._devices))
-        work = [(s, lane) for lane in lanes for s in self.specs if lane == 0 or not s.cpu_only]
+        work = [
+            (spec, lane)
+            for lane in range(len(self._devices))
+            for spec in self.specs
+            if lane == 0 or not (spec.cpu_only or spec.pooled)
+        ]
         if (count := sum(spec.space.size for spec, _ in work)) > MAX_CASES:
             raise UsageError(
                 f"the sweep has {count:,} cases, and the limit is {MAX_CASES:,}: "
@@ -85,7 +99,7 @@ class Sweep:
                 self._workers[lane - 1].close()
             device = "cpu" if spec.cpu_only else self._devices[lane]
             try:
-                run = self._workers[lane].run_case(spec.name, params, device)
+                run = self._workers[lane].run_case(spec.name, params, device, self._pool)
             except (WorkerLostError, UsageError) as error:
                 label = "gpu:0" if device == "gpu" else device
                 run = new_run([unmeasured(label, "failed", str(error))])

@@ -40,9 +40,13 @@ class Worker:
     """A process that has selected one device and imported the files. It starts when needed."""
 
     def __init__(
-        self, files: Sequence[Path], device: str, overrides: Mapping[str, Any], hang_timeout: float
+        self,
+        sources: Sequence[Path | str],
+        device: str,
+        overrides: Mapping[str, Any],
+        hang_timeout: float,
     ) -> None:
-        self._start_message = (list(files), device, dict(overrides))
+        self._start_message = (list(sources), device, dict(overrides))
         self._hang_timeout = hang_timeout
         self._process: subprocess.Popen[bytes] | None = None
 
@@ -63,11 +67,11 @@ class Worker:
             raise UsageError(value)
         return list(value)
 
-    def run_case(self, name: str, params: Case, device: str) -> Run:
+    def run_case(self, name: str, params: Case, device: str, pool: Sequence[str]) -> Run:
         """A run with the case's one result."""
         if not self._process:
             self.start()
-        message, run = self._ask((name, params, device))
+        message, run = self._ask((name, params, device, pool))
         if message is Message.DONE_AND_RUINED:
             self.kill()
         return cast(Run, run)

@@ -7,6 +7,8 @@ import signal
 import sys
 import time
 from contextlib import ExitStack
+from dataclasses import replace
+from importlib import import_module
 from importlib.machinery import SourceFileLoader
 from importlib.util import module_from_spec, spec_from_loader
 from multiprocessing.connection import Connection
@@ -27,20 +29,20 @@ _SECONDS_BETWEEN_SIGNS_OF_LIFE = 0.1
 
 def serve(parent: Connection) -> None:
     """Load the files, then run each case that the parent sends."""
-    files, label, overrides = parent.recv()
+    sources, label, overrides = parent.recv()
     with ExitStack() as stack:
         try:
             # Before the import, so that what a file allocates at the top lands on this GPU.
             if label.startswith("gpu:"):
                 stack.enter_context(open_device(label).selected())
-            benchmarks = _load(files)
+            benchmarks = _load(sources)
         except (UsageError, MeasurementError) as error:
             parent.send((Message.REFUSED, str(error)))
             return
         parent.send((Message.READY, [benchmark.spec for benchmark in benchmarks.values()]))
         while request := parent.recv():
-            name, params, label = request
-            parent.send(_run(benchmarks[name], params, label, overrides, _Pulse(parent)))
+            name, params, label, pool = request
+            parent.send(_run(benchmarks[name], params, label, pool, overrides, _Pulse(parent)))
 
 
 class _Pulse:
@@ -57,42 +59,55 @@ class _Pulse:
 
 
 def _run(
-    benchmark: Benchmark, params: Case, label: str, overrides: dict[str, Any], pulse: _Pulse
+    benchmark: Benchmark,
+    params: Case,
+    label: str,
+    pool: list[str],
+    overrides: dict[str, Any],
+    pulse: _Pulse,
 ) -> tuple[Message, object]:
     device = open_device(label)
-    result = benchmark.run_case(params, device, overrides, pulse)
+    result = benchmark.run_case(params, device, overrides, pulse, pool)
+    devices = [device]
+    if benchmark.spec.pooled:
+        devices += [open_device(other) for other in dict.fromkeys(pool) if other != device.label]
     message = Message.DONE
     if result.status != "ok":
         gc.collect()  # a traceback's cycles would hold the case's GPU memory
-        if ruin := _ruin(device):
+        if ruin := _ruin(devices):
             message = Message.DONE_AND_RUINED
             if result.status == "skipped":
                 result = benchmark.spec.identify(unmeasured(device.label, "failed", ruin), params)
-    return message, new_run([result], device)
+    return message, new_run([result], *devices)
 
 
-def _ruin(device: Device) -> str | None:
-    """The error that has made the device useless to this process, if any."""
+def _ruin(devices: list[Device]) -> str | None:
+    """The error that has made a device useless to this process, if any."""
     try:
-        device.synchronize()
+        for device in devices:
+            device.synchronize()
     except MeasurementError as error:
         return str(error)
     return None
 
 
-def _load(files: list[Path]) -> dict[str, Benchmark]:
+def _load(sources: list[Path | str]) -> dict[str, Benchmark]:
     benchmarks: dict[str, Benchmark] = {}
-    for path in files:
-        found = [value for value in _import(path).values() if type(value) is Benchmark]
+    for source in sources:
+        names = _import(source) if isinstance(source, Path) else vars(import_module(source))
+        path = source if isinstance(source, Path) else Path(str(names["__file__"]))
+        found = [value for value in names.values() if type(value) is Benchmark]
         if not found:
             raise UsageError(f"{path} has no @gpudyno.benchmark function at its top level")
         # Python lets a second `def` replace the first, which would drop a benchmark unseen.
         defined = [getattr(node, "name", None) for node in ast.parse(path.read_bytes()).body]
+        prefix = f"{suite}." if isinstance(suite := names.get("GPUDYNO_SUITE"), str) else ""
         for benchmark in found:
             name = benchmark.spec.name
-            if benchmarks.setdefault(name, benchmark) is not benchmark or defined.count(name) > 1:
+            known = benchmarks.setdefault(prefix + name, benchmark)
+            if known is not benchmark or defined.count(name) > 1:
                 raise UsageError(f"{path}: a second benchmark is named {name}")
-    return benchmarks
+    return {name: replace(b, spec=replace(b.spec, name=name)) for name, b in benchmarks.items()}
 
 
 def _import(path: Path) -> dict[str, object]:

@@ -33,6 +33,10 @@ class CudaDevice:
         release = _read(Path("/sys/module/nvidia/version"))
         return {"cuda": f"{major}.{minor}"} | ({"driver": release} if release else {})
 
+    @property
+    def index(self) -> int:
+        return self._index
+
     @contextmanager
     def selected(self) -> Iterator[None]:
         # PyTorch, CuPy, Triton, Numba and cuda.core all take their device from the current context.

@@ -1,0 +1,166 @@
+"""What the commands that sweep share: their flags, progress, checkpoints and exit status."""
+
+import functools
+import inspect
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+
+import typer
+
+from gpudyno.cli.flags import OUTPUTS, SAMPLING, Command, Flag, with_flags
+from gpudyno.cli.interrupts import until_interrupted
+from gpudyno.errors import UsageError
+from gpudyno.results.text import printable, value_text
+
+if TYPE_CHECKING:
+    from gpudyno.api.benchmark import Spec
+    from gpudyno.api.sweep import Task
+    from gpudyno.engine.axes import Space
+    from gpudyno.results.model import Result, Run
+
+# fmt: off
+_SELECTION = [
+    Flag("benchmarks", "-b --benchmark", list[str], "Run this one, by name or index.", "NAME"),
+    Flag("axes", "-a --axis", list[str], "Give an axis new values.", "AXIS=VALUES"),
+    Flag("devices", "-d --devices --device", list[str], "GPU indices, all, or cpu.", "LIST",
+         ",".join),
+    Flag("list_only", "-l --list", bool, "List the benchmarks."),
+    Flag("hang_timeout", "--hang-timeout", float,
+         "End a case that makes no progress for so long. [300]", "SECONDS"),
+    Flag("quiet", "-q --quiet", bool, "Log only the failures."),
+]
+# fmt: on
+
+
+@dataclass(frozen=True, kw_only=True)
+class SweepFlags:
+    """As the user gave them. A command puts in its own defaults with `dataclasses.replace`."""
+
+    outputs: Mapping[str, str]
+    sampling: Mapping[str, Any]
+    benchmarks: Sequence[str] = ()
+    axes: Sequence[str] = ()
+    devices: str | None = None
+    list_only: bool = False
+    hang_timeout: float = 300
+    quiet: bool = False
+
+
+class Outcome(NamedTuple):
+    """What was measured, even if a signal cut it short, and the status to exit with."""
+
+    run: "Run"
+    status: int
+
+
+def _print_axis_help(asked: bool) -> None:
+    if asked:
+        from gpudyno.engine.axis_syntax import HELP
+
+        print(HELP)
+        raise typer.Exit
+
+
+_HelpAxes = Annotated[
+    bool, typer.Option("--help-axes", "--help-axis", callback=_print_axis_help, help="Explain -a.")
+]
+
+
+def with_sweep_flags(command: Command) -> Command:
+    """Add the flags of a sweep to a command, which takes them as `flags: SweepFlags`."""
+
+    @functools.wraps(command)
+    def wrapper(
+        *, selection: Any, outputs: Any, sampling: Any, help_axes: bool, **values: Any
+    ) -> None:
+        command(flags=SweepFlags(outputs=outputs, sampling=sampling, **selection), **values)
+
+    own = (p for p in inspect.signature(command).parameters.values() if p.name != "flags")
+    help_axes = inspect.Parameter(
+        "help_axes", inspect.Parameter.KEYWORD_ONLY, default=False, annotation=_HelpAxes
+    )
+    wrapper.__signature__ = inspect.Signature([*own, help_axes])  # type: ignore[attr-defined]
+    return with_flags(selection=_SELECTION, outputs=OUTPUTS, sampling=SAMPLING)(wrapper)
+
+
+def run_sweep(
+    sources: Sequence[Path | str],
+    flags: SweepFlags,
+    *,
+    spaces: "Mapping[str, Space] | None" = None,
+    inputs: Sequence[Path] = (),
+    table: bool = True,
+    vet: "Callable[[list[Task]], list[Task]]" = lambda tasks: tasks,
+    on_result: "Callable[[Result], None]" = lambda result: None,
+    conclude: "Callable[[Run], None]" = lambda run: None,
+) -> Outcome:
+    """Run the benchmarks of the files, or of the modules that are named, and write the outputs.
+
+    `spaces` replaces the axes of the benchmarks that it names, before `-a` does. No output may
+    replace one of the `inputs`. `vet` refuses or drops cases before any runs, `on_result` sees
+    each as it ends, and `conclude` adds to the run before it is written.
+    """
+    from gpudyno.api.record import new_run
+    from gpudyno.api.sweep import Sweep
+    from gpudyno.cli.outputs import Outputs
+    from gpudyno.cli.progress import logged
+    from gpudyno.results.merge import merge
+
+    files = [source for source in sources if isinstance(source, Path)]
+    destinations = Outputs(flags.outputs, [*files, *inputs], table=table)
+    sweep = Sweep(
+        sources,
+        benchmarks=flags.benchmarks,
+        axes=flags.axes,
+        devices=flags.devices,
+        overrides=flags.sampling,
+        hang_timeout=flags.hang_timeout,
+        spaces=spaces,
+    )
+    if flags.list_only and flags.outputs:
+        raise UsageError("--list gives no results to write")
+    run = header = new_run([])
+    finished: list[Run] = []
+    written = True
+
+    def so_far() -> "Run":
+        run = merge([header, *finished])
+        if len(finished) < len(tasks):
+            run.notes.append(f"Interrupted after {len(finished)} of {len(tasks)} cases.")
+        return run
+
+    try:
+        with until_interrupted() as interruption, sweep:
+            if flags.list_only:
+                _list(sweep.specs)
+            tasks = [] if flags.list_only else vet(sweep.tasks())
+            for case in logged(sweep.run(tasks), len(tasks), quiet=flags.quiet):
+                finished.append(case)
+                destinations.checkpoint(so_far)
+                on_result(case.results[0])
+        if flags.list_only and not interruption.number:
+            raise typer.Exit
+    finally:
+        if finished:
+            run = so_far()
+            if len(finished) == len(tasks):
+                conclude(run)
+            written = destinations.write(run)
+    if interruption.number:
+        print("gpudyno: interrupted", file=sys.stderr)
+        return Outcome(run, 128 + interruption.number)
+    failed = any(result.status in ("failed", "partial") for result in run.results)
+    return Outcome(run, 1 if failed or not written else 0)
+
+
+def _list(specs: "list[Spec]") -> None:
+    for spec in specs:
+        cases = "1 case" if spec.space.size == 1 else f"{spec.space.size:,} cases"
+        print(printable(f"{spec.name}: {cases}{' on the CPU' * spec.cpu_only}"))
+        for name, axis in spec.space.all_axes.items():
+            values = ", ".join(value_text(value, pow2=axis.pow2) for value in axis.values)
+            kind = " in explicit cases" if name in spec.space.columns else ""
+            print(printable(f"  {name} ({axis.kind.__name__}{kind}): {values}"))
