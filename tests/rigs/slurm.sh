@@ -1,13 +1,14 @@
 #!/bin/bash
 # slurm.sh COMMAND...: runs COMMAND beside a real two-node Slurm (n1 and n2, with 4 CPUs and 2
-# made-up GPUs each), in a network namespace that has only loopback.
+# made-up GPUs each), in namespaces that have only loopback, and end with COMMAND.
 # Each node has its own $TMPDIR, and sees the folder ./n1 or ./n2 as its /sys/class.
 set -u
-[[ ${IN_SLURM_RIG:-} ]] || IN_SLURM_RIG=1 exec unshare -nm bash "$0" "$@"
+[[ ${IN_SLURM_RIG:-} ]] || IN_SLURM_RIG=1 exec unshare -nmp --kill-child --mount-proc bash "$0" "$@"
 
 ip link set lo up
 ip addr add 127.0.0.2/8 dev lo # without a second address the daemons cannot resolve any name
-dir=$(mktemp -d) host=$(hostname -s) pids=()
+dir=/run host=$(hostname -s)
+mount -t tmpfs rig "$dir" || exit
 mkdir "$dir"/{state,n1,n2,munge,tmp}
 chmod 755 "$dir" "$dir/munge"
 export SLURM_CONF=$dir/slurm.conf TMPDIR=$dir/tmp
@@ -42,9 +43,7 @@ mknod "$dir/g0" c 1 3
 mknod "$dir/g1" c 1 5
 echo "Name=gpu File=$dir/g[0-1]" >"$dir/gres.conf"
 
-start() { "$@" >>"$dir/daemons.log" 2>&1 & pids=($! "${pids[@]}"); }
-stop() { for pid in "${pids[@]}"; do kill "$pid"; wait "$pid"; done 2>/dev/null; rm -rf "$dir"; }
-trap stop EXIT
+start() { "$@" >>"$dir/daemons.log" 2>&1 & }
 
 mungekey -c -k "$dir/munge/key"
 start munged -F --key-file="$dir/munge/key" --socket="$dir/munge/sock" \
