@@ -92,6 +92,7 @@ def window_energy(
     else:
         low = high = joules = subtracted
         method = "counter's enclosing steps, less the power outside"
-    most = max_watts * (end - start)
+    # Keeps noise out of a tiny window. A burst of milliseconds can pass the highest steady power.
+    most = 2 * max_watts * (end - start)
     joules, low, high = (min(max(j, 0.0), most) for j in (joules, low - error, high + error))
     return Estimate(joules, low, high, method)

@@ -1,0 +1,197 @@
+"""gpudyno's joules beside two plain reads of NVML's counter and Zeus.
+
+    python benchmarks/energy.py
+
+Needs an otherwise idle NVIDIA GPU, PyTorch and Zeus. Exits 1 if a target is missed.
+"""
+
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from contextlib import contextmanager, nullcontext
+from statistics import median
+
+import pynvml
+import torch
+from zeus.monitor import ZeusMonitor
+
+import gpudyno
+
+MIB = 2**20
+LONG_RUN, SHORT_RUN, WINDOW = 20.0, 2.5, 0.25
+WINDOWS, LOOP_PAIRS = 15, 8
+
+pynvml.nvmlInit()
+BOARD = pynvml.nvmlDeviceGetHandleByUUID(f"GPU-{torch.cuda.get_device_properties().uuid}")
+ZEUS = ZeusMonitor(gpu_indices=[torch.cuda.current_device()])
+
+
+def counter():
+    return pynvml.nvmlDeviceGetTotalEnergyConsumption(BOARD) * 1e-3
+
+
+@contextmanager
+def peers():
+    """Gives a dict that then holds each peer's joules and seconds."""
+    readings = {}
+    ZEUS.begin_window("block", sync_execution=False)
+    joules, began = counter(), time.perf_counter()
+    yield readings
+    readings["two reads"] = counter() - joules, time.perf_counter() - began
+    zeus = ZEUS.end_window("block", sync_execution=False)
+    readings["Zeus"] = zeus.total_energy, zeus.time
+
+
+def workloads():
+    def scale(size):
+        x, out = (torch.rand(size // 4, device="cuda") for _ in range(2))
+        return lambda: torch.mul(x, 2, out=out)
+
+    def matmul(n):
+        a, b, out = (torch.randn(n, n, dtype=torch.bfloat16, device="cuda") for _ in range(3))
+        return lambda: torch.mm(a, b, out=out)
+
+    return {
+        "torch.mul 18 MiB": scale(18 * MIB),
+        "matmul 3072": matmul(3072),
+        "torch.mul 2 GiB": scale(2048 * MIB),
+        "matmul 15360": matmul(15360),
+    }
+
+
+def loop(work, seconds, *, chunk):
+    """How many calls ran."""
+    calls, end = 0, time.perf_counter() + seconds
+    while time.perf_counter() < end:
+        for _ in range(chunk):
+            work()
+        torch.cuda.synchronize()
+        calls += chunk
+    return calls
+
+
+def report_joules_per_call(name, work):
+    """gpudyno runs before the long run and after it, so on a cooler chip and a warmer one."""
+
+    def ours():
+        began = time.perf_counter()
+        return gpudyno.measure(work, energy=True), time.perf_counter() - began
+
+    runs = [ours()]
+    call = runs[0][0].metrics["time"].value
+    chunk, joules = round(0.1 / call), counter()
+    with peers() as short:
+        first_calls = loop(work, SHORT_RUN, chunk=chunk)
+    calls = first_calls + loop(work, LONG_RUN - SHORT_RUN, chunk=chunk)
+    truth = (counter() - joules) / calls
+    runs.append(ours())
+
+    energies = [result.metrics["energy"] for result, _ in runs]
+    errors = [energy.value / truth - 1 for energy in energies]
+    slowest = max(seconds for _, seconds in runs)
+    cells = [
+        name,
+        f"{call * 1e6:.0f}",
+        f"{truth * 1e3:.4g}",
+        ", ".join(f"{error:+.1%}" for error in errors),
+        f"{max((e.high - e.low) / 2 / e.value for e in energies):.1%}",
+        f"{slowest:.1f}",
+        *(f"{used / first_calls / truth - 1:+.1%}" for used, _ in short.values()),
+    ]
+    print("|", " | ".join(cells), "|")
+    targets = {"within 3%": max(map(abs, errors)) <= 0.03, "in 3 s": slowest <= 3}
+    return [f"{name}: {target}" for target, met in targets.items() if not met]
+
+
+def report_windows(work):
+    """The load runs on in a thread, and its mean over all windows is the truth."""
+    stop = threading.Event()
+
+    def load():
+        while not stop.is_set():
+            loop(work, 0.1, chunk=8)
+
+    thread = threading.Thread(target=load)
+    thread.start()
+    time.sleep(2)
+    watts = {"gpudyno": [], "two reads": [], "Zeus": []}
+    joules, began = counter(), time.perf_counter()
+    for number in range(WINDOWS):
+        with gpudyno.EnergyMeter() as meter:
+            time.sleep(WINDOW)
+        watts["gpudyno"].append(meter.results[0].metrics["power"].value)
+        time.sleep(0.1 * number / WINDOWS)  # the meter ends in step with the counter
+        with peers() as readings:
+            time.sleep(WINDOW)
+        for name, (used, seconds) in readings.items():
+            watts[name].append(used / seconds)
+    truth = (counter() - joules) / (time.perf_counter() - began)
+    stop.set()
+    thread.join()
+    errors = {name: [abs(w / truth - 1) for w in own] for name, own in watts.items()}
+    for name, own in errors.items():
+        print(f"250 ms at {truth:.0f} W, {name}: {median(own):.1%} off, at worst {max(own):.1%}")
+    return ["a 250 ms window: within 3%"] * (median(errors["gpudyno"]) > 0.03)
+
+
+def report_slowdown():
+    x = torch.zeros(1, device="cuda")
+
+    def rate(metered):
+        time.sleep(0 if metered else 0.2)  # a meter rests as long before its block
+        with gpudyno.EnergyMeter() if metered else nullcontext():
+            began = time.perf_counter()
+            return loop(x.neg_, 1.1, chunk=1000) / (time.perf_counter() - began)
+
+    orders = [(False, True), (True, False)] * (LOOP_PAIRS // 2)
+    pairs = [{metered: rate(metered) for metered in order} for order in orders]
+    slowdowns = sorted(pair[False] / pair[True] - 1 for pair in pairs)
+    print(
+        f"A metered launch-bound loop takes {median(slowdowns):+.2%} longer "
+        f"(pairs from {slowdowns[0]:+.1%} to {slowdowns[-1]:+.1%})"
+    )
+    return ["slowdown: under 1%"] * (median(slowdowns) >= 0.01)
+
+
+def report_processes():
+    def seconds(*arguments):
+        began = time.perf_counter()
+        subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
+        return time.perf_counter() - began
+
+    energy = "-m", "gpudyno", "energy"
+    with tempfile.TemporaryDirectory() as folder:
+        save = median(seconds(*energy, "--save", f"{folder}/state") for _ in range(7))
+    one_read = (
+        "from pynvml import *; nvmlInit(); "
+        "nvmlDeviceGetTotalEnergyConsumption(nvmlDeviceGetHandleByIndex(0))"
+    )
+    plain = median(seconds("-c", one_read) for _ in range(7))
+    peak = "sleep 2; grep VmHWM /proc/$PPID/status"
+    line = subprocess.check_output([sys.executable, *energy, "--", "sh", "-c", peak])
+    megabytes = int(line.split()[1]) * 1024 / 1e6
+    print(f"--save: {save:.2f} s, {save / plain:.1f}x a Python process that reads the counter once")
+    print(f"The wrapper's peak memory: {megabytes:.0f} MB")
+    return ["--save: under 0.4 s"] * (save >= 0.4) + ["wrapper: under 60 MB"] * (megabytes >= 60)
+
+
+def main():
+    print(torch.cuda.get_device_name(), "driver", pynvml.nvmlSystemGetDriverVersion())
+    works = workloads()
+    for work in works.values():
+        work()
+    gpudyno.measure(works["matmul 3072"])  # the first call in a process loads NumPy and the kernels
+    missed = report_processes() + report_slowdown()
+    print("| Kernel | us | 20 s run, mJ | gpudyno | Interval +/- | Takes, s | Two reads | Zeus |")
+    print("|---" + "|--:" * 7 + "|")
+    for name, work in works.items():
+        missed += report_joules_per_call(name, work)
+    missed += report_windows(works["torch.mul 2 GiB"])
+    print(*(f"MISSED {target}" for target in missed), sep="\n")
+    return bool(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
