@@ -1,5 +1,6 @@
 import re
 import shlex
+import sys
 
 import pytest
 
@@ -20,6 +21,17 @@ def test_the_timing_page_runs(tmp_path):
     (tmp_path / "bench.py").write_text(f"import gpudyno, numpy as np\n{code[-1]}")
     for line in "".join(blocks("docs/timing.md", "sh")).splitlines():
         assert "scale" in cli(*shlex.split(line)[1:], cwd=tmp_path, check=True).stdout
+
+
+def test_the_energy_page_runs(rig):
+    (rig.folder / "train.py").write_text("import os; os.system('dies 445 47.6 2')")
+    (rig.folder / "bin" / "python").symlink_to(sys.executable)
+    script = blocks("docs/energy.md", "sh")[0].replace("gpudyno energy", "gpu-energy")
+    done = rig.run(f"export ROCR_VISIBLE_DEVICES=0\n{script}")
+    assert done.stdout == blocks("docs/energy.md", "text")[0]
+    train = "import os; train = lambda: os.system('dies 446 48.6 3')\n"
+    (rig.folder / "block.py").write_text(train + blocks("docs/energy.md", "python")[0])
+    assert rig.run(f"{sys.executable} block.py").stdout.startswith("7.200 kJ")
 
 
 @pytest.mark.gpu

@@ -27,6 +27,12 @@ def test_race_example():
 
 
 @pytest.mark.gpu
+def test_energy_example():
+    pytest.importorskip("torch")
+    assert "FLOP/J" in execute(sys.executable, EXAMPLES / "energy.py").stdout
+
+
+@pytest.mark.gpu
 @pytest.mark.parametrize("framework", ["torch", "cupy", "triton", "numba", "cuda.core"])
 def test_gpu_examples(framework):
     if not find_spec(framework):

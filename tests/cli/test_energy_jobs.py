@@ -22,6 +22,12 @@ int main(void) {
 """
 
 
+def build_allreduce(rig, compiler):
+    require_programs(compiler)
+    (rig.folder / "allreduce.c").write_text(ALLREDUCE)
+    execute(compiler, "allreduce.c", cwd=rig.folder, check=True)
+
+
 def job_totals(output):
     return [line for line in output.splitlines() if line.startswith("TOTAL (")]
 
@@ -104,8 +110,7 @@ def test_a_missing_or_late_node_is_named(rig, absence, total, named):
 
 @pytest.mark.parametrize("launcher", ["srun --mpi=pmix", "mpiexec.openmpi -n 4"])
 def test_a_wrapped_mpi_program_runs(rig, launcher):
-    require_programs("mpicc.openmpi")
-    execute("mpicc.openmpi", "-xc", "-", input=ALLREDUCE, cwd=rig.folder, check=True)
+    build_allreduce(rig, "mpicc.openmpi")
     # The program's first barrier ensures that every meter has started.
     work = (
         f"./a.out; [ ${{OMPI_COMM_WORLD_RANK:-$SLURM_PROCID}} != 0 ] || {{ {WORK}; touch done; }}"
@@ -117,8 +122,7 @@ def test_a_wrapped_mpi_program_runs(rig, launcher):
 
 
 def test_a_wrapped_mpich_program_runs(rig):
-    require_programs("mpicc.mpich")
-    execute("mpicc.mpich", "-xc", "-", input=ALLREDUCE, cwd=rig.folder, check=True)
+    build_allreduce(rig, "mpicc.mpich")
     done = rig.run("UCX_TLS=self,sm mpiexec.mpich -n 2 gpu-energy -- ./a.out")
     assert done.returncode == 0
     assert "2 ranks met" in done.stdout

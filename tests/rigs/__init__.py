@@ -62,6 +62,7 @@ class Rig:
             "OMPI_MCA_pml": "ob1",
             "OMPI_MCA_btl": "self,tcp",
             "OMPI_MCA_btl_tcp_if_include": "lo",
+            "OMPI_MCA_oob_tcp_if_include": "lo",
         }
         for node in "n1", "n2":
             self.set_dies(1, [1, 2], node)

@@ -26,6 +26,7 @@ SlurmctldPidFile=$dir/ctld.pid
 SlurmdPidFile=$dir/%n.pid
 SlurmctldLogFile=$dir/ctld.log
 SlurmdLogFile=$dir/%n.log
+TmpFS=$TMPDIR
 ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
 MpiDefault=none
