@@ -1,5 +1,6 @@
 """Benchmarks with axes, and running one case of one."""
 
+import contextlib
 import inspect
 import json
 import traceback
@@ -75,6 +76,11 @@ class State:
     def devices(self) -> list[str]:
         """The pool: every device of `-d`, in order. One that is given twice is two lanes."""
         return list(self._pool)
+
+    @property
+    def wants_energy(self) -> bool:
+        """Whether `--energy` was given, which a measurement with `setup` cannot serve."""
+        return bool(self._overrides.get("energy"))
 
     def spans(self, devices: Sequence[str]) -> None:
         """Say which lanes of the pool this case uses, if not all. Their peaks add up."""
@@ -229,7 +235,7 @@ def describe_error(error: BaseException) -> str:
     frames = [
         frame
         for frame in traceback.extract_tb(error.__traceback__)
-        if not frame.filename.startswith(("<", f"{_PACKAGE}/"))
+        if not frame.filename.startswith(("<", f"{_PACKAGE}/", contextlib.__file__))
     ]
     # The first frame is in the user's file. Later ones may be deep in a library.
     lines = [frame for frame in frames if frame.filename == frames[0].filename]

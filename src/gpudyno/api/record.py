@@ -2,13 +2,17 @@
 
 import platform
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 
 from gpudyno.cluster.rank import node_name
+from gpudyno.devices.probe import cuda_uuids
 from gpudyno.devices.protocol import Device
 from gpudyno.energy.report import Report, energy_results, hosts_of
-from gpudyno.results.model import Host, Result, Run, Where
+from gpudyno.results.model import Result, Run, Where
+from gpudyno.topology.machine import LIVE, Machine, this_machine
+from gpudyno.topology.record import host_of, with_indices
+from gpudyno.topology.visible import view_of
 from gpudyno.version import VERSION
 
 _FRAMEWORKS = ("numpy", "torch", "cupy", "triton", "numba", "jax", "cuda.core")
@@ -31,7 +35,7 @@ def new_run(results: list[Result], *devices: Device) -> Run:
             **(devices[0].versions if devices else {}),
             **{name: str(version) for name, version in imported.items() if version},
         },
-        hosts=[Host(node_name(), gpus=[device.gpu for device in devices if device.gpu])],
+        hosts=[host_of(this_machine(), node_name(), [d.gpu for d in devices if d.gpu])],
         results=results,
     )
 
@@ -41,5 +45,23 @@ def energy_run(
 ) -> Run:
     """A run of what the ranks' sensors measured."""
     run = new_run(energy_results(reports, left_out=left_out, carbon_intensity=carbon_intensity))
-    run.hosts = hosts_of(reports)
+    run.hosts = [
+        host_of(this_machine(), host.name, host.gpus) if host.name == node_name() else host
+        for host in hosts_of(reports)
+    ]
+    return run
+
+
+def topology_run(machine: Machine, environment: Mapping[str, str]) -> Run:
+    """A run without results, whose host is that machine."""
+    is_live = machine.root == LIVE
+    seen = view_of(machine, environment, cuda_uuids if is_live else list).gpus
+    indices = {choice.gpu: at for at, choice in reversed(list(enumerate(seen))) if choice.gpu}
+    host = host_of(machine, node_name() if is_live else machine.root.resolve().name)
+    run = new_run([])
+    run.hosts = [with_indices(host, machine, indices)]
+    if unlisted := [choice.entry for choice in seen if not choice.gpu]:
+        run.notes.append(f"Visible, but not found on the PCI bus: {', '.join(unlisted)}.")
+    elif not machine.gpus:
+        run.notes.append("There is no NVIDIA or AMD GPU.")
     return run

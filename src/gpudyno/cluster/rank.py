@@ -33,7 +33,7 @@ class Rank:
             variables, launch = "OMPI_COMM_WORLD_RANK OMPI_COMM_WORLD_SIZE", get("PMIX_NAMESPACE")
         elif "PMI_SIZE" in environment and (launch := get("PALS_APID") or _hydra_address()):
             variables = "PMI_RANK PMI_SIZE"
-        elif step.isdecimal() and int(step) < _FIRST_SPECIAL_STEP:
+        elif in_slurm_step(environment):
             variables = "SLURM_PROCID SLURM_STEP_NUM_TASKS"
             launch = f"{step}.{get('SLURM_RESTART_COUNT', '0')}"
             nodelist = get("SLURM_STEP_NODELIST", "")
@@ -50,6 +50,12 @@ class Rank:
     def nodes(self) -> list[str]:
         """Where the launch or the job runs, if Slurm says."""
         return expand(self.nodelist)
+
+
+def in_slurm_step(environment: Mapping[str, str]) -> bool:
+    """Whether srun started this process, and not sbatch or salloc."""
+    step = environment.get("SLURM_STEP_ID", "")
+    return step.isdecimal() and int(step) < _FIRST_SPECIAL_STEP
 
 
 def node_name() -> str:

@@ -5,11 +5,13 @@ from collections.abc import Iterator
 from itertools import compress
 from typing import NamedTuple
 
-from gpudyno.results.model import Metric, Result, Run, Where
+from gpudyno.output.topology import GPU_HEADER, NODE_HEADER, gpu_row, node_row
+from gpudyno.results.model import Host, Metric, Result, Run, Where
 from gpudyno.results.text import printable, quantity
 
 _HEADINGS = {
     "ratio": "Ratio",
+    "latency": "Latency",
     "noise": "Noise",
     "host_time": "Host",
     "batch_time": "Batch",
@@ -17,6 +19,7 @@ _HEADINGS = {
     "bytes_per_second": "Bytes",
     "flops_per_second": "Compute",
     "utilization": "Of peak",
+    "share_of_alone": "Of alone",
     "energy": "Energy",
     "energy_above_idle": "Above idle",
     "power": "Power",
@@ -47,7 +50,9 @@ class Table(NamedTuple):
 
 
 def tables(run: Run) -> Iterator[Table]:
-    """In the order of the results."""
+    """In the order of the results. A run without any shows its hosts."""
+    if not run.results:
+        yield from (table for host in run.hosts for table in _host_tables(host))
     groups: dict[tuple[str, Where | None], list[Result]] = defaultdict(list)
     for result in run.results:  # sensors have a result each, so they share a table
         is_sensor = result.benchmark in ("energy", "energy.total")
@@ -89,10 +94,23 @@ def _table(title: str, results: list[Result], *, places: bool) -> Table:
         ]
         for result in results
     ]
+    footnotes = [f"[{number}] {remark}" for remark, number in numbers.items()]
+    return _without_empty_columns(title, header, rows, footnotes)
+
+
+def _host_tables(host: Host) -> Iterator[Table]:
+    if rows := [node_row(host, node) for node in host.numa_nodes]:
+        yield _without_empty_columns(f"NUMA nodes of {host.name}", NODE_HEADER, rows, [])
+    if rows := [gpu_row(gpu) for gpu in host.gpus]:
+        yield _without_empty_columns(f"GPUs of {host.name}", GPU_HEADER, rows, [])
+
+
+def _without_empty_columns(
+    title: str, header: list[str], rows: list[list[str]], footnotes: list[str]
+) -> Table:
     filled = [any(column) for column in zip(*rows, strict=True)]
     header, *rows = [list(map(printable, compress(row, filled))) for row in [header, *rows]]
-    footnotes = [printable(f"[{number}] {remark}") for remark, number in numbers.items()]
-    return Table(printable(title), header, rows, footnotes)
+    return Table(printable(title), header, rows, list(map(printable, footnotes)))
 
 
 def time_text(result: Result) -> str:

@@ -5,7 +5,7 @@ from itertools import count
 
 from msgspec.structs import replace
 
-from gpudyno.results.model import Host, Run
+from gpudyno.results.model import Gpu, Host, Run
 
 
 def merge(runs: Sequence[Run]) -> Run:
@@ -31,10 +31,18 @@ def _join(hosts: dict[str, Host], host: Host) -> str:
     """Add the host, under a numbered name if its own has other GPUs at the same indices."""
     for number in count(1):
         name = host.name if number == 1 else f"{host.name} ({number})"
-        known = hosts.get(name, host).gpus
-        gpus = list(dict.fromkeys([*known, *host.gpus]))
+        known = hosts.get(name, host)
+        gpus = _distinct([*known.gpus, *host.gpus])
         indices = [gpu.index for gpu in gpus if gpu.index is not None]
         if name not in hosts or len(indices) == len(set(indices)):
             break
-    hosts[name] = replace(host, name=name, gpus=gpus)
+    hosts[name] = replace(host if host.numa_nodes else known, name=name, gpus=gpus)
     return name
+
+
+def _distinct(gpus: list[Gpu]) -> list[Gpu]:
+    """Those that were used, then the rest. A link's speed changes with the load."""
+    used = {gpu.pci for gpu in gpus if gpu.index is not None} - {None}
+    kept = [gpu for gpu in gpus if gpu.index is not None or gpu.pci not in used]
+    distinct = {replace(gpu, link=None, vendor=None, number=None): gpu for gpu in kept}
+    return sorted(distinct.values(), key=lambda gpu: gpu.index is None)

@@ -108,8 +108,17 @@ class Result(Struct, kw_only=True, dict=True):
         return "\n".join(map(printable, lines))
 
 
+class Link(Struct, frozen=True):
+    """A PCIe link as it was found, and at its best. Speeds are in transfers a second."""
+
+    speed: float | None = None
+    width: int | None = None
+    max_speed: float | None = None
+    max_width: int | None = None
+
+
 class Gpu(Struct, frozen=True, kw_only=True):
-    """A GPU. `index` is the N of `gpu:N` in this run."""
+    """A GPU. `index` is the N of `gpu:N` in this run, and `number` its place in the machine."""
 
     pci: str | None = None
     name: str
@@ -122,6 +131,9 @@ class Gpu(Struct, frozen=True, kw_only=True):
     memory_bytes: int | None = None
     l2_bytes: int | None = None
     peak_bytes_per_second: int | None = None
+    vendor: str | None = None
+    number: int | None = None
+    link: Link | None = None
 
 
 class NumaNode(Struct, frozen=True):
@@ -130,6 +142,8 @@ class NumaNode(Struct, frozen=True):
     id: int
     cpus: list[int]
     memory_bytes: int
+    distances: list[int] = []
+    memory_of_gpu: str | None = None  # its PCI address
 
 
 class Host(Struct, frozen=True):
@@ -138,6 +152,8 @@ class Host(Struct, frozen=True):
     name: str
     numa_nodes: list[NumaNode] = []
     gpus: list[Gpu] = []
+    allowed_cpus: list[int] = []
+    allowed_nodes: list[int] = []
 
 
 class Run(Struct, kw_only=True):
@@ -169,7 +185,10 @@ class Run(Struct, kw_only=True):
     def gpus(self) -> dict[Where, Gpu]:
         """The GPUs, by the `where` of the results taken on them."""
         return {
-            Where(host.name, f"gpu:{gpu.index}"): gpu for host in self.hosts for gpu in host.gpus
+            Where(host.name, f"gpu:{gpu.index}"): gpu
+            for host in self.hosts
+            for gpu in host.gpus
+            if gpu.index is not None
         }
 
     def to_json(self) -> str:

@@ -1,0 +1,81 @@
+"""gpudyno affinity"""
+
+import sys
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Exit, Option
+
+from gpudyno.cli.sweeps import SweepFlags, run_sweep, with_sweep_flags
+from gpudyno.errors import UsageError
+from gpudyno.results.text import printable
+
+if TYPE_CHECKING:
+    from gpudyno.results.model import Run
+
+
+@with_sweep_flags
+def affinity(
+    *,
+    verbose: Annotated[
+        int, Option("-v", "--verbose", count=True, help="Print the scores; -vv every measurement.")
+    ] = 0,
+    file: Annotated[
+        Path | None, Option("-o", "--output", metavar="FILE", help="Replace its affinity lines.")
+    ] = None,
+    flags: SweepFlags,
+) -> None:
+    """Find each GPU's best NUMA node by measuring, and print the CPUs of that node."""
+    from gpudyno.cli.outputs import Outputs
+    from gpudyno.devices.select import device_labels
+    from gpudyno.output import affinity as text
+    from gpudyno.suites.affinity import verdict
+    from gpudyno.suites.transfer.sites import usable_gpus
+    from gpudyno.topology import affinity_file
+    from gpudyno.topology.machine import this_machine
+
+    if file:
+        affinity_file.require_updatable(file)
+    gpus, why_none = usable_gpus()
+    pool = device_labels(flags.devices) if gpus and flags.devices else gpus
+    if not pool or "cpu" in pool:
+        raise UsageError(f"affinity measures NVIDIA GPUs, and {why_none or '-d names the CPU'}")
+    inputs = [file] if file else []
+    stream = sys.stderr if Outputs(flags.outputs, inputs).uses_stdout else sys.stdout
+    run, status = run_sweep(
+        [verdict.MODULE],
+        replace(flags, devices=",".join(pool), quiet=True),
+        inputs=inputs,
+        table=False,
+        conclude=partial(verdict.conclude, machine=this_machine()),
+    )
+    if status > 128:
+        raise Exit(status)
+    # The file comes first, so that a closed pipe cannot cost it.
+    is_stored = bool(file and _update(file, run))
+    lines = [
+        *(text.measurement_lines(run) if verbose > 1 else []),
+        *(text.score_lines(run) if verbose else []),
+        *([] if is_stored else [affinity_file.HEADER, *affinity_file.lines_of(text.choices(run))]),
+    ]
+    sys.stderr.writelines(f"{line}\n" for line in text.remarks(run))
+    stream.writelines(f"{line}\n" for line in lines)
+    raise Exit(1 if file and not is_stored else status)
+
+
+def _update(file: Path, run: "Run") -> bool:
+    """The machine's GPUs that were not measured keep their lines."""
+    from gpudyno.output.affinity import choices
+    from gpudyno.topology.affinity_file import update
+
+    if not (chosen := choices(run)):
+        return False
+    present = {gpu.index if gpu.number is None else gpu.number for gpu in run.hosts[0].gpus}
+    try:
+        update(file, chosen, keep={gpu for gpu in present - chosen.keys() if gpu is not None})
+    except (OSError, UsageError) as error:
+        print(printable(f"gpudyno: {error}"), file=sys.stderr)
+        return False
+    return True

@@ -1,0 +1,147 @@
+"""One call of `gpudyno bind`. Every rank's start waits for it, so it imports little."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import TextIO
+
+from gpudyno.cluster.local import MAX_RANKS, LocalRank, job_cpus
+from gpudyno.errors import UsageError
+from gpudyno.results.text import printable
+from gpudyno.topology import numa
+from gpudyno.topology.machine import LIVE, Machine, machine_at
+from gpudyno.topology.seats import Planner, Seat
+from gpudyno.topology.sysfs import list_text, mask_of
+from gpudyno.topology.visible import view_of
+
+_NOT_EXECUTABLE, _NOT_FOUND = 126, 127
+
+
+class BindCall:
+    """Outside a launcher, a plan is for a rank on each GPU, and a start is for one rank."""
+
+    def __init__(
+        self, root: Path | None, affinity: Path | None, ranks: int | None, *, planning: bool
+    ) -> None:
+        self._machine = machine = machine_at(root)
+        self._view = view_of(machine, os.environ, _ask_cuda if machine.root == LIVE else list)
+        launched, gpus = LocalRank.current(), self._view.gpus
+        self._rank = rank = launched or LocalRank(0, max(len(gpus), 1) if planning else 1)
+        self._size = size = _size(rank, ranks, len(gpus))
+        measured = _measured(affinity, machine) if affinity else None
+        planner = Planner(machine, job_cpus(machine), measured)
+        is_per_task = len(gpus) == 1 or len(gpus) < (rank.gpus_on_node or 0)
+        if launched and gpus and is_per_task:
+            gpu, is_exclusive = gpus[rank.number % len(gpus)], rank.has_own_gpu
+            seat = planner.lone_seat(gpu, rank.number, size, is_exclusive=is_exclusive)
+            self._seats = {rank.number: seat}
+        else:
+            self._seats = dict(enumerate(planner.seats(gpus, size)))
+        self._shown = [rank.number] if launched else list(self._seats)
+
+    def print_plan(self) -> None:
+        for rank in self._shown:
+            self._warn(rank, *self._seats[rank].warnings)
+            _say(self._describe(rank, self._seats[rank]), sys.stdout)
+
+    def print_masks(self) -> None:
+        if len(self._seats) < self._size:
+            raise UsageError("a task sees only its own GPU: ask for the list outside srun")
+        for rank, seat in self._seats.items():
+            self._warn(rank, *seat.warnings)
+        masks = (hex(mask_of(seat.cpus)) for seat in self._seats.values())
+        _say(f"--cpu-bind=mask_cpu:{','.join(masks)}", sys.stdout)
+
+    def start(self, command: list[str], *, strict_memory: bool, verbose: bool) -> int:
+        """Become the command. Returns only the status of a failure."""
+        rank = self._rank.number
+        seat = self._seats[rank]
+        self._warn(rank, *seat.warnings)
+        try:
+            numa.bind_cpus(seat.cpus)
+        except OSError as error:
+            self._warn(rank, f"cannot bind to CPUs {list_text(seat.cpus)}: {error.strerror}")
+            return 1
+        try:
+            self._bind_memory(seat.memory_nodes, strict=strict_memory)
+        except OSError as error:
+            self._warn(rank, f"the CPUs are bound, but memory is not ({error.strerror})")
+            if strict_memory:
+                return 1
+            seat = seat._replace(memory_nodes=[])
+        if verbose:
+            _say(f"gpudyno: {self._describe(rank, seat)}")
+        for number in signal.SIGPIPE, signal.SIGXFSZ:  # which Python ignores
+            signal.signal(number, signal.SIG_DFL)
+        try:
+            os.execvpe(command[0], command, os.environ | self._masks(seat))
+        except OSError as error:
+            _say(f"gpudyno: cannot run {command[0]!r}: {error.strerror}")
+            return _NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_EXECUTABLE
+
+    def _bind_memory(self, nodes: list[int], *, strict: bool) -> None:
+        if not nodes or len(self._machine.nodes) == 1:
+            return
+        if strict:
+            numa.set_policy(numa.Policy.BIND, nodes)
+        elif len(nodes) == 1:
+            numa.set_policy(numa.Policy.PREFERRED, nodes)
+        else:
+            numa.set_policy(numa.Policy.LOCAL, [])
+
+    def _masks(self, seat: Seat) -> dict[str, str]:
+        if seat.gpu and not self._rank.picks_own_gpu:
+            return self._view.masks_for(seat.gpu)
+        return self._view.masks_for_all()
+
+    def _describe(self, rank: int, seat: Seat) -> str:
+        place = f" ({seat.gpu.gpu.pci})" if seat.gpu and seat.gpu.gpu else ""
+        parts = [
+            f"{seat.gpu}{place}" if seat.gpu else "no GPU",
+            f"CPUs {list_text(seat.cpus)}",
+            f"memory {list_text(seat.memory_nodes) or 'not bound'}",
+            *(f"{name}={value}" for name, value in self._masks(seat).items()),
+        ]
+        return f"rank {rank} of {self._size}: {'  '.join(parts)}"
+
+    def _warn(self, rank: int, *warnings: str) -> None:
+        for warning in warnings:
+            _say(f"gpudyno: rank {rank}: {warning}")
+
+
+def _size(rank: LocalRank, given: int | None, gpus: int) -> int:
+    size = rank.size if given is None else given
+    if size is None and rank.number >= gpus:
+        raise UsageError("the launcher does not say how many ranks this node has: pass --ranks")
+    size = gpus if size is None else size
+    if not 1 <= size <= MAX_RANKS:
+        raise UsageError(f"a node has from 1 to {MAX_RANKS} ranks, not {size}")
+    if rank.number >= size:
+        raise UsageError(f"this is local rank {rank.number}, but the node has {size} ranks")
+    return size
+
+
+def _measured(path: Path, machine: Machine) -> dict[int, frozenset[int]]:
+    from gpudyno.topology.affinity_file import read_entries
+
+    entries = read_entries(path)
+    for cpus, line in entries.values():
+        if cpus.isdisjoint(machine.cpus):
+            raise UsageError(
+                f"{path}, line {line}: this machine has none of those CPUs, "
+                f"only {list_text(machine.cpus)}"
+            )
+    return {gpu: entry.cpus & machine.cpus for gpu, entry in entries.items()}
+
+
+def _ask_cuda() -> list[str]:
+    from gpudyno.devices.probe import cuda_uuids
+
+    return cuda_uuids()
+
+
+def _say(line: str, stream: TextIO = sys.stderr) -> None:
+    """In one write, so that the ranks' lines do not mix."""
+    stream.write(f"{printable(line)}\n")
+    stream.flush()

@@ -1,0 +1,95 @@
+"""What a GPU's PCIe link and NVLinks can carry one way, in bytes a second, by NVML."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
+from typing import Any, NamedTuple
+
+import pynvml as nvml
+
+from gpudyno.results.model import Gpu
+
+# By generation: a lane's transfers a second, and the share of their bits that is data.
+_PCIE = {
+    1: (2.5e9, 8 / 10),
+    2: (5e9, 8 / 10),
+    3: (8e9, 128 / 130),
+    4: (16e9, 128 / 130),
+    5: (32e9, 128 / 130),
+    6: (64e9, 242 / 256),
+}
+_NVLINK_SPEED_FIELDS = [90, 164]  # in MB/s; newer GPUs answer only the second
+_NVLINK_P2P = 2
+
+
+class Pcie(NamedTuple):
+    generation: int
+    width: int
+
+    @property
+    def peak(self) -> float:
+        """0 where it is unknown."""
+        transfers, data = _PCIE.get(self.generation, (0, 0))
+        return transfers * data * self.width / 8
+
+    def __str__(self) -> str:
+        return f"PCIe {self.generation} x{self.width}"
+
+
+def pcie_links(gpu: Gpu) -> tuple[Pcie, Pcie] | None:
+    """As it is now, and the best that this GPU and its slot allow."""
+    with suppress(nvml.NVMLError):
+        own = _handle(gpu.pci)
+        return (
+            Pcie(
+                nvml.nvmlDeviceGetCurrPcieLinkGeneration(own),
+                nvml.nvmlDeviceGetCurrPcieLinkWidth(own),
+            ),
+            Pcie(
+                nvml.nvmlDeviceGetMaxPcieLinkGeneration(own),
+                nvml.nvmlDeviceGetMaxPcieLinkWidth(own),
+            ),
+        )
+    return None
+
+
+def host_peak(gpu: Gpu) -> float:
+    """0 where it is unknown."""
+    return links[1].peak if (links := pcie_links(gpu)) else 0.0
+
+
+def peer_peak(gpu: Gpu, peers: Sequence[Gpu]) -> float:
+    """Between the GPU and all these others at once. 0 where it is unknown."""
+    if any(peer.pci == gpu.pci for peer in peers):
+        return 0.0
+    with suppress(nvml.NVMLError):
+        own = _handle(gpu.pci)
+        over_nvlink = [
+            nvml.nvmlDeviceGetP2PStatus(own, _handle(peer.pci), _NVLINK_P2P) == 0 for peer in peers
+        ]
+        if all(over_nvlink):
+            return _nvlink_peak(own, {peer.pci for peer in peers})
+        if not any(over_nvlink):
+            return min(host_peak(gpu), sum(map(host_peak, peers)))
+    return 0.0
+
+
+def _nvlink_peak(own: Any, peers: set[str | None]) -> float:
+    links = 0
+    for link in range(nvml.NVML_NVLINK_MAX_LINKS):
+        with suppress(nvml.NVMLError):  # a link that this GPU does not have
+            links += nvml.nvmlDeviceGetNvLinkState(own, link) and _leads_to(own, link, peers)
+    fields = nvml.nvmlDeviceGetFieldValues(own, _NVLINK_SPEED_FIELDS)
+    return links * 1e6 * next((float(f.value.uiVal) for f in fields if not f.nvmlReturn), 0.0)
+
+
+def _leads_to(own: Any, link: int, peers: set[str | None]) -> bool:
+    if nvml.nvmlDeviceGetNvLinkRemoteDeviceType(own, link) == nvml.NVML_NVLINK_DEVICE_TYPE_SWITCH:
+        return True
+    return nvml.nvmlDeviceGetNvLinkRemotePciInfo(own, link).busId.lower()[-12:] in peers
+
+
+@cache
+def _handle(pci: str) -> Any:
+    nvml.nvmlInit()
+    return nvml.nvmlDeviceGetHandleByPciBusId(pci)

@@ -1,0 +1,1 @@
+"""The NUMA node from which each GPU is fastest, by measuring."""

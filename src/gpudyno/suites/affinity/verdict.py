@@ -1,0 +1,130 @@
+"""From the copies of each GPU and node to scores, and to each GPU's CPUs."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from gpudyno.devices.probe import cuda_uuids
+from gpudyno.engine.metrics import metric
+from gpudyno.results.model import Gpu, Metric, Result, Run, Where
+from gpudyno.stats.intervals import Estimate, mean
+from gpudyno.suites.transfer.sites import firmware_cpus, on_bus
+from gpudyno.topology.machine import Machine
+from gpudyno.topology.sysfs import list_text
+from gpudyno.topology.visible import view_of
+
+MODULE = "gpudyno.suites.affinity.benchmarks"
+SIZES = [1 << power for power in range(20, 29)]
+REPEATED_SIZE, ROUNDS = 1 << 26, 5
+
+_LEAST_LEAD = 1.02  # steady differences below this come from where the pages happen to lie
+_FEWEST_ROUNDS = 3
+
+
+def conclude(run: Run, machine: Machine) -> None:
+    """Add `affinity.score` for each GPU and node, and `affinity` for each GPU."""
+    copies: dict[Where, dict[int, list[Result]]] = defaultdict(lambda: defaultdict(list))
+    for result in run.results:
+        copies[result.where][int(result.params["node"])].append(result)
+    gpus = run.gpus()
+    for where, by_node in copies.items():
+        scores = {node: _score(where, node, results) for node, results in by_node.items()}
+        measured = {node: score for node, score in scores.items() if score.status == "ok"}
+        failed = next((s for s in scores.values() if s.status == "failed"), None)
+        choice = Result(benchmark="affinity", where=where)
+        if failed or not measured:
+            choice.status, choice.reason = "failed", (failed or scores[min(scores)]).reason
+        else:
+            gpu = gpus[where]
+            reported = machine.nodes_of(firmware_cpus(machine, gpu))
+            nodes, by, remark = choose(measured, reported, machine.nodes_of(machine.cpus))
+            choice.params = {
+                "gpu": _number(machine, gpu),
+                "nodes": list_text(nodes),
+                "cpus": list_text(cpu for node in nodes for cpu in machine.nodes[node].cpus),
+                "chosen_by": by,
+            }
+            choice.notes = [remark, *dict.fromkeys(_caveats(scores))]
+        run.results += [*scores.values(), choice]
+
+
+def choose(
+    scores: dict[int, Result], reported: Sequence[int], every: Sequence[int]
+) -> tuple[list[int], str, str]:
+    """The nodes, what chose them, and a sentence. Firmware that names every node names none."""
+    best = [n for n, own in scores.items() if not any(_beats(s, own) for s in scores.values())]
+    is_silent = list(reported) == list(every)
+    claim = "names no node" if is_silent else f"reports {_nodes(reported)}"
+    if len(every) == 1:
+        return list(every), "firmware", f"There is no choice: only {_nodes(every)} has CPUs."
+    if len(scores) == 1 or not scores.keys() & reported:
+        cause = f"Only {_nodes(list(scores))} could be measured"
+        return list(reported), "firmware", f"{cause}, so the firmware's word stands: it {claim}."
+    agreed = [node for node in best if node in reported]
+    lead = (
+        f"{_nodes(best).capitalize()} {'is' if len(best) == 1 else 'are'} faster beyond the noise"
+    )
+    if not agreed:
+        return best, "measurement", f"{lead}, which disagrees with the firmware: it {claim}."
+    if len(best) == 1 or (is_silent and len(best) < len(scores)):
+        return best, "measurement", f"{lead}. The firmware {claim}."
+    kept = list(reported) if len(best) == len(scores) else agreed
+    return (
+        kept,
+        "firmware",
+        f"No node wins beyond the noise, so the firmware's word stands: it {claim}.",
+    )
+
+
+def _number(machine: Machine, gpu: Gpu) -> int:
+    """The number under which `bind` looks the GPU up."""
+    if found := on_bus(machine, gpu):
+        return found.number
+    index, seen = gpu.index or 0, view_of(machine, os.environ, cuda_uuids).gpus
+    return next((c.number for c in seen[index : index + 1] if c.number is not None), index)
+
+
+def _beats(one: Result, other: Result) -> bool:
+    ours, theirs = one.metrics.get("sustained"), other.metrics.get("sustained")
+    if not (ours and theirs and ours.low and theirs.high):
+        return False
+    leads = one.metrics["score"].value > other.metrics["score"].value
+    return leads and ours.low > _LEAST_LEAD * theirs.high
+
+
+def _score(where: Where, node: int, copies: list[Result]) -> Result:
+    """The best rate in plus the best rate out, and that sum at one size, round after round."""
+    score = Result(benchmark="affinity.score", params={"node": node}, where=where)
+    if spoiled := [copy for copy in copies if "bytes_per_second" not in copy.metrics]:
+        worst = min(spoiled, key=lambda copy: copy.status != "failed")
+        score.status = "failed" if worst.status == "failed" else "skipped"
+        score.reason = worst.reason or "a copy is too short to time"
+        return score
+    first = min(int(copy.params["round"]) for copy in copies)
+    rates: dict[object, list[Metric]] = defaultdict(list)
+    sums: dict[object, float] = defaultdict(float)
+    for copy in copies:
+        rate = copy.metrics["bytes_per_second"]
+        if copy.params["round"] == first:
+            rates[copy.params["direction"]].append(rate)
+        if copy.params["size"] == REPEATED_SIZE:
+            sums[copy.params["round"]] += rate.value
+    best = [max(own, key=lambda rate: rate.value) for own in rates.values()]
+    bounds = ((r.value, r.low or 0.0, r.high or float("inf")) for r in best)
+    score.metrics["score"] = metric(Estimate(*map(sum, zip(*bounds, strict=True))), "B/s")
+    if len(sums) >= _FEWEST_ROUNDS:
+        score.metrics["sustained"] = metric(mean(list(sums.values())), "B/s")
+    notes = (note for copy in copies for note in copy.notes)
+    score.notes = list(
+        dict.fromkeys(n for n in notes if n.startswith(("Unverified", "The memory")))
+    )
+    return score
+
+
+def _caveats(scores: dict[int, Result]) -> Iterator[str]:
+    for node, score in scores.items():
+        yield from [f"Node {node} is left out: {score.reason}."] if score.reason else score.notes
+
+
+def _nodes(nodes: Sequence[int]) -> str:
+    return f"node{'s' * (len(nodes) > 1)} {list_text(nodes)}"

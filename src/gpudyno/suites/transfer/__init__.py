@@ -1,0 +1,1 @@
+"""Bandwidth and latency between host memory and GPUs."""

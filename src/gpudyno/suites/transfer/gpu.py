@@ -1,0 +1,179 @@
+"""The cases that need a GPU."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from gpudyno.api.benchmark import State
+from gpudyno.devices.cuda import links
+from gpudyno.devices.cuda.memory import (
+    DeviceBuffer,
+    OutOfMemoryError,
+    Stream,
+    enable_peer_access,
+    gpu_of,
+)
+from gpudyno.engine.metrics import metric
+from gpudyno.errors import MeasurementError
+from gpudyno.results.model import Metric, Result
+from gpudyno.results.text import quantity
+from gpudyno.stats.intervals import median
+from gpudyno.suites.transfer.copies import Copies, Leg
+from gpudyno.suites.transfer.ends import End, device_end, host_end, kernel
+from gpudyno.suites.transfer.sites import Site, site_near, unverified
+from gpudyno.topology.numa import on_cpus
+from gpudyno.topology.pages import PlacementError
+
+_SAMPLING: dict[str, Any] = {"precision": 0.01, "timeout": 1.0}
+_HOPS, _WORDS_PER_HOP = 1024, 64  # each in a cache line of its own
+
+
+@contextmanager
+def resources(state: State) -> Iterator[ExitStack]:
+    """Frees what the case takes, and skips a case that does not fit."""
+    try:
+        with ExitStack() as stack:
+            yield stack
+    except (OutOfMemoryError, PlacementError) as error:
+        state.skip(str(error))
+
+
+def host_link(
+    state: State,
+    lanes: Sequence[str],
+    directions: Sequence[str],
+    size: int,
+    memory: str,
+    engine: str,
+) -> None:
+    """Each lane copies from or to host memory near its GPU."""
+    sites = [site_near(gpu_of(lane).gpu) for lane in lanes]
+    with resources(state) as stack, on_cpus(sites[0].cpus):
+        legs = [
+            _host_leg(stack, lane, site, direction, size, pinned=memory == "pinned")
+            for lane, site in zip(lanes, sites, strict=True)
+            for direction in directions
+        ]
+        copies = Copies(state, stack, legs, size, engine)
+        result = copies.measure(time_legs=len(lanes) > 1, **_SAMPLING)
+        gpus = [gpu_of(label) for label in dict.fromkeys(lanes)]
+        result.notes += [note for gpu in gpus for note in _link_notes(gpu.label)]
+    result.notes += dict.fromkeys(note for site in sites for note in site.notes)
+    peaks = [links.host_peak(device.gpu) for device in gpus]
+    _add_rate(state, result, len(legs) * size, len(directions) * sum(peaks) * all(peaks))
+    if len(copies.leg_times) > 1:
+        times = np.array(copies.leg_times[1:])  # the first was the warm-up
+        for lane, own in enumerate(times.reshape(len(times), len(lanes), -1).max(axis=2).T):
+            rate = metric(median(len(directions) * size / own), "B/s")
+            result.metrics[f"lane{lane}_rate"] = rate
+
+
+def local(state: State, size: int, engine: str) -> None:
+    with resources(state) as stack:
+        ends = (device_end(stack, state.device, size) for _ in range(2))
+        Copies(state, stack, [Leg(state.device, *ends)], size, engine).measure(**_SAMPLING)
+    state.throughput(bytes=2 * size)
+
+
+def between_gpus(
+    state: State, routes: Sequence[tuple[str, str]], access: str, size: int, engine: str
+) -> None:
+    """Each route is a source and a target. The target reads, or the source writes."""
+    own = state.device
+    others = [target if source == own else source for source, target in routes]
+    state.spans([own, *dict.fromkeys(others)])
+    with resources(state) as stack:
+        legs = []
+        for source, target in routes:
+            actor, far = (target, source) if access == "read" else (source, target)
+            _require_access(state, actor, far)
+            legs.append(
+                Leg(actor, device_end(stack, source, size), device_end(stack, target, size))
+            )
+        result = Copies(state, stack, legs, size, engine).measure(**_SAMPLING)
+    ways = len({source == own for source, _ in routes})
+    peak = links.peer_peak(gpu_of(own).gpu, [gpu_of(other).gpu for other in set(others)])
+    _add_rate(state, result, len(legs) * size, ways * peak)
+
+
+def copy_latency(state: State, direction: str, size: int) -> None:
+    label = state.device
+    site = site_near(gpu_of(label).gpu)
+    with resources(state) as stack, on_cpus(site.cpus):
+        leg = _host_leg(stack, label, site, direction, size, pinned=True)
+        result = Copies(state, stack, [leg], size, "copy").measure_wait(**_SAMPLING)
+    result.where = replace(result.where, device=label)
+    result.metrics["latency"] = result.metrics["time"]
+    result.notes += site.notes
+
+
+def read_latency(state: State, peer: str | None) -> None:
+    """One thread follows a chain through the peer's memory, or the host's."""
+    label = state.device
+    places = _WORDS_PER_HOP * np.append(0, 1 + np.random.default_rng(0).permutation(_HOPS - 1))
+    chain = np.zeros(_HOPS * _WORDS_PER_HOP, np.uint64)
+    chain[places] = np.roll(places, -1)
+    with resources(state) as stack:
+        if peer:
+            _require_access(state, label, peer)
+            state.spans([label, peer])
+            buffer = stack.enter_context(DeviceBuffer(peer, chain.nbytes))
+            buffer.write(chain)
+            address, notes = buffer.address, []
+        else:
+            site = site_near(gpu_of(label).gpu)
+            pages = site.pages(chain.nbytes)
+            pages.array[:] = chain.view(np.uint8)
+            address = host_end(stack, label, pages).mapped
+            notes = [*site.notes, *unverified(pages)]
+        total = stack.enter_context(DeviceBuffer(label, 8))
+        stream, chase = stack.enter_context(Stream(label)), kernel(label, "chase", 1, 1)
+        result = state.measure(
+            lambda: stream.launch(chase, address, _HOPS, total.address),
+            stream=stream,
+            batch=False,
+            **_SAMPLING,
+        )
+        if total.read().view(np.uint64)[0] != places.sum():
+            raise MeasurementError(f"wrong data: {label} misread {peer or 'the host'}'s memory")
+    time = result.metrics["time"]
+    low, high = (bound and bound / _HOPS for bound in (time.low, time.high))
+    result.metrics["latency"] = Metric(time.value / _HOPS, "s", low, high)
+    result.notes += notes
+
+
+def directed(gpu: str, host: End, device: End, direction: str) -> Leg:
+    return Leg(gpu, host, device) if direction == "h2d" else Leg(gpu, device, host)
+
+
+def _host_leg(
+    stack: ExitStack, gpu: str, site: Site, direction: str, size: int, *, pinned: bool
+) -> Leg:
+    device = device_end(stack, gpu, size)
+    return directed(gpu, host_end(stack, gpu, site.pages(size), pinned=pinned), device, direction)
+
+
+def _require_access(state: State, gpu: str, peer: str) -> None:
+    if not enable_peer_access(gpu, peer):
+        state.skip(f"{gpu} has no peer access to {peer}: the driver finds no route between them")
+
+
+def _link_notes(label: str) -> list[str]:
+    """Asked while the link is still busy, since an idle one slows down."""
+    now, best = links.pcie_links(gpu_of(label).gpu) or (None, None)
+    return [f"The link of {label} runs at {now}, below its best, {best}."] * (now != best)
+
+
+def _add_rate(state: State, result: Result, moved: int, peak: float) -> None:
+    if not peak:
+        result.notes.append("There is no share of the peak, since no link's peak is known.")
+    elif moved > peak * result.metrics["time"].value:
+        result.notes.append(
+            f"There is no share of the peak: the link that the driver reports carries "
+            f"{quantity(peak, 'B/s')}, so the data takes another, such as NVLink-C2C."
+        )
+        peak = 0
+    state.throughput(bytes=moved, peak=peak)

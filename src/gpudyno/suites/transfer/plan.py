@@ -1,0 +1,88 @@
+"""Which transfer cases make sense on a pool of GPUs, and what their results say together."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from gpudyno.api.sweep import Task
+from gpudyno.errors import UsageError, unknown
+from gpudyno.results.model import Metric, Result, Run
+
+MODULE = "gpudyno.suites.transfer.benchmarks"
+CHOICES: dict[str, list[Any]] = {
+    "engine": ["copy", "kernel"],
+    "access": ["read", "write"],
+    "direction": ["h2d", "d2h"],
+    "ways": [1, 2],
+}
+
+_MAX_SIZE = 2**44
+_NEED_TWO = ("transfer.peer_", "transfer.all_", "transfer.one_")
+_NOTABLE_SHARE = 0.8
+
+
+def partners(own: str, pool: Sequence[str]) -> list[str]:
+    """The pool's other lanes."""
+    lanes = [label for label in pool if label != "cpu"]
+    if own in lanes:
+        lanes.remove(own)
+    return lanes
+
+
+def vet(tasks: list[Task], pool: Sequence[str]) -> list[Task]:
+    """Refuse bad values. A benchmark that cannot run keeps one case, to say why."""
+    groups: dict[tuple[int, str], list[Task]] = defaultdict(list)
+    for task in tasks:
+        for name, value in task.params.items():
+            if name in CHOICES and value not in CHOICES[name]:
+                raise unknown(name, value, map(str, CHOICES[name]))
+            if name == "size" and not 1 <= int(value) <= _MAX_SIZE:
+                raise UsageError(f"a size is from 1 to 2^44 bytes, not {value}")
+        groups[task.lane, task.spec.name].append(task)
+    devices = list(dict.fromkeys(pool))
+    return [
+        task
+        for (lane, _), group in groups.items()
+        for task in [t for t in group if _can_run(t, devices[lane], pool)] or group[:1]
+    ]
+
+
+def _can_run(task: Task, device: str, pool: Sequence[str]) -> bool:
+    if task.spec.cpu_only or device == "cpu":
+        return task.spec.cpu_only
+    others = partners(device, pool)
+    if "peer" in task.params:
+        return f"gpu:{task.params['peer']}" in others
+    return bool(others) or not task.spec.name.startswith(_NEED_TWO)
+
+
+def conclude(run: Run, pool: Sequence[str]) -> None:
+    """Hold the rate of all GPUs at once against the sum of their rates alone."""
+    rates = {
+        _key(r.benchmark, r, r.where.device): r.metrics.get("bytes_per_second") for r in run.results
+    }
+    for result in run.results:
+        alone = result.benchmark.replace("transfer.all_", "transfer.")
+        together = result.metrics.get("bytes_per_second")
+        found = [rates.get(_key(alone, result, lane)) for lane in pool if lane != "cpu"]
+        parts = [rate for rate in found if rate]
+        if alone == result.benchmark or not together or not parts or len(parts) < len(found):
+            continue
+        result.metrics["share_of_alone"] = share = _share(together, parts)
+        if (share.high or share.value) < _NOTABLE_SHARE:
+            result.notes.append(
+                "The lanes slow each other: they share an uplink, or the host memory's bandwidth."
+            )
+
+
+def _key(benchmark: str, result: Result, device: str) -> tuple[object, ...]:
+    params = {"memory": "pinned"} | result.params
+    return benchmark, device, *sorted(params.items())
+
+
+def _share(whole: Metric, parts: list[Metric]) -> Metric:
+    value = whole.value / sum(part.value for part in parts)
+    lows, highs = [p.low for p in parts if p.low], [p.high for p in parts if p.high]
+    if not (whole.low and whole.high and len(lows) == len(highs) == len(parts)):
+        return Metric(value, "1")
+    return Metric(value, "1", whole.low / sum(highs), whole.high / sum(lows))

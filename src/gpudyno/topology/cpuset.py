@@ -1,0 +1,59 @@
+"""The CPUs and memory nodes that the job may use. A launcher may have bound us to fewer."""
+
+import os
+import threading
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from gpudyno.topology.sysfs import parse_list, read, read_fields
+
+
+class Cpuset(NamedTuple):
+    """Empty where nothing says."""
+
+    cpus: frozenset[int]
+    nodes: frozenset[int]
+
+
+def live_cpuset(online: frozenset[int]) -> Cpuset:
+    """What the kernel grants a thread that asks for every CPU, wherever cgroups are mounted."""
+    granted = os.sched_getaffinity(0)
+
+    def ask() -> None:
+        with suppress(OSError):
+            os.sched_setaffinity(0, online)
+            granted.update(os.sched_getaffinity(0))
+
+    thread = threading.Thread(target=ask)
+    thread.start()
+    thread.join()
+    return Cpuset(frozenset(granted), _status(Path("/")).nodes)
+
+
+def recorded_cpuset(root: Path) -> Cpuset:
+    """From the cgroup's files, of version 1 or 2, else from the process's status."""
+    mounts = [line.split() for line in read(root / "proc/mounts").splitlines()]
+    bases = [m[1] for m in mounts if m[3:] and (m[2] == "cgroup2" or "cpuset" in m[3].split(","))]
+    groups = [line.split(":", 2) for line in read(root / "proc/self/cgroup").splitlines()]
+    paths = [g[2] for g in groups if g[2:] and (not g[1] or "cpuset" in g[1].split(","))]
+    own = Path(read(root / "proc/self/cpuset") or next(iter(paths), "/"))
+    # A container sees its own group at the top of the mount.
+    folders = [
+        root / base.lstrip("/") / str(group).lstrip("/")
+        for group in (own, *own.parents)
+        for base in bases or ["/sys/fs/cgroup"]
+    ]
+
+    def limit(kind: str) -> frozenset[int]:
+        names = f"cpuset.{kind}.effective", f"cpuset.effective_{kind}", f"cpuset.{kind}"
+        texts = (read(folder / name) for folder in folders for name in names)
+        return parse_list(next(filter(None, texts), ""))
+
+    status = _status(root)
+    return Cpuset(limit("cpus") or status.cpus, limit("mems") or status.nodes)
+
+
+def _status(root: Path) -> Cpuset:
+    fields = read_fields(root / "proc/self/status")
+    return Cpuset(*(parse_list(fields.get(f"{k}_allowed_list", "")) for k in ("Cpus", "Mems")))

@@ -1,0 +1,157 @@
+"""NVIDIA and AMD GPUs, from what the kernel shows of them. No GPU library is loaded."""
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from gpudyno.topology.sysfs import number, read, read_fields, read_set
+
+Vendor = Literal["NVIDIA", "AMD"]
+
+_VENDORS: dict[str, Vendor] = {"0x10de": "NVIDIA", "0x1002": "AMD"}
+_GPU_CLASSES = ("0x03", "0x12")  # display controllers, and accelerators such as the MI300
+
+
+class PciLink(NamedTuple):
+    """Speeds are in transfers a second. An idle GPU lowers its speed."""
+
+    speed: float | None
+    width: int | None
+    max_speed: float | None
+    max_width: int | None
+
+
+@dataclass(frozen=True)
+class PciGpu:
+    """`number` counts its vendor's GPUs in the whole machine, so no mask or cgroup changes it."""
+
+    vendor: Vendor
+    pci: str
+    name: str
+    node: int | None  # as the firmware reports it
+    local_cpus: frozenset[int]
+    link: PciLink | None
+    number: int = 0
+    uuid: str | None = None
+    memory_node: int | None = None  # where its own memory is a NUMA node
+    accessible: bool = True
+
+
+def find_gpus(root: Path) -> list[PciGpu]:
+    """NVIDIA's in PCI order, then AMD's in ROCm's."""
+    known = root / "proc/driver/nvidia/gpus"
+    found: dict[Vendor, list[PciGpu]] = {"NVIDIA": [], "AMD": []}
+    devices = root / "sys/bus/pci/devices"
+    driven = {folder.name.lower() for folder in known.glob("*")}
+    addresses = driven | {folder.name for folder in devices.glob("*")}
+    for pci in sorted(addresses, key=lambda pci: (len(pci), pci)):
+        vendor = "NVIDIA" if pci in driven else _vendor(devices / pci)
+        if vendor:
+            found[vendor].append(_on_bus(devices / pci, vendor))
+    nvidia = [_with_driver(root, gpu, len(found["NVIDIA"])) for gpu in found["NVIDIA"]]
+    return [
+        replace(gpu, number=position)
+        for gpus in (nvidia, _in_rocm_order(root, found["AMD"]))
+        for position, gpu in enumerate(gpus)
+    ]
+
+
+def _vendor(folder: Path) -> Vendor | None:
+    is_gpu = read(folder / "class").startswith(_GPU_CLASSES)
+    return _VENDORS.get(read(folder / "vendor")) if is_gpu else None
+
+
+def _on_bus(folder: Path, vendor: Vendor) -> PciGpu:
+    model = read(folder / "device").removeprefix("0x")
+    return PciGpu(
+        vendor=vendor,
+        pci=folder.name,
+        name=read(folder / "product_name") or f"{vendor} GPU {model}".strip(),
+        node=number(read(folder / "numa_node")),
+        local_cpus=read_set(folder, "local_cpulist", "local_cpus"),
+        link=_link(_outer_end(folder)),
+    )
+
+
+def _outer_end(folder: Path) -> Path:
+    """An AMD GPU sits behind bridges of its own, and the card's link is the outermost one's."""
+    end = folder.resolve() if folder.exists() else folder
+    while read(end.parent / "vendor") == "0x1002":
+        end = end.parent
+    return end
+
+
+def _link(folder: Path) -> PciLink | None:
+    def speed(name: str) -> float | None:
+        text = read(folder / name).partition(" ")[0]  # of `16.0 GT/s PCIe`, or `Unknown`
+        return float(text) * 1e9 if text.replace(".", "", 1).isdecimal() else None
+
+    def width(name: str) -> int | None:
+        lanes = number(read(folder / name))
+        return lanes if lanes and lanes <= 32 else None  # 0, 63 and 255 all mean unknown
+
+    link = PciLink(
+        speed("current_link_speed"),
+        width("current_link_width"),
+        speed("max_link_speed"),
+        width("max_link_width"),
+    )
+    return link if any(link) else None
+
+
+def _with_driver(root: Path, gpu: PciGpu, count: int) -> PciGpu:
+    known = root / "proc/driver/nvidia/gpus"
+    fields = read_fields(known / gpu.pci / "information")
+    uuid, minor = fields.get("GPU UUID", "?"), fields.get("Device Minor")
+    if minor:
+        accessible = _may_open(root, f"nvidia{minor}")
+    elif known.exists():
+        accessible = (known / gpu.pci).exists()
+    else:  # a sandbox may hide the driver's folder
+        files = list((root / "dev").glob("nvidia[0-9]*"))
+        accessible = len(files) == count or not (root / "dev").exists()
+    return replace(
+        gpu,
+        name=fields.get("Model") or gpu.name,
+        uuid=None if "?" in uuid else uuid,
+        memory_node=number(read_fields(known / gpu.pci / "numa_status").get("Node", "")),
+        accessible=accessible,
+    )
+
+
+def _in_rocm_order(root: Path, gpus: list[PciGpu]) -> list[PciGpu]:
+    """One for each of KFD's nodes, so one for each partition. Other jobs' nodes are unreadable."""
+    folders = (root / "sys/class/kfd/kfd/topology/nodes").glob("[0-9]*")
+    nodes = [_properties(folder) for folder in sorted(folders, key=lambda f: int(f.name))]
+    if not nodes:
+        return [replace(gpu, accessible=_may_open(root, "kfd")) for gpu in gpus]
+    by_pci = {gpu.pci: gpu for gpu in gpus}
+    named = {_address(node) for node in nodes}
+    others = (replace(gpu, accessible=False) for gpu in gpus if gpu.pci not in named)
+    ordered: list[PciGpu | None] = []
+    for node in nodes:
+        if not node:
+            ordered.append(next(others, None))
+        elif node.get("simd_count"):
+            pci, unique = _address(node), node.get("unique_id")
+            gpu = by_pci.get(pci) or _on_bus(root / "sys/bus/pci/devices" / pci, "AMD")
+            render = f"dri/renderD{node['drm_render_minor']}" if "drm_render_minor" in node else ""
+            uuid = f"GPU-{unique:016x}" if unique else None
+            ordered.append(replace(gpu, uuid=uuid, accessible=_may_open(root, render or "kfd")))
+    return [gpu for gpu in [*ordered, *others] if gpu]
+
+
+def _properties(folder: Path) -> dict[str, int]:
+    lines = (line.partition(" ") for line in read(folder / "properties").splitlines())
+    return {name: number(value) or 0 for name, _, value in lines}
+
+
+def _address(node: dict[str, int]) -> str:
+    bus, device = divmod(node.get("location_id", 0) >> 3 & 0x1FFF, 32)
+    return f"{node.get('domain', 0):04x}:{bus:02x}:{device:02x}.0"
+
+
+def _may_open(root: Path, device: str) -> bool:
+    """Asking obeys the job's device cgroup, and unlike opening does not start the GPU."""
+    return not (root / "dev").exists() or os.access(root / "dev" / device, os.R_OK | os.W_OK)

@@ -1,0 +1,60 @@
+"""A machine as a result file describes it."""
+
+from collections.abc import Mapping, Sequence
+
+from msgspec.structs import replace
+
+from gpudyno.results.model import Gpu, Host, Link, NumaNode
+from gpudyno.topology.gpus import PciGpu
+from gpudyno.topology.machine import Machine
+
+
+def host_of(machine: Machine, name: str, used: Sequence[Gpu] = ()) -> Host:
+    """The GPUs that were used come first, and only they have an index."""
+    listed = [_record(gpu) for gpu in machine.gpus]
+    by_pci = {gpu.pci: gpu for gpu in reversed(listed)}
+    taken = {gpu.pci for gpu in used}
+    memory_of = {gpu.memory_node: gpu.pci for gpu in machine.gpus}
+    return Host(
+        name=name,
+        numa_nodes=[
+            NumaNode(
+                node.id,
+                sorted(node.cpus),
+                node.memory_bytes,
+                list(node.distances.values()),
+                memory_of.get(node.id),
+            )
+            for node in machine.nodes.values()
+        ],
+        gpus=[
+            *(_completed(gpu, by_pci.get(gpu.pci)) for gpu in used),
+            *(gpu for gpu in listed if gpu.pci not in taken),
+        ],
+        allowed_cpus=sorted(machine.allowed_cpus),
+        allowed_nodes=sorted(machine.allowed_nodes),
+    )
+
+
+def with_indices(host: Host, machine: Machine, indices: Mapping[PciGpu, int]) -> Host:
+    """For a host on which nothing was used: mark the GPUs that a program there would see."""
+    return replace(host, gpus=[replace(_record(g), index=indices.get(g)) for g in machine.gpus])
+
+
+def _record(gpu: PciGpu) -> Gpu:
+    return Gpu(
+        pci=gpu.pci,
+        name=gpu.name,
+        uuid=gpu.uuid,
+        numa_node=gpu.node,
+        vendor=gpu.vendor,
+        number=gpu.number,
+        link=Link(*gpu.link) if gpu.link else None,
+    )
+
+
+def _completed(gpu: Gpu, listed: Gpu | None) -> Gpu:
+    if listed is None:
+        return gpu
+    fields = "numa_node", "vendor", "number", "link"
+    return replace(gpu, **{name: getattr(listed, name) for name in fields})

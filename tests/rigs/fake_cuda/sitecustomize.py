@@ -1,0 +1,225 @@
+"""Made-up GPUs behind the driver's API, for what one real GPU cannot show.
+
+FAKE_CUDA is JSON: `root`, a made-up machine whose NVIDIA GPUs these are; `no_peers`; `corrupts`,
+a GPU that gets its third copy wrong; `near`, the CPU from which each GPU is fastest. GPUs 0 and 1
+share an uplink. Time is simulated, and only the two ends of a buffer hold data. Like the real
+driver, it refuses a launch or an event in another context, and a peer's memory without access.
+"""
+
+import ctypes
+import json
+import mmap
+import os
+import sys
+from collections import defaultdict
+from itertools import count
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+
+from gpudyno.devices import probe
+from gpudyno.topology import machine
+
+SETUP = json.loads(os.environ["FAKE_CUDA"])
+MACHINE = machine.machine_at(Path(SETUP["root"]))
+MASK = os.environ.get("CUDA_VISIBLE_DEVICES")
+GPUS = [MACHINE.gpus[int(at)] for at in MASK.split(",")] if MASK else MACHINE.gpus
+RATES = {"near": 20e9, "far": 10e9, "peer": 100e9, "local": 400e9}
+ATTRIBUTES = {"MEMORY_CLOCK_RATE": 1_000_000, "GLOBAL_MEMORY_BUS_WIDTH": 4000, "CLOCK_RATE": 10**6}
+
+
+class Names:
+    def __getattr__(self, name):
+        return name.removeprefix("CU_DEVICE_ATTRIBUTE_")
+
+
+class Handle(SimpleNamespace):
+    def __int__(self):
+        return self.number
+
+
+def view(address, size):
+    return np.asarray((ctypes.c_uint8 * size).from_address(address))
+
+
+def ends(address, size):
+    return view(address, min(size, 64)), view(address + size - 1, 1)[: size > 64]
+
+
+class Driver:
+    CUdevice_attribute = CUresult = CUevent_flags = CUstream_flags = Names()
+    CUdeviceptr = int
+    CU_MEMHOSTALLOC_DEVICEMAP = CU_MEMHOSTREGISTER_PORTABLE = CU_MEMHOSTREGISTER_DEVICEMAP = 1
+
+    def __init__(self):
+        self.context, self.handles, self.memory, self.access = 0, {}, {}, set()
+        self.busy, self.copies, self.numbers = defaultdict(float), count(1), count(1)
+
+    def __getattr__(self, name):
+        """Calls that matter to nothing here."""
+        if not name.startswith("cu"):
+            raise AttributeError(name)
+        return lambda *_: (0, 0)
+
+    def new(self, *_):
+        handle = Handle(number=next(self.numbers), context=self.context, time=0.0, is_stream=False)
+        return 0, self.handles.setdefault(handle.number, handle)
+
+    cuEventCreate = cuModuleLoadData = new
+
+    def cuStreamCreate(self, _):
+        (stream := self.new()[1]).is_stream = True
+        return 0, stream
+
+    def CUstream(self, number):
+        return self.handles[number] if number else self.cuStreamCreate(0)[1]
+
+    def cuCtxGetCurrent(self):
+        return 0, self.context
+
+    def cuCtxGetDevice(self):
+        return not self.context, self.context - 1
+
+    def cuCtxSetCurrent(self, context):
+        self.context = context
+        return (0,)
+
+    def cuDevicePrimaryCtxRetain(self, index):
+        return 0, index + 1
+
+    def cuCtxGetId(self, context):
+        return 0, context
+
+    def cuStreamGetCtx(self, stream):
+        return 0, stream.context
+
+    def cuDeviceGetAttribute(self, name, _):
+        return 0, ATTRIBUTES.get(name, 9)
+
+    def cuDeviceGetPCIBusId(self, _, index):
+        return 0, GPUS[index].pci.upper().encode()
+
+    def cuDeviceGetName(self, *_):
+        return 0, b"Fake"
+
+    def cuDeviceGetUuid(self, index):
+        return 0, SimpleNamespace(bytes=bytes([GPUS[index].number] * 16))
+
+    def cuDeviceCanAccessPeer(self, *_):
+        return 0, not SETUP.get("no_peers")
+
+    def cuCtxEnablePeerAccess(self, peer, _):
+        self.access.add((self.context, peer))
+        return (0,)
+
+    def cuMemAlloc(self, size, flags=None):
+        if size > 2**34:
+            return "CUDA_ERROR_OUT_OF_MEMORY", 0
+        array = np.frombuffer(mmap.mmap(-1, size), np.uint8)
+        self.memory[array.ctypes.data] = array, 0 if flags else self.context
+        return 0, array.ctypes.data
+
+    cuMemHostAlloc = cuMemAlloc
+
+    def cuMemFree(self, address):
+        assert self.memory.pop(address)[1] == self.context
+
+    def cuMemHostGetDevicePointer(self, address, _):
+        return 0, address
+
+    def cuModuleGetFunction(self, module, name):
+        return 0, (module.context, name.decode().removeprefix("gpudyno_"))
+
+    def cuEventRecord(self, event, stream):
+        assert event.context == stream.context
+        stream.time = max(stream.time, self.busy["host"])
+        event.time = stream.time
+        return (0,)
+
+    def cuStreamWaitEvent(self, stream, event, _):
+        stream.time = max(stream.time, event.time)
+        return (0,)
+
+    def cuStreamSynchronize(self, stream):
+        self.busy["host"] = max(self.busy["host"], stream.time)
+        return (0,)
+
+    def cuCtxSynchronize(self):
+        self.busy["host"] = max(self.busy.values(), default=0.0)
+        return (0,)
+
+    def cuEventElapsedTime(self, start, end):
+        assert start.context == end.context
+        return 0, (end.time - start.time) * 1e3
+
+    def cuMemcpy(self, target, source, size):
+        ctypes.memmove(target, source, size)
+        return (0,)
+
+    def cuMemcpyAsync(self, target, source, size, stream):
+        for to, data in zip(ends(target, size), ends(source, size), strict=True):
+            to[:] = data
+        into, out_of = self.owner(target), self.owner(source)
+        if into and GPUS[into - 1].number == SETUP.get("corrupts") and next(self.copies) == 3:
+            view(target, 1)[0] ^= 1
+        if into and out_of:
+            path, rate = (into, out_of), RATES["local" if into == out_of else "peer"]
+        else:
+            gpu = GPUS[(into or out_of) - 1].number
+            is_near = "near" not in SETUP or SETUP["near"][gpu] in os.sched_getaffinity(0)
+            path, rate = (gpu // 2, "in" if into else "out"), RATES["near" if is_near else "far"]
+        start = max(stream.time, self.busy[path], self.busy["host"])
+        stream.time = self.busy[path] = start + size / rate
+        return (0,)
+
+    def cuLaunchKernel(self, function, *rest):
+        (context, name), stream = function, rest[7]
+        assert context == stream.context == self.context
+        a, b, c, d = (p[0] for p in (ctypes.POINTER(ctypes.c_uint64) * 4).from_address(rest[8]))
+        for owner in map(self.owner, {"copy": (a, b), "chase": (a, c)}.get(name, (a,))):
+            assert owner in (0, context) or (context, owner) in self.access or name == "empty"
+        if name == "copy":
+            return self.cuMemcpyAsync(a, b, c, stream)
+        if name == "tick":
+            view(a, 48).view(np.uint64)[5] = 32
+        for part in ends(a, b) if name in ("fill", "check") else ():
+            if name == "check":
+                view(d, 8).view(np.uint64)[0] += int((part != c % 256).any())
+            part[:] = c % 256 if name == "fill" and not d else 255 - c % 256
+        if name == "chase":
+            view(c, 8).view(np.uint64)[0] = view(a, 512 * b).view(np.uint64).sum()
+        took = b * 1e-6 if name == "chase" else 1e-7
+        stream.time = self.busy[context] = max(stream.time, self.busy["host"]) + took
+        return (0,)
+
+    def owner(self, address):
+        return self.memory.get(address, (None, 0))[1]
+
+
+class Nvml(SimpleNamespace):
+    """PCIe 4 x16, with GPU 2 trained to x8, and six NVLinks of 25 GB/s to a switch."""
+
+    NVMLError, NVML_NVLINK_MAX_LINKS, NVML_NVLINK_DEVICE_TYPE_SWITCH = LookupError, 6, 2
+
+    def __getattr__(self, name):
+        speed = SimpleNamespace(nvmlReturn=0, value=SimpleNamespace(uiVal=25_000))
+        answers = {"Generation": 4, "Width": 16, "State": 1, "Type": 2, "Values": [speed]}
+        return lambda *_: next((a for end, a in answers.items() if name.endswith(end)), 0)
+
+    def nvmlDeviceGetHandleByPciBusId(self, pci):
+        return next(gpu for gpu in GPUS if gpu.pci == pci)
+
+    def nvmlDeviceGetCurrPcieLinkWidth(self, gpu):
+        return 8 if gpu.number == 2 else 16
+
+
+bindings = SimpleNamespace(__version__="13.0", driver=Driver())
+sys.modules |= {
+    "cuda": SimpleNamespace(bindings=bindings),
+    "cuda.bindings": bindings,
+    "pynvml": Nvml(),
+    "gpudyno.devices.cuda.compile": SimpleNamespace(cached_cubin=lambda *_: b""),
+}
+probe.nvidia = lambda: probe.Nvidia((13, 0), [(9, 0)] * len(GPUS))
+machine.this_machine = lambda: MACHINE
