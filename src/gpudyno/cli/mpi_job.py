@@ -1,0 +1,74 @@
+"""What `gpudyno mpi` was asked for, in the form that each rank gets."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from gpudyno.cli import outputs
+from gpudyno.files import is_stream
+from gpudyno.output.mpi_text import to_madmpi
+from gpudyno.results.text import printable
+from gpudyno.suites.mpi.options import Options
+
+if TYPE_CHECKING:
+    from gpudyno.suites.mpi.catalog import Choice
+
+outputs._WRITERS.setdefault("madmpi", to_madmpi)
+
+
+class Job(Struct, kw_only=True):
+    """`folder` is set where we started the ranks ourselves. They leave their run there."""
+
+    targets: list[str]
+    only: list[str]
+    options: Options
+    ranks: int | None
+    outputs: dict[str, str]
+    hang_timeout: float
+    quiet: bool
+    command: list[str]
+    folder: str | None = None
+
+    @property
+    def inputs(self) -> list[Path]:
+        return [Path(target) for target in self.targets if target.endswith(".py")]
+
+    @property
+    def files(self) -> dict[str, str]:
+        """The outputs that can be written again and again."""
+        return {
+            kind: target
+            for kind, target in self.outputs.items()
+            if target not in outputs._STREAMS and not is_stream(Path(target))
+        }
+
+    @property
+    def streams(self) -> dict[str, str]:
+        files = self.files
+        return {kind: target for kind, target in self.outputs.items() if kind not in files}
+
+    def choices(self) -> "list[Choice]":
+        """It loads the MPI library and the users' files."""
+        from gpudyno.suites.mpi.catalog import choose
+
+        return choose(self.targets, self.options, only=self.only)
+
+    def listing(self) -> str:
+        from gpudyno.suites.mpi.catalog import SUITES, has_param
+
+        suite_of = {kind: name for name, suite in SUITES.items() for kind in suite}
+        rows = [
+            (
+                kind.name,
+                suite_of.get(kind, ""),
+                kind.param_label if has_param(kind) else "",
+                kind.timing.value,
+                (kind.__doc__ or "").strip().partition("\n")[0],
+            )
+            for kind, _ in self.choices()
+        ]
+        rows.insert(0, ("Name", "Suite", "Parameter", "Time", "One iteration"))
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+        return "".join(f"{printable(line)}\n" for line in lines)

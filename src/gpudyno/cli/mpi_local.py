@@ -1,0 +1,65 @@
+"""`gpudyno mpi` without a launcher: it starts the ranks, and prints what they leave."""
+
+import json
+import signal
+import subprocess
+import sys
+import tempfile
+from contextlib import redirect_stdout, suppress
+from functools import partial
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from gpudyno.cli.interrupts import until_interrupted
+from gpudyno.cli.mpi_job import Job
+from gpudyno.cli.mpi_rank import RUN_FILE
+from gpudyno.cli.outputs import Outputs
+from gpudyno.cluster.launcher import local_launch
+from gpudyno.cluster.supervisor import die_with_parent
+from gpudyno.results.load import load
+
+_DEFAULT_RANKS = 2
+_STANDARD_ERROR = 2
+_SECONDS_TO_END = 10.0
+
+
+def run_locally(job: Job) -> int:
+    """The exit status."""
+    from gpudyno.cluster.library import is_open_mpi, library_path
+
+    Outputs(job.outputs, job.inputs)
+    with redirect_stdout(sys.stderr):
+        job.choices()  # refused here, a mistake costs no launch and gets no banner from it
+    with tempfile.TemporaryDirectory(prefix="gpudyno-mpi-") as folder:
+        request = json.dumps(msgspec.to_builtins(replace(job, folder=folder, outputs=job.files)))
+        command, environment = local_launch(
+            library_path(),
+            job.ranks or _DEFAULT_RANKS,
+            [sys.executable, "-P", "-m", "gpudyno.cli.mpi_rank", request],
+            open_mpi=is_open_mpi(),
+        )
+        launcher = subprocess.Popen(
+            command,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=_STANDARD_ERROR,  # it prints its banners there
+            start_new_session=True,
+            preexec_fn=partial(die_with_parent, signal.SIGTERM),
+        )
+        with until_interrupted() as interruption:
+            launcher.wait()
+        launcher.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            launcher.wait(_SECONDS_TO_END)
+        launcher.kill()
+        run_file = Path(folder, RUN_FILE)
+        run = load(run_file) if run_file.exists() else None
+    written = not run or Outputs(job.streams, []).write(run)
+    if interruption.number:
+        print("gpudyno: interrupted", file=sys.stderr)
+        return 128 + interruption.number
+    if launcher.returncode == 2 and not run:
+        return 2
+    return int(bool(launcher.returncode) or not run or not written)

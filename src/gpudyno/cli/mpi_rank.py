@@ -1,0 +1,184 @@
+"""One rank of `gpudyno mpi`: it watches its worker, and on rank 0 keeps the results."""
+
+import json
+import sys
+import time
+from functools import partial
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from gpudyno.cli import mpi_worker as worker
+from gpudyno.cli.interrupts import until_interrupted
+from gpudyno.cli.mpi_job import Job
+from gpudyno.cli.outputs import Outputs
+from gpudyno.cluster.launcher import current_launcher, end_job, mismatch
+from gpudyno.cluster.rank import Rank, node_name
+from gpudyno.cluster.supervisor import Child, Notice, RankLostError
+from gpudyno.output.terminal import log_line
+from gpudyno.results.model import Result, Run
+from gpudyno.results.text import printable
+
+RUN_FILE, NOTICE_FILE = "run.json", "notice"
+_SECONDS_FOR_ECHOES = 0.2  # ranks that fail alike must still find the notice, and keep quiet
+_FREE_SECONDS_FOR_SAVING, _SHARE_FOR_SAVING = 2.0, 0.05
+
+
+def run_rank(job: Job) -> int:
+    """The exit status."""
+    return _Supervisor(job).run()
+
+
+class _Keeper:
+    """Rank 0's results. The files are kept current, as a launcher may kill without warning."""
+
+    def __init__(self, job: Job, header: Run) -> None:
+        self._job, self._header = job, replace(header, command=job.command)
+        self._files = [Outputs(job.files, job.inputs, table=False)]
+        if job.folder:
+            self._files.append(Outputs({"json": f"{job.folder}/{RUN_FILE}"}, [], table=False))
+        self._results: list[Result] = []
+        self._done = self._total = self._saved = 0
+        self._began, self._spent_saving = time.monotonic(), 0.0
+        self._said: set[str] = set()
+
+    def add(self, measured: worker.Measured) -> None:
+        self._results += measured.results
+        self._done, self._total = measured.done, measured.total
+        elapsed = time.monotonic() - self._began
+        if not self._job.quiet or measured.results[0].status == "failed":
+            self._log(measured, seconds_left=elapsed * (1 / measured.share - 1))
+        if self._spent_saving < _FREE_SECONDS_FOR_SAVING + _SHARE_FOR_SAVING * elapsed:
+            self.save()
+
+    def save(self) -> bool:
+        began, written = time.monotonic(), True
+        if self._saved < len(self._results):
+            written = min(files.write(self._run()) for files in self._files)
+            self._saved = len(self._results) * written
+        self._spent_saving += time.monotonic() - began
+        return written
+
+    def finish(self, failure: Result | None) -> bool:
+        """False if a case failed, or an output could not be written."""
+        self._results += [failure] if failure else []
+        written = self.save()
+        if self._results and not self._job.folder:
+            written &= Outputs(self._job.streams, []).write(self._run())
+        return written and all(result.status != "failed" for result in self._results)
+
+    def _run(self) -> Run:
+        unfinished = [f"Interrupted after {self._done} of {self._total} cases."]
+        notes = self._header.notes + unfinished * (self._done < self._total)
+        return replace(self._header, notes=notes, results=self._results)
+
+    def _log(self, measured: worker.Measured, seconds_left: float) -> None:
+        left = f"{seconds_left / 60:.0f} min" if seconds_left > 100 else f"{seconds_left:.0f} s"
+        for result in measured.results:
+            notes = [f"    {printable(note)}" for note in result.notes if note not in self._said]
+            line = f"[{self._done}/{self._total}, about {left} left] {log_line(result)}"
+            print(line, *notes, sep="\n", file=sys.stderr)
+            self._said.update(result.notes)
+
+
+class _Supervisor:
+    def __init__(self, job: Job) -> None:
+        self._job, self._launcher, rank = job, current_launcher(), Rank.current()
+        self._rank = rank.number
+        name = f"{job.folder}/{NOTICE_FILE}" if job.folder else f".gpudyno-mpi-{rank.launch}"
+        self._notice = Notice(Path(name).absolute())
+        self._keeper: _Keeper | None = None
+        self._case: Result | None = None
+        self._starting: str | None = None
+        self._status: int | None = None
+
+    def run(self) -> int:
+        if self._rank == 0 and not self._job.folder:
+            self._notice.remove()  # of an earlier launch that had the same key
+        child = Child(partial(worker.work, self._job), self._job.hang_timeout)
+        failure = None
+        with until_interrupted() as interruption:
+            failure = self._watch(child)
+        if interruption.number:
+            failure = self._notice.read()
+        if self._status is not None and not failure:  # the worker got to its end
+            child.kill()
+            return self._status
+        try:
+            if self._keeper:
+                self._keeper.finish(self._failed(failure))
+                time.sleep(_SECONDS_FOR_ECHOES * bool(failure))
+            elif self._rank and not interruption.number:
+                self._notice.wait_for_rank_0()
+        finally:
+            self._notice.remove()
+            if not interruption.number:
+                end_job(self._launcher)
+            child.kill()
+        return 2 if self._starting else 1 if failure else 128 + interruption.number
+
+    def _watch(self, child: Child) -> str | None:
+        """The job's first failure, if there is one."""
+        try:
+            for message in child.messages():
+                if isinstance(message, worker.Failed):
+                    raise RankLostError(message.message)
+                if message is not None:
+                    self._hear(message)
+                elif self._rank == 0 and (failure := self._when_stalled()):
+                    return failure
+            if self._status is None:
+                raise RankLostError("exited early")
+        except RankLostError as error:
+            return self._announce(str(error))
+        return None
+
+    def _when_stalled(self) -> str | None:
+        if failure := self._notice.read():
+            return failure
+        if self._keeper:
+            self._keeper.save()
+        return None
+
+    def _hear(self, message: object) -> None:
+        match message:
+            case worker.Starting(library):
+                self._starting = library
+            case worker.Started(rank, header):
+                self._rank, self._starting = rank, None
+                self._keeper = None if rank else _Keeper(self._job, header)
+            case worker.Began(case):
+                self._case = case
+            case worker.Measured() if self._keeper:
+                self._case = None
+                self._keeper.add(message)
+            case worker.Finished():
+                keeper, self._keeper, self._case = self._keeper, None, None
+                self._status = int(bool(keeper and not keeper.finish(None)))
+            case worker.Refused(text):
+                if text:
+                    print(f"gpudyno: {printable(text)}", file=sys.stderr)
+                else:
+                    time.sleep(1)  # or our exit could end the rank that says why
+                self._status, self._starting, self._keeper = 2, None, None
+
+    def _announce(self, what: str) -> str:
+        """Only the first rank to fail speaks. The others' failures follow from it."""
+        during = f" in {self._case.title()}" if self._case else ""
+        text = f"rank {self._rank} on {node_name()} failed{during}: {what}"
+        if self._starting:
+            hint = mismatch(self._launcher or "none", self._starting)
+            text = f"MPI did not start on {node_name()}: {what}. Most likely {hint}"
+        if self._notice.post(text):
+            print(f"gpudyno: {printable(text)}", file=sys.stderr)
+        return self._notice.read() or text
+
+    def _failed(self, failure: str | None) -> Result | None:
+        if failure and self._case:
+            return replace(self._case, status="failed", reason=failure)
+        return None
+
+
+if __name__ == "__main__":
+    sys.exit(run_rank(msgspec.convert(json.loads(sys.argv[1]), Job)))

@@ -1,0 +1,121 @@
+"""A rank's child process, which does all its MPI work and tells its parent how that goes."""
+
+import os
+import sys
+import threading
+from typing import TYPE_CHECKING, NamedTuple
+
+from gpudyno.api.benchmark import describe_error
+from gpudyno.cli.mpi_job import Job
+from gpudyno.cli.outputs import Outputs
+from gpudyno.cluster.launcher import current_launcher, mismatch
+from gpudyno.cluster.placement import bind_to_cores
+from gpudyno.cluster.rank import Rank, node_name
+from gpudyno.cluster.supervisor import Parent
+from gpudyno.errors import UsageError
+from gpudyno.results.model import Result, Run
+
+if TYPE_CHECKING:
+    from gpudyno.suites.mpi.sweep import Sweep
+
+
+class Starting(NamedTuple):
+    """MPI is about to start."""
+
+    library: str
+
+
+class Started(NamedTuple):
+    rank: int
+    header: Run
+
+
+class Began(NamedTuple):
+    case: Result
+
+
+class Measured(NamedTuple):
+    results: list[Result]
+    done: int
+    total: int
+    share: float
+
+
+class Finished(NamedTuple):
+    """Every case is done."""
+
+
+class Refused(NamedTuple):
+    """Bad usage, which one rank tells for all."""
+
+    message: str | None
+
+
+class Failed(NamedTuple):
+    message: str
+
+
+def work(job: Job, parent: Parent) -> None:
+    """After a failure it waits to be killed: its exit could make the launcher kill rank 0."""
+
+    def fail(error: BaseException | None) -> None:
+        parent.tell(Failed(describe_error(error or SystemExit())))
+
+    threading.excepthook = lambda details: fail(details.exc_value)
+    try:
+        from gpudyno.cluster.library import MPI
+    except UsageError as error:
+        return parent.tell(Refused(f"{error} (on {node_name()})"))
+    try:
+        if sweep := _start(job, parent):
+            for results in sweep.run(lambda case: parent.tell(Began(case))):
+                if results:
+                    parent.tell(Measured(results, *sweep.progress))
+            parent.tell(Finished())
+        MPI.Finalize()
+    except BaseException as error:
+        fail(error)
+    sys.stdout.flush()
+    os._exit(0)  # without waiting for threads that a benchmark left behind
+
+
+def _start(job: Job, parent: Parent) -> "Sweep | None":
+    """Start MPI even to refuse the job, since only then can all ranks refuse it together."""
+    from gpudyno.cluster.library import MPI, library_name, start
+
+    launcher, expected = current_launcher() or "none", Rank.current()
+    choices, level, refusal = [], "single", None
+    try:
+        from gpudyno.suites.mpi.catalog import thread_level
+
+        choices = job.choices()
+        level = thread_level(choices)
+        if expected.number == 0 and not job.folder:
+            Outputs(job.outputs, job.inputs)
+    except UsageError as error:
+        refusal = str(error)
+    if job.folder:
+        bind_to_cores(expected.number, expected.size, threaded=level != "single")
+    parent.tell(Starting(library_name()))
+    level, world = start(level), MPI.COMM_WORLD
+    if world.size < expected.size:
+        found = f"each of the {expected.size} ranks is alone"
+        text = f"{found}: {mismatch(launcher, library_name())}"
+        parent.tell(Refused(None if expected.number else text))
+        return None
+    if world.size == 1:
+        refusal = refusal or "MPI benchmarks need at least 2 ranks, and the launcher started 1"
+    if job.ranks not in (None, world.size):
+        refusal = refusal or f"-n is {job.ranks}, but the launcher started {world.size} ranks"
+    if not (refusal := next(filter(None, world.allgather(refusal)), None)):
+        from gpudyno.suites.mpi.session import Session
+        from gpudyno.suites.mpi.sweep import Sweep
+
+        session = Session(world, level, parent.pulse)
+        parent.tell(Started(world.rank, session.header()))
+        try:
+            return Sweep(session, choices, job.options)
+        except UsageError as error:
+            refusal = str(error)
+    parent.tell(Refused(None if world.rank else refusal))
+    return None

@@ -1,0 +1,87 @@
+"""Launchers: the one that started this process, and the one that belongs to a library."""
+
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from gpudyno.cluster.rank import Rank
+from gpudyno.errors import UsageError
+
+SRUN = "Slurm's srun"
+_SECONDS_TO_ANSWER = 20
+# With these a launcher would spread the ranks over the batch job's nodes.
+_OF_A_BATCH_SYSTEM = ("SLURM_", "PBS_", "LSB_", "PE_HOSTFILE", "PMI_", "PMIX_")
+
+
+def current_launcher(environment: Mapping[str, str] = os.environ) -> str | None:
+    """What started this process as one of several ranks, if anything did."""
+    if "OMPI_COMM_WORLD_SIZE" in environment:
+        return "Open MPI's mpiexec"
+    if "PMI_SIZE" in environment and "MPI_LOCALNRANKS" in environment:
+        return "MPICH's mpiexec (Hydra)"
+    rank = Rank.current(environment)
+    if rank.launch and "SLURM_STEP_ID" in environment:
+        return SRUN if rank.size > 1 else None  # one task is a shell, as from `srun --pty`
+    if any(name in environment for name in ("PMI_RANK", "PMIX_RANK", "PALS_RANKID")):
+        return "a PMI launcher"
+    return None
+
+
+def mismatch(launcher: str, library: str) -> str:
+    """What to tell a user whose ranks did not find each other."""
+    fix = (
+        "Give srun the --mpi= that the library needs: pmix for Open MPI, pmi2 for MPICH"
+        if launcher == SRUN
+        else "Use the library's own mpiexec, or no launcher for ranks on this node"
+    )
+    return f"the launcher, {launcher}, and the MPI library, {library}, don't match. {fix}"
+
+
+def end_job(launcher: str | None) -> None:
+    """srun lets the other ranks wait for one that failed. An mpiexec ends them itself."""
+    if launcher == SRUN:
+        step = f"{os.environ['SLURM_JOB_ID']}.{os.environ['SLURM_STEP_ID']}"
+        with suppress(OSError, subprocess.TimeoutExpired):
+            subprocess.run(["scancel", "--signal=TERM", step], timeout=_SECONDS_TO_ANSWER)
+
+
+def local_launch(
+    library: Path, ranks: int, command: Sequence[str], *, open_mpi: bool
+) -> tuple[list[str], dict[str, str]]:
+    """The command line and environment that start ranks on this node, unbound."""
+    environment = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(_OF_A_BATCH_SYSTEM) or name.startswith("PMIX_MCA_")
+    }
+    options = ["-launcher", "fork"]
+    if open_mpi:
+        options = ["--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
+        # Open MPI insists on finding ssh, which a container lacks and local ranks never use.
+        defaults = {"OMPI_MCA_plm_rsh_agent": "false", "PRTE_MCA_plm_ssh_agent": "false"}
+        if ranks > len(os.sched_getaffinity(0)):
+            defaults["OMPI_MCA_mpi_yield_when_idle"] = "1"
+        environment = defaults | environment
+    return [_launcher_of(library, open_mpi), *options, "-n", str(ranks), *command], environment
+
+
+def _launcher_of(library: Path, open_mpi: bool) -> str:
+    """The nearest mpiexec of the library's family. The first on the PATH may be another's."""
+    names = ["mpiexec.openmpi" if open_mpi else "mpiexec.hydra", "mpiexec"]
+    family = "Open MPI|OpenRTE" if open_mpi else r"HYDRA|Intel\(R\) MPI"
+    for folder in [*(f"{parent}/bin" for parent in library.parents), *os.get_exec_path()]:
+        for launcher in filter(None, (shutil.which(name, path=folder) for name in names)):
+            with suppress(OSError, subprocess.TimeoutExpired):
+                version = subprocess.run(
+                    [launcher, "--version"], capture_output=True, timeout=_SECONDS_TO_ANSWER
+                )
+                if re.search(family.encode(), version.stdout):
+                    return launcher
+    raise UsageError(
+        f"found no mpiexec that belongs to {library}: start the ranks with your site's "
+        "launcher, as in srun -n 2 gpudyno mpi sendrecv"
+    )

@@ -1,0 +1,97 @@
+"""Where the ranks run, and what about that place a reader of their numbers must know."""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from gpudyno.cluster.rank import node_name
+from gpudyno.topology.sysfs import list_text, read, read_fields
+
+_FABRIC_DEVICES = ("/dev/infiniband/", "/dev/cxi", "/dev/hfi1")
+
+
+class Place(NamedTuple):
+    """One rank's. Containers on one kernel differ in `host`, but share their `machine`."""
+
+    host: str
+    machine: str
+    cpus: frozenset[int]
+    hardware_threads: int
+    free_bytes: int
+    idle_fabrics: tuple[str, ...] = ()
+
+    @classmethod
+    def here(cls) -> "Place":
+        """Ask only after MPI has reached other nodes, as it may open a fabric on first use."""
+        return cls(
+            node_name(),
+            read(Path("/proc/sys/kernel/random/boot_id")) or node_name(),
+            frozenset(os.sched_getaffinity(0)),
+            os.cpu_count() or 1,
+            min(_memory_limits()),
+            idle_fabrics(),
+        )
+
+
+def is_crowded(places: Sequence[Place]) -> bool:
+    """Whether some ranks outnumber the CPUs that they may use."""
+    masks: dict[str, Counter[frozenset[int]]] = defaultdict(Counter)
+    for place in places:
+        masks[place.machine][place.cpus] += 1
+    return any(
+        sum(ranks for mask, ranks in counts.items() if mask <= cpus) > len(cpus)
+        for counts in masks.values()
+        for cpus in [*counts, frozenset().union(*counts)]
+    )
+
+
+def memory_for_a_rank(places: Sequence[Place]) -> int:
+    """The free bytes of the rank that has fewest, when each node shares its own out."""
+    ranks = Counter(place.machine for place in places)
+    return min(place.free_bytes // ranks[place.machine] for place in places)
+
+
+def describe(places: Sequence[Place]) -> list[str]:
+    """A line for each host."""
+    hosts = defaultdict(list)
+    for rank, place in enumerate(places):
+        hosts[place.host].append(f"rank {rank} on CPUs {list_text(place.cpus)}")
+    return [f"{host}: {'; '.join(ranks)}." for host, ranks in hosts.items()]
+
+
+def idle_fabrics(
+    classes: Path = Path("/sys/class"), files: Path = Path("/proc/self/fd")
+) -> tuple[str, ...]:
+    """The fast network adapters that are up, unless this process has opened one."""
+    for descriptor in files.iterdir():
+        with suppress(OSError):
+            if str(descriptor.readlink()).startswith(_FABRIC_DEVICES):
+                return ()
+    ports = classes.glob("infiniband/*/ports/*/state")
+    active = {port.parents[2].name for port in ports if "ACTIVE" in read(port)}
+    return tuple(sorted(active | {device.name for device in classes.glob("cxi/*")}))
+
+
+def bind_to_cores(rank: int, ranks: int, *, threaded: bool) -> None:
+    """Take one of the cores that we were given, or a share of them for threads."""
+    cores: dict[str, set[int]] = defaultdict(set)
+    for cpu in sorted(os.sched_getaffinity(0)):
+        siblings = Path(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list")
+        cores[read(siblings) or str(cpu)].add(cpu)
+    if ranks <= len(cores):
+        share = len(cores) // ranks if threaded else 1
+        os.sched_setaffinity(0, set().union(*list(cores.values())[rank * share :][:share]))
+
+
+def _memory_limits() -> Iterator[int]:
+    """The node's free memory, and the limits of a job or container."""
+    yield int(read_fields(Path("/proc/meminfo"))["MemAvailable"].split()[0]) * 1024
+    for line in read(Path("/proc/self/cgroup")).splitlines():
+        _, controller, group = line.split(":", 2)
+        name = {"": "memory.max", "memory": "memory.limit_in_bytes"}.get(controller)
+        for folder in (Path(group), *Path(group).parents) if name else ():
+            if (limit := read(Path(f"/sys/fs/cgroup/{controller}{folder}/{name}"))).isdecimal():
+                yield int(limit)

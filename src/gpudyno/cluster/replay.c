@@ -1,0 +1,166 @@
+/* The loop that replays and times recorded calls, and the steps that are not MPI's. */
+
+#include <errno.h>
+#include <math.h>
+#include <pthread.h>
+#include <sched.h>
+#include <semaphore.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include "replay.h"
+
+/* Nanoseconds on a clock that NTP does not steer, so that its drift is constant. */
+static inline int64_t now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC_RAW, &time);
+    return time.tv_sec * INT64_C(1000000000) + time.tv_nsec;
+}
+
+int64_t read_clock(void) { return now(); }
+
+void (*_Atomic failed_function)(void);
+
+static inline int run(const Step *step) {
+    int code = step->run(step);
+    if (__builtin_expect(code, 0) && step->function) failed_function = step->function;
+    return code;
+}
+
+static inline int play(const Step *step) {
+    for (; step->run; step++) {
+        int code = run(step);
+        if (code) return code;
+    }
+    return 0;
+}
+
+int play_once(const Step *tape) { return play(tape); }
+
+/* For a thread that blocks in its first step: it leaves there, and never between two rounds,
+   so its peer knows that exactly one more message ends it. */
+int play_until(const Step *tape, const atomic_int *stop) {
+    int code;
+    while (!(code = run(tape)) && !*stop && !(code = play(tape + 1))) {}
+    return code;
+}
+
+typedef struct {
+    const Step *gate;  /* untimed; gives all ranks the same vote */
+    const Step *work;
+    int64_t *vote;     /* whether to stop, and when to start on the shared clock */
+    int64_t (*times)[3]; /* of each sample: when it was due, began and ended */
+    int64_t least, most, patience, taken;
+    int64_t window;    /* how far ahead the start lies; 0 starts at once */
+    int64_t local, shared; /* one moment on both clocks */
+    double rate;       /* of the shared clock over ours */
+} Batch;
+
+int take_batch(Batch *batch) {
+    const Step *work = batch->work;
+    int64_t deadline = now() + batch->patience;
+    for (batch->taken = 0; batch->taken < batch->most; batch->taken++) {
+        int64_t arrival = now(), due = 0, began;
+        batch->vote[0] = batch->taken >= batch->least && arrival > deadline;
+        batch->vote[1] =
+            batch->shared + (int64_t)((arrival - batch->local) * batch->rate) + batch->window;
+        int code = play(batch->gate);
+        if (code || batch->vote[0]) return code;
+        if (batch->window)
+            due = batch->local + (int64_t)((batch->vote[1] - batch->shared) / batch->rate);
+        while ((began = now()) < due) {}
+        code = play(work);
+        int64_t ended = now();
+        if (code) return code;
+        int64_t *times = batch->times[batch->taken];
+        times[0] = due, times[1] = began, times[2] = ended;
+    }
+    return 0;
+}
+
+/* Words: nanoseconds. */
+int step_compute(const Step *step) {
+    volatile double value = 1;
+    for (int64_t end = now() + step->word[0]; now() < end;) value = value * 0.5 + 1;
+    return 0;
+}
+
+/* Words: address, length. */
+int step_vector(const Step *step) {
+    uint8_t *bytes = (uint8_t *)step->word[0];
+    for (intptr_t at = 0, length = step->word[1]; at < length; at++)
+        bytes[at] = (uint8_t)sqrt(bytes[at] * bytes[at] + 1);
+    return 0;
+}
+
+/* The function is MPI_Test. Words: count, requests, the size of one, a status. */
+int step_poll(const Step *step) {
+    int (*test)(void *, int *, void *) = (int (*)(void *, int *, void *))step->function;
+    for (intptr_t done = 0; done < step->word[0];) {
+        done = 0;
+        for (intptr_t at = 0; at < step->word[0]; at++) {
+            int flag, code;
+            code = test((char *)step->word[1] + at * step->word[2], &flag, (void *)step->word[3]);
+            if (code) return code;
+            done += flag != 0;
+        }
+    }
+    return 0;
+}
+
+/* Threads that each play a tape when told to. The caller's thread plays the first. */
+typedef struct {
+    const Step *tape;
+    pthread_t thread;
+    sem_t go, done;
+    int code;
+} Seat;
+
+/* Waking a sleeper takes longer than a short message, so spin first, as OpenMP does. */
+static void await(sem_t *semaphore) {
+    for (int64_t end = now() + 200000; now() < end; sched_yield())
+        if (!sem_trywait(semaphore)) return;
+    while (sem_wait(semaphore) && errno == EINTR) {}
+}
+
+static void *serve(void *own) {
+    Seat *seat = own;
+    for (await(&seat->go); seat->tape; await(&seat->go)) {
+        seat->code = play(seat->tape);
+        sem_post(&seat->done);
+    }
+    return NULL;
+}
+
+void close_crew(Seat *seats, int64_t count) {
+    for (int64_t at = 1; at < count; at++) seats[at].tape = NULL, sem_post(&seats[at].go);
+    for (int64_t at = 1; at < count; at++) pthread_join(seats[at].thread, NULL);
+    free(seats);
+}
+
+Seat *open_crew(const Step **tapes, int64_t count) {
+    Seat *seats = calloc(count, sizeof *seats);
+    for (int64_t at = 0; seats && at < count; at++) {
+        seats[at].tape = tapes[at];
+        sem_init(&seats[at].go, 0, 0);
+        sem_init(&seats[at].done, 0, 0);
+        if (at && pthread_create(&seats[at].thread, NULL, serve, &seats[at])) {
+            close_crew(seats, at);
+            return NULL;
+        }
+    }
+    return seats;
+}
+
+/* Words: seats, count. */
+int step_crew(const Step *step) {
+    Seat *seats = (Seat *)step->word[0];
+    for (intptr_t at = 1; at < step->word[1]; at++) sem_post(&seats[at].go);
+    int code = play(seats[0].tape);
+    for (intptr_t at = 1; !code && at < step->word[1]; at++) {
+        await(&seats[at].done);
+        code = seats[at].code;
+    }
+    return code;
+}

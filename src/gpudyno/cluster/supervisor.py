@@ -1,0 +1,149 @@
+"""Running a rank's MPI work in a child process.
+
+A process that is stuck in MPI, or has crashed there, can say nothing and save nothing. Its parent
+never touches MPI, so it can always do both.
+"""
+
+import ctypes
+import multiprocessing
+import os
+import signal
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from multiprocessing.connection import Connection, wait
+from pathlib import Path
+
+from gpudyno.files import write_privately
+
+_PR_SET_PDEATHSIG = 1
+_SECONDS_BETWEEN_LOOKS = 0.25
+_SECONDS_FOR_RANK_0_TO_SAVE = 5.0
+
+
+class RankLostError(Exception):
+    """The child died or hung. The message says how."""
+
+
+def die_with_parent(number: int = signal.SIGKILL) -> None:
+    """Get this signal when the parent ends, even if that was killed outright."""
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, number)
+
+
+class Parent:
+    """As the child sees it."""
+
+    def __init__(self, pipe: Connection, last_sign: ctypes.c_double) -> None:
+        self._pipe, self._last_sign = pipe, last_sign
+
+    def pulse(self) -> None:
+        """A sign of life, which wakes nobody: the parent may share this core."""
+        self._last_sign.value = time.monotonic()
+
+    def tell(self, message: object) -> None:
+        """It returns when the parent has dealt with the message, and so disturbs no sample."""
+        self._pipe.send(message)
+        self._pipe.recv()
+
+
+class Child:
+    """A fork, so that it has the launcher's variables and descriptors as they are."""
+
+    def __init__(self, work: Callable[[Parent], None], hang_timeout: float) -> None:
+        context = multiprocessing.get_context("fork")
+        self._hang_timeout = hang_timeout
+        self._pipe, far_end = context.Pipe()
+        self._last_sign = context.RawValue(ctypes.c_double, time.monotonic())
+        self._process = context.Process(
+            target=_start, args=[work, Parent(far_end, self._last_sign)]
+        )
+        self._process.start()
+        far_end.close()
+
+    def messages(self) -> Iterator[object]:
+        """What it tells until its clean exit, and None now and then while it is silent."""
+        while True:
+            wait([self._pipe], _SECONDS_BETWEEN_LOOKS)
+            status = self._process.exitcode
+            if (message := self._receive()) is not None:
+                yield message
+                self._last_sign.value = time.monotonic()
+                with suppress(OSError):
+                    self._pipe.send(None)
+            elif status == 0:
+                return
+            elif status is not None:
+                raise RankLostError(_manner_of_death(status))
+            elif (silence := time.monotonic() - self._last_sign.value) > self._hang_timeout:
+                raise RankLostError(
+                    f"stuck: no progress in {self._hang_timeout:g} s "
+                    "(--hang-timeout gives it longer)"
+                )
+            elif silence > _SECONDS_BETWEEN_LOOKS:
+                yield None
+
+    def kill(self) -> None:
+        self._process.kill()
+        self._process.join(_SECONDS_FOR_RANK_0_TO_SAVE)
+
+    def _receive(self) -> object:
+        try:
+            return self._pipe.recv() if self._pipe.poll() else None
+        except (EOFError, OSError):
+            self._process.join(_SECONDS_BETWEEN_LOOKS)
+            return None
+
+
+def _start(work: Callable[[Parent], None], parent: Parent) -> None:
+    die_with_parent()
+    for number in signal.valid_signals():
+        if callable(signal.getsignal(number)):  # Python's handlers cannot run during an MPI call
+            signal.signal(number, signal.SIG_DFL)
+    os.dup2(2, 1)  # standard output holds results alone
+    work(parent)
+
+
+def _manner_of_death(status: int) -> str:
+    if status > 0:
+        return f"exited with status {status}"
+    hint = ", as when /dev/shm is too small" if -status == signal.SIGBUS else ""
+    return f"died of signal {-status} ({signal.strsignal(-status)}){hint}"
+
+
+class Notice:
+    """The job's first failure, in a file. That is how rank 0 learns of it in time to save the
+    results, before the launcher kills every rank."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def post(self, text: str) -> bool:
+        """False if another rank was first."""
+        draft = self._path.with_name(f"{self._path.name}-{os.urandom(4).hex()}")
+        try:
+            write_privately(draft, text.encode(errors="replace"))
+            os.link(draft, self._path)  # which fails if it exists, and never shows half a text
+        except FileExistsError:
+            return False
+        except OSError:
+            pass  # rank 0 then has what it saved along the way
+        finally:
+            with suppress(OSError):
+                draft.unlink()
+        return True
+
+    def read(self) -> str | None:
+        with suppress(OSError):
+            if self._path.lstat().st_uid == os.geteuid():
+                return self._path.read_text(errors="replace")
+        return None
+
+    def wait_for_rank_0(self) -> None:
+        """It removes the notice when it has saved."""
+        deadline = time.monotonic() + _SECONDS_FOR_RANK_0_TO_SAVE
+        while self.read() is not None and time.monotonic() < deadline:
+            time.sleep(0.02)
+
+    def remove(self) -> None:
+        with suppress(OSError):
+            self._path.unlink()

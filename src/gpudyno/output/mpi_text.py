@@ -1,0 +1,65 @@
+"""MPI results in the text columns of MadMPI's benchmark, for the scripts that read those."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import groupby
+
+from gpudyno.results.model import Param, Result, Run, Where
+from gpudyno.results.text import printable
+
+_HEADER = (
+    "# size  \t|  latency \t| 10^6 B/s \t| MB/s   \t| median  \t| q1     \t| q3     "
+    "\t| d1     \t| d9     \t| avg    \t| max"
+)
+_QUANTILES = [(1, 2), (1, 4), (3, 4), (1, 10), (9, 10)]
+
+
+def to_madmpi(run: Run) -> str:
+    """A block for each benchmark and pair. Times are microseconds, and latency is the least."""
+    groups: dict[tuple[str, Where], list[Result]] = defaultdict(list)
+    for result in run.results:
+        if result.benchmark.startswith("mpi.") and isinstance(result.params.get("size"), int):
+            groups[result.benchmark, result.where].append(result)
+    lines = [_comment(note) for note in run.notes]
+    lines += [line for results in groups.values() for line in _block(results)]
+    return "".join(f"{line}\n" for line in lines)
+
+
+def _block(results: list[Result]) -> Iterator[str]:
+    first = results[0]
+    label = f"mpi_bench_{first.benchmark.removeprefix('mpi.')}"
+    yield _comment(f"bench: {label} begin")
+    yield _comment(f"on {first.where.host} {first.where.device}")
+    if timing := first.settings.get("timing"):
+        yield _comment(f"measured time is: {timing}")
+    yield from map(_comment, dict.fromkeys(note for result in results for note in result.notes))
+    for param, cases in groupby(results, _param):
+        if param is None:
+            yield from [_HEADER, *(_row(result) for result in cases)]
+            continue
+        name, value = param
+        yield _comment(f"bench: {label}%{value} begin")
+        yield _comment(f"parameter value = {value}; label = {name}")
+        yield f"{_HEADER}   \t| param"
+        yield from (_row(result, printable(str(value))) for result in cases)
+        yield _comment(f"bench: {label}%{value} end")
+    yield _comment(f"bench: {label} end")
+
+
+def _param(result: Result) -> tuple[str, Param] | None:
+    return next(((name, value) for name, value in result.params.items() if name != "size"), None)
+
+
+def _row(result: Result, *param: str) -> str:
+    size = int(result.params["size"])
+    times = sorted(1e6 * time for time in result.samples.get("time", []))
+    if not times:
+        return _comment(f"size {size}: {result.status}: {result.reason}")
+    rate = size / times[0] if times[0] else float("nan")  # below the timer's resolution
+    quantiles = [times[above * (len(times) - 1) // below] for above, below in _QUANTILES]
+    numbers = [times[0], rate, rate / 1.048576, *quantiles, sum(times) / len(times), times[-1]]
+    return "\t".join([f"{size:9d}", *(f"{number:9.3f}" for number in numbers), *param])
+
+
+def _comment(text: str) -> str:
+    return f"# {printable(text)}"

@@ -1,0 +1,1 @@
+"""MPI benchmarks: classes in Python, replayed by C."""

@@ -1,0 +1,182 @@
+"""The class that every MPI benchmark extends."""
+
+import ctypes
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from gpudyno.cluster.dry_run import record
+from gpudyno.cluster.library import MPI
+from gpudyno.cluster.recorder import Work
+from gpudyno.cluster.replay import Tape
+from gpudyno.cluster.stand_ins import NotReplayable
+from gpudyno.errors import MeasurementError
+from gpudyno.suites.mpi.data import Bytes, spread
+from gpudyno.suites.mpi.options import Bounds
+from gpudyno.suites.mpi.summary import Amounts, Timing
+
+MOST_THREADS = 512
+NOTHING: Any = (None, 0, MPI.BYTE)  # an empty message
+_ACK_TAG = 47
+
+
+class Benchmark:
+    """One iteration is `client` on each even rank, and `server` on the next.
+
+    For each parameter: `setparam`, the sizes, `endparam`. For each size: `init`, the samples,
+    `finalize`, `check`. The buffer is a NumPy array of that many bytes, which starts as
+    `pattern(self.rank, len(buffer))`.
+    """
+
+    name = ""
+    timing = Timing.HALF
+    thread_level = "single"
+    collective = False  # all ranks take part as one group, and rank 0 is the client
+    halves = False  # pairs join the first half of the ranks to the second, and not neighbours
+    overlap = False  # the parameter is microseconds of compute, and there is an overlap ratio
+    replay = True
+    size_bounds = Bounds(0, 128 * 2**20, 1.4)
+    param_label = "param"
+    param_limits = range(2**31)  # what -P may be
+
+    # The engine sets these before it calls any method.
+    comm: MPI.Intracomm
+    rank: int
+    peer: int
+    size: int
+    is_server: bool
+    thread_count: int  # the node's hardware threads
+    cpu_count: int  # those that this rank may use
+    param: int
+    rounds: int  # iterations since `init`, with the warm-up
+    _acks: MPI.Intracomm
+    _work: Work
+    _types: list[MPI.Datatype]
+
+    def __init_subclass__(cls) -> None:
+        cls.name = vars(cls).get("name", cls.__name__)
+
+    @property
+    def param_bounds(self) -> Bounds | None:
+        """The second axis. A plain class attribute serves too."""
+        return None
+
+    def setparam(self, value: int) -> None:
+        """`self.param` already has the value."""
+
+    def endparam(self) -> None:
+        """After the last size."""
+
+    def init(self, buffer: Bytes) -> None:
+        """Untimed, and in plain Python."""
+
+    def client(self, buffer: Bytes) -> None:
+        """The timed side of an iteration."""
+        raise NotImplementedError
+
+    def server(self, buffer: Bytes) -> None:
+        """The other side. In a collective it defaults to the same as the client's."""
+        if self.collective:
+            self.client(buffer)
+
+    def finalize(self) -> None:
+        """Undo `init`."""
+
+    def check(self, buffer: Bytes) -> None:
+        """Raise if the wrong data arrived."""
+
+    def size_sent(self, size: int) -> int:
+        """The size to measure and print when this one is asked for."""
+        return size
+
+    def amounts(self, size: int) -> Amounts:
+        """What the rates are made of."""
+        return Amounts(bytes=size)
+
+    def memory(self, size: int) -> int:
+        """The most bytes that a rank needs. A case that would not fit is skipped."""
+        return 4 * size
+
+    def ack_send(self) -> None:
+        """An empty message to the peer."""
+        self._acks.Send(NOTHING, self.peer, _ACK_TAG)
+
+    def ack_recv(self) -> None:
+        self._acks.Recv(NOTHING, self.peer, _ACK_TAG)
+
+    def compute(self, microseconds: float) -> None:
+        """Spin on floating-point work until that much time has passed."""
+        self._work.compute(microseconds)
+
+    def vector(self, buffer: Bytes, threads: int = 1) -> None:
+        """Turn each byte b into floor(sqrt(b * b + 1))."""
+        length = len(buffer)
+        if threads == 1:
+            self._work.vector(buffer)
+        else:
+            self.parallel(
+                lambda n: self.vector(buffer[n * length // threads : (n + 1) * length // threads]),
+                threads,
+            )
+
+    def poll(self, requests: Sequence[MPI.Request]) -> None:
+        """Test each request in turn until all are complete."""
+        self._work.poll(requests)
+
+    def parallel(self, function: Callable[[int], object], threads: int) -> None:
+        """Call `function(index)` in that many threads at once, and wait for them."""
+        self._work.parallel(function, threads)
+
+    def background(self, method: Callable[[int], object], threads: int) -> "Background":
+        """For `init`: start threads that each repeat `method(index)`."""
+        try:
+            return Background([record(self, method, index) for index in range(threads)])
+        except NotReplayable as cause:
+            raise MeasurementError(
+                f"a background method must be replayable, but it {cause}"
+            ) from None
+
+    def noncontig(self, data: Bytes, block: int = 32, item: MPI.Datatype = MPI.BYTE) -> list[Any]:
+        """For `init`: a message that holds a copy of the data in blocks, with gaps as wide."""
+        blocks, rest = divmod(len(data), block)
+        if not blocks:  # Open MPI 5 hangs in a Put of an empty vector
+            return [spread(np.asarray(data), block), rest // item.size, item]
+        datatype = item.Create_vector(blocks, block // item.size, 2 * block // item.size)
+        if rest:  # so that the whole size is sent
+            self._types.append(datatype)
+            parts = [1, rest // item.size], [0, 2 * blocks * block], [datatype, item]
+            datatype = MPI.Datatype.Create_struct(*parts)
+        self._types.append(datatype.Commit())
+        return [spread(np.asarray(data), block), 1, datatype]
+
+
+class Background:
+    """Threads that replay their tapes until `stop`, which they see after their first step."""
+
+    def __init__(self, tapes: Sequence[Tape]) -> None:
+        self._stop, go = ctypes.c_int(), threading.Event()
+
+        def play(tape: Tape) -> None:
+            go.wait()  # or each new thread would wait for a core behind the spinning ones
+            if tape.length:
+                tape.play_until(self._stop)
+            tape.close()
+
+        self._threads = [threading.Thread(target=play, args=[tape], daemon=True) for tape in tapes]
+        for thread in self._threads:
+            thread.start()
+        go.set()
+
+    def stop(self) -> None:
+        self._stop.value = 1
+
+    def join(self) -> None:
+        for thread in self._threads:
+            thread.join()
+
+
+def variant(name: str, description: str, *parts: type, **attributes: object) -> type[Benchmark]:
+    """A benchmark that is only a choice of parts."""
+    return type(name, parts, {"__doc__": description, **attributes})

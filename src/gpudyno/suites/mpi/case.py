@@ -1,0 +1,190 @@
+"""One benchmark at one size and parameter: record, sample, check, and sum up."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from gpudyno.cluster.dry_run import record
+from gpudyno.cluster.library import THREAD_LEVELS
+from gpudyno.cluster.replay import Tape
+from gpudyno.cluster.stand_ins import NotReplayable
+from gpudyno.engine.metrics import Array
+from gpudyno.results.model import Metric, Param, Result, Where
+from gpudyno.results.text import quantity
+from gpudyno.suites.mpi.benchmark import Benchmark
+from gpudyno.suites.mpi.catalog import has_param
+from gpudyno.suites.mpi.data import Bytes, WrongDataError, pattern
+from gpudyno.suites.mpi.labels import label
+from gpudyno.suites.mpi.options import Options
+from gpudyno.suites.mpi.sampling import ClockSampler, Limits, Sampler, Samples
+from gpudyno.suites.mpi.session import Session
+from gpudyno.suites.mpi.summary import Scale, Timing, add_overlap, summarize
+
+_SECONDS_FOR_ACKS = 0.02
+
+
+class _Program(NamedTuple):
+    """`obstacle` is why some rank runs its part in Python."""
+
+    tape: Tape
+    obstacle: str | None
+
+
+@dataclass
+class Case:
+    """The benchmark has its parameter set. All ranks of its group call `measure` together."""
+
+    session: Session
+    benchmark: Benchmark
+    size: int
+    options: Options
+
+    def __post_init__(self) -> None:
+        self._group = self.session.group_for(type(self.benchmark))
+        self._team = self._group.team
+
+    def blank(self, client: int | None = None) -> Result:
+        """A result that only names the case: for one client's pair, or else for the whole group."""
+        benchmark, ranks = self.benchmark, self._team.size
+        params: dict[str, Param] = {"size": self.size}
+        if has_param(type(benchmark)):
+            params = {benchmark.param_label: benchmark.param, **params}
+        if client is None:
+            device = f"ranks:0-{ranks - 1}"
+        else:
+            device = (
+                f"ranks:{client},{client + ranks // 2}"
+                if benchmark.halves
+                else f"ranks:{client}-{client + 1}"
+            )
+        where = Where(self.session.places[client or 0].host, device)
+        return Result(benchmark=f"mpi.{benchmark.name}", params=params, where=where)
+
+    def unmeasured(self, status: Literal["skipped", "failed"], reason: str) -> list[Result]:
+        return [replace(self.blank(), status=status, reason=reason)] * (self._team.rank == 0)
+
+    def obstacle(self) -> str | None:
+        """Why no rank may try it."""
+        needed, provided = self.benchmark.thread_level, self.session.thread_level
+        if THREAD_LEVELS[needed] > THREAD_LEVELS[provided]:
+            return f"it needs thread level {needed}, and the library gives {provided}"
+        memory = self._team.maximum([self.benchmark.memory(self.size)])[0]
+        if memory > self.session.memory:
+            free = quantity(self.session.memory, "B")
+            return f"it needs up to {quantity(memory, 'B')} on a rank, and each has {free}"
+        return None
+
+    def measure(self, iterations: int) -> tuple[list[Result], Samples]:
+        """Only rank 0 gets the results: one for each pair, or one for the group."""
+        benchmark, began = self.benchmark, time.monotonic()
+        limits = Limits(iterations, self.options.timeout, precise=not self.options.iterations)
+        ack_latency = self._ack_latency()
+        buffer, sampler = pattern(benchmark.rank, self.size), self._sampler()
+        benchmark.rounds = 0
+        benchmark.init(buffer)
+        samples, alone, obstacle = self._sample(sampler, buffer, limits)
+        benchmark.rounds = sampler.rounds
+        benchmark.finalize()
+        fault = self._check(buffer)
+        while benchmark._types:
+            benchmark._types.pop().Free()
+        if fault:
+            return self.unmeasured("failed", fault), samples
+
+        amounts, results = benchmark.amounts(self.size), []
+        own = np.concatenate([[ack_latency], samples.elapsed, alone.elapsed])
+        for client, row in self._of_clients(own):
+            (ack_latency,), elapsed, bare = np.split(row, [1, 1 + len(samples.elapsed)])
+            scale = Scale(benchmark.timing, self.session.timer_cost, ack_latency, amounts.repeats)
+            results.append(result := self.blank(client))
+            summarize(
+                result,
+                elapsed,
+                scale,
+                amounts,
+                dropped=samples.dropped,
+                stopped_by=samples.stopped_by,
+            )
+            if len(bare):
+                add_overlap(result, elapsed, bare, scale, benchmark.param * 1e-6)
+            label(result, self.session, benchmark, sampler, limits, obstacle)
+            result.metrics["wall_time"] = Metric(time.monotonic() - began, "s")
+        return results, samples
+
+    def _sample(
+        self, sampler: Sampler, buffer: Bytes, limits: Limits
+    ) -> tuple[Samples, Samples, str | None]:
+        """The samples, those without computation if they are needed, and any obstacle to replay."""
+        whole, alone = self._program(buffer, computes=True), Samples()
+        if not (self.benchmark.overlap and self.benchmark.param):
+            sampler.warm_up(whole.tape, limits.iterations)
+            samples = sampler.take(whole.tape, limits)
+        else:
+            bare = self._program(buffer, computes=False).tape
+            sampler.warm_up(bare, limits.iterations)
+            alone, start = sampler.take(bare, limits), sampler.start
+            samples = sampler.take(whole.tape, limits)
+            if sampler.start != start:
+                alone = sampler.take(bare, limits)
+            bare.close()
+        whole.tape.close()
+        return samples, alone, whole.obstacle
+
+    def _program(self, buffer: Bytes, *, computes: bool) -> _Program:
+        benchmark, obstacle = self.benchmark, None
+        role = "server" if benchmark.is_server else "client"
+        method = getattr(benchmark, role)
+
+        def in_python() -> None:
+            benchmark._work.computes = computes
+            method(buffer)
+
+        try:
+            if not benchmark.replay:
+                raise NotReplayable("has replay turned off")
+            tape = record(benchmark, method, buffer, computes=computes)
+        except NotReplayable as cause:
+            tape, obstacle = Tape.of_python(in_python), f"the {role} {cause}"
+        return _Program(tape, self._team.first(obstacle))
+
+    def _check(self, buffer: Bytes) -> str | None:
+        """What is wrong with any rank's data."""
+        try:
+            self.benchmark.check(buffer)
+        except WrongDataError as error:
+            return self._team.first(f"rank {self._team.rank} got {error}")
+        return self._team.first(None)
+
+    def _sampler(self) -> Sampler:
+        benchmark, session, team = self.benchmark, self.session, self._team
+        slowest = benchmark.timing is Timing.MAX
+        if slowest and not session.is_crowded:  # ranks that share a core cannot start together
+            return ClockSampler(team, session.on_progress, self._group.clock, session.timer_cost)
+        peer = None if slowest or benchmark.collective else benchmark.peer
+        return Sampler(
+            team, session.on_progress, peer=peer, is_server=benchmark.is_server, slowest=slowest
+        )
+
+    def _ack_latency(self) -> float:
+        """The least half round trip of an ack, on this rank's pair."""
+        benchmark = self.benchmark
+        if benchmark.timing is not Timing.MINUS_ACK:
+            return 0.0
+        calls = [benchmark.ack_send, benchmark.ack_recv][:: -1 if benchmark.is_server else 1]
+        tape = record(benchmark, lambda: [call() for call in calls])
+        limits = Limits(self.options.calibration_acks, _SECONDS_FOR_ACKS, precise=False)
+        least = self._sampler().take(tape, limits).elapsed.min()
+        return max(float(least) - self.session.timer_cost, 0.0) / 2
+
+    def _of_clients(self, elapsed: Array) -> Iterator[tuple[int | None, Array]]:
+        benchmark = self.benchmark
+        if benchmark.collective or benchmark.timing is Timing.MAX:
+            yield from [(None, elapsed)] * (self._team.rank == 0)
+            return
+        rows = self._team.gather(elapsed)
+        clients = range(len(rows) // 2) if benchmark.halves else range(0, len(rows), 2)
+        yield from ((client, rows[client]) for client in clients)

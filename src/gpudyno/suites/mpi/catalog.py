@@ -1,0 +1,134 @@
+"""The benchmarks by name and suite, and those in the users' files."""
+
+import runpy
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from gpudyno.api.benchmark import describe_error
+from gpudyno.cluster.library import THREAD_LEVELS
+from gpudyno.errors import UsageError, unknown
+from gpudyno.suites.mpi.benchmark import Benchmark
+from gpudyno.suites.mpi.families.bandwidth import BANDWIDTH
+from gpudyno.suites.mpi.families.collectives import COLL, COLLOVERLAP
+from gpudyno.suites.mpi.families.matching import REQS
+from gpudyno.suites.mpi.families.noise import NOISE
+from gpudyno.suites.mpi.families.one_sided import RMA, RMAOVERLAP
+from gpudyno.suites.mpi.families.overlap import OVERLAP
+from gpudyno.suites.mpi.families.point_to_point import BASE
+from gpudyno.suites.mpi.families.threads import THREAD
+from gpudyno.suites.mpi.options import LARGEST_MESSAGE, Bounds, Options
+from gpudyno.suites.mpi.summary import Timing
+
+SUITES: dict[str, Sequence[type[Benchmark]]] = {
+    "base": BASE,
+    "overlap": OVERLAP,
+    "thread": THREAD,
+    "noise": NOISE,
+    "reqs": REQS,
+    "rma": RMA,
+    "rmaoverlap": RMAOVERLAP,
+    "coll": COLL,
+    "colloverlap": COLLOVERLAP,
+    "bandwidth": BANDWIDTH,
+}
+BUILT_IN = {kind.name: kind for suite in SUITES.values() for kind in suite}
+_FILE_MODULE = "gpudyno_benchmark_file"
+
+
+class Choice(NamedTuple):
+    """A suite takes fewer of the cases of a benchmark with two axes."""
+
+    kind: type[Benchmark]
+    in_suite: bool = False
+
+
+def choose(targets: Sequence[str], options: Options, *, only: Sequence[str] = ()) -> list[Choice]:
+    """The benchmarks of these names, suites and files. It refuses what they cannot run."""
+    chosen: dict[str, Choice] = {}
+    for target in dict.fromkeys(targets):
+        for choice in _choices(target):
+            earlier = chosen.setdefault(choice.kind.name, choice)
+            if earlier.kind is not choice.kind:
+                raise UsageError(f"{target}: a second benchmark is named {choice.kind.name}")
+            if earlier.in_suite:
+                chosen[choice.kind.name] = choice
+    for name in only:
+        if name not in chosen:
+            raise unknown("benchmark", name, chosen)
+    chosen = {name: Choice(chosen[name].kind) for name in only} or chosen
+    for choice in chosen.values():
+        _require_runnable(choice.kind, options)
+    return list(chosen.values())
+
+
+def thread_level(choices: Sequence[Choice]) -> str:
+    """The lowest that serves them all."""
+    return max((choice.kind.thread_level for choice in choices), key=THREAD_LEVELS.__getitem__)
+
+
+def has_param(kind: type[Benchmark]) -> bool:
+    return kind.param_bounds not in (None, Benchmark.param_bounds)
+
+
+def _choices(target: str) -> list[Choice]:
+    if target.endswith(".py"):
+        return [Choice(kind) for kind in _from_file(Path(target))]
+    name = target.removeprefix("mpi.").removeprefix("mpi_bench_").removeprefix("osu_")
+    if name in BUILT_IN:
+        return [Choice(BUILT_IN[name])]
+    if name == "all" or name in SUITES:
+        return [Choice(kind, in_suite=True) for kind in SUITES.get(name, BUILT_IN.values())]
+    raise UsageError(
+        f"unknown benchmark {target!r}: give a FILE.py, a suite ({', '.join(SUITES)}, all), "
+        "or a name from gpudyno mpi --list"
+    )
+
+
+def _from_file(path: Path) -> list[type[Benchmark]]:
+    sys.path.insert(0, str(path.resolve().parent))  # it can import its neighbours, as a script can
+    try:
+        names = runpy.run_path(str(path), run_name=_FILE_MODULE)
+    except (Exception, SystemExit) as error:
+        raise UsageError(f"cannot import {path}: {describe_error(error)}") from None
+    kinds = [
+        value
+        for name, value in names.items()
+        if isinstance(value, type)
+        and issubclass(value, Benchmark)
+        and value.__module__ == _FILE_MODULE
+        and value.client is not Benchmark.client
+        and not name.startswith("_")
+    ]
+    if not kinds:
+        raise UsageError(f"{path} has no subclass of gpudyno.mpi.Benchmark with a client method")
+    return kinds
+
+
+def _require_runnable(kind: type[Benchmark], options: Options) -> None:
+    demands = {
+        "timing must be a Timing": isinstance(kind.timing, Timing),
+        f"thread_level must be one of {', '.join(THREAD_LEVELS)}": kind.thread_level
+        in list(THREAD_LEVELS),
+        "size_bounds must be Bounds": isinstance(kind.size_bounds, Bounds),
+        "param_bounds must be Bounds": isinstance(kind.param_bounds, Bounds | property | None),
+        "param_label cannot be size": kind.param_label != "size",
+        "overlap needs param_bounds, in microseconds": has_param(kind) or not kind.overlap,
+        "a collective has no ack to subtract": not (
+            kind.collective and kind.timing is Timing.MINUS_ACK
+        ),
+    }
+    for demand, is_met in demands.items():
+        if not is_met:
+            raise UsageError(f"{kind.name}: {demand}")
+    if (largest := options.sizes(kind.size_bounds)[-1]) > LARGEST_MESSAGE:
+        raise UsageError(
+            f"a message of {largest:,} bytes is too large: MPI counts in an int, "
+            f"so the largest is {LARGEST_MESSAGE:,}, one byte short of 2 GiB"
+        )
+    limits = kind.param_limits
+    if has_param(kind) and options.param is not None and options.param not in limits:
+        raise UsageError(
+            f"-P must be from {limits[0]:,} to {limits[-1]:,} for {kind.name} ({kind.param_label})"
+        )

@@ -1,0 +1,56 @@
+"""Buffers, what fills them, and the check that it arrived."""
+
+import mmap
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpudyno.errors import MeasurementError
+
+Bytes = NDArray[np.uint8]
+
+_PERIOD = 65_521  # a prime, so that a block in the wrong place shows
+
+
+class WrongDataError(MeasurementError):
+    """From `check`, it fails that case alone."""
+
+
+def zeros(length: int) -> Bytes:
+    """Page-aligned and already touched, as a careful C program has them."""
+    flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | mmap.MAP_POPULATE
+    return np.frombuffer(mmap.mmap(-1, max(length, 1), flags), np.uint8)[:length]
+
+
+def pattern(seed: int, length: int) -> Bytes:
+    """No byte is 0, and every byte differs from that of a nearby seed."""
+    array, tile = zeros(length), _tile(seed % 255)
+    whole = length - length % _PERIOD
+    array[:whole].reshape(-1, _PERIOD)[:] = tile
+    array[whole:] = tile[: length - whole]
+    return array
+
+
+def spread(data: Bytes, block: int) -> Bytes:
+    """The data in blocks, with a gap of as many zeros after each."""
+    array = zeros(2 * len(data) + block)
+    whole = len(data) - len(data) % block
+    array[: 2 * whole].reshape(-1, 2, block)[:, 0] = data[:whole].reshape(-1, block)
+    array[2 * whole :][: len(data) - whole] = data[whole:]
+    return array
+
+
+def expect(received: NDArray[np.generic], expected: NDArray[np.generic]) -> None:
+    """Fail unless the two are equal."""
+    if not np.array_equal(received, expected):
+        wrong = np.flatnonzero(received != expected)
+        raise WrongDataError(
+            f"wrong data: {len(wrong):,} of {received.size:,} items differ, first item {wrong[0]}"
+        )
+
+
+@cache
+def _tile(seed: int) -> Bytes:
+    noise = np.random.default_rng(0).integers(0, 255, _PERIOD)
+    return ((noise + seed) % 255 + 1).astype(np.uint8)

@@ -1,0 +1,115 @@
+"""From elapsed times to a result: the four timing modes, rates, and the overlap ratio."""
+
+import math
+from enum import Enum
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from gpudyno.engine import metrics
+from gpudyno.engine.metrics import Array, Throughput
+from gpudyno.engine.notes import below_resolution
+from gpudyno.results.model import Metric, Result, Sampling
+from gpudyno.stats.intervals import Estimate, median
+
+
+class Timing(Enum):
+    """What a sample is."""
+
+    HALF = "half round trip"
+    FULL = "full"
+    MINUS_ACK = "full minus ack"
+    MAX = "maximum over ranks"
+
+
+class Amounts(NamedTuple):
+    """What one operation does. An iteration holds `repeats` of them, and its time is shared out."""
+
+    bytes: int | None = None
+    items: int | None = None
+    bus_factor: float | None = None
+    repeats: int = 1
+
+
+class Scale(NamedTuple):
+    """How elapsed seconds become samples."""
+
+    timing: Timing
+    timer_cost: float
+    ack_latency: float = 0.0
+    repeats: int = 1
+
+    @property
+    def divisor(self) -> int:
+        return self.repeats * (2 if self.timing is Timing.HALF else 1)
+
+    @property
+    def resolution(self) -> float:
+        """How much of the timer's cost hides behind the work is unknown, so half is in doubt."""
+        return self.timer_cost / 2 / self.divisor
+
+    def samples(self, elapsed: Array) -> Array:
+        return np.maximum(elapsed - self.timer_cost - self.ack_latency, 0.0) / self.divisor
+
+    def time(self, elapsed: Array) -> Metric:
+        return metrics.metric(median(self.samples(elapsed)), error=self.resolution)
+
+
+def summarize(
+    result: Result, elapsed: Array, scale: Scale, amounts: Amounts, *, dropped: int, stopped_by: str
+) -> None:
+    """Add the samples and their metrics."""
+    samples, time = scale.samples(elapsed), scale.time(elapsed)
+    unresolved = time.value < scale.resolution
+    result.samples = {"time": [round(sample, 13) for sample in samples.tolist()]}
+    result.sampling = Sampling(
+        count=len(samples), dropped=dropped, stopped_by=stopped_by, below_resolution=unresolved
+    )
+    result.metrics |= {
+        "time": time,
+        **metrics.spread("time", samples, error=scale.resolution),
+        "time_min": Metric(samples.min(), "s"),
+        "timer_overhead": Metric(scale.timer_cost, "s"),
+    }
+    if scale.timing is Timing.MINUS_ACK:
+        result.metrics["ack_latency"] = Metric(scale.ack_latency, "s")
+    if unresolved:
+        result.notes.append(below_resolution(scale.resolution))
+    metrics.add_rates(result, Throughput(amounts.items or None, amounts.bytes or None), None)
+    if amounts.bus_factor and (rate := result.metrics.get("bytes_per_second")):
+        value, low, high = (x and x * amounts.bus_factor for x in (rate.value, rate.low, rate.high))
+        result.metrics["bus_bytes_per_second"] = Metric(value or 0.0, rate.unit, low, high)
+
+
+def add_overlap(result: Result, elapsed: Array, alone: Array, scale: Scale, compute: float) -> None:
+    """`alone` has the elapsed times without the computation."""
+    # An ack hides behind computation as the message does, so it stays in both times.
+    scale = scale._replace(ack_latency=0.0)
+    both, communication = scale.time(elapsed), scale.time(alone)
+    result.metrics["comm_time"] = communication
+    if communication.value < scale.resolution:
+        result.notes.append("There is no overlap ratio, as the communication is too short to time.")
+        return
+    value, low, high = overlap_ratio(_estimate(both), _estimate(communication), compute)
+    bounds = (low, high) if math.isfinite(high) else ()
+    result.metrics["overlap_ratio"] = Metric(value, "x", *bounds)
+
+
+def overlap_ratio(both: Estimate, communication: Estimate, compute: float) -> Estimate:
+    """0 where the shorter of the two hides behind the longer, and 1 where they take turns."""
+
+    def ratio(total: float, alone: float) -> float:
+        return (total - max(alone, compute)) / min(alone, compute)
+
+    value = ratio(both.value, communication.value)
+    if communication.low <= 0 or math.isinf(both.high + communication.high):
+        return Estimate(value, -math.inf, math.inf)
+    corners = [ratio(total, alone) for total, alone in product(both, communication)]
+    return Estimate(value, min(corners), max(corners))
+
+
+def _estimate(metric: Metric) -> Estimate:
+    return Estimate(
+        metric.value, metric.low or 0.0, math.inf if metric.high is None else metric.high
+    )
