@@ -170,6 +170,9 @@ def test_default_state_is_private_named_from_the_job_and_cleaned_up(rig):
         ),
         ("gpu-energy -s -- ./precious", "one of"),
         ("gpu-energy -s -p", "one of"),
+        ("gpu-energy -s tmp/", "is a folder"),
+        ("gpu-energy rm precious --all", "put --"),
+        ("""gpu-energy -s s; sed -i 's/"count": /&-/' s; gpu-energy -p s""", "corrupt"),
         ("gpu-energy --carbon-intensity -1 -- touch precious", "0 or more"),
         ("gpu-energy --json missing/r -- rm precious", "cannot write"),
     ],
@@ -207,7 +210,41 @@ def test_signals_reach_the_command_and_the_report_still_comes(rig, number):
         process.stdout.readline()
         process.send_signal(number)
         assert process.communicate(timeout=30)[1].endswith("TOTAL: 3.00 Wh\n")
-    assert process.returncode == 128 + number
+    assert process.returncode == -number
+
+
+def test_a_command_that_outlasts_sigterm_leaves_a_report_before_sigkill(rig):
+    done = rig.run("""
+        gpu-energy --json r.json -- sh -c 'trap "" TERM; dies 11 2 4; echo $$ >pid; exec sleep 60' &
+        until [ -s pid ]; do sleep 0.1; done; kill $!
+        until [ -s r.json ]; do sleep 0.1; done; sleep 0.5; kill -KILL $! $(cat pid)
+    """)
+    assert "TOTAL: 3.00 Wh (partial: the command still runs" in done.stderr
+    assert gpudyno.load(rig.folder / "r.json").results[-1].status == "partial"
+
+
+def test_the_command_gets_the_environment_as_it_came(rig):
+    assert rig.run("env -i PATH=$PATH LANG=C gpu-energy -- env | grep LC_").stdout == ""
+
+
+def test_closed_and_full_streams(rig):
+    done = rig.run("""
+        gpu-energy --json r.json -- sh -c 'dies 11 2 4; exit 4' 2>&-; echo $?
+        gpu-energy >&-; echo $?; gpu-energy >/dev/full; echo $?
+    """)
+    assert (done.stdout.split(), done.stderr) == (["4", "0", "1"], "")
+    assert gpudyno.load(rig.folder / "r.json").results[-1].status == "ok"
+
+
+def test_a_gpu_that_is_hidden_after_the_save_still_counts(rig):
+    done = rig.run("gpu-energy -s; dies 11 2 4; ROCR_VISIBLE_DEVICES=0 gpu-energy -p")
+    assert done.stdout.endswith("TOTAL: 3.00 Wh\n")
+
+
+def test_another_jobs_save_and_a_leap_are_named(rig):
+    done = rig.run("SLURM_JOB_ID=1 gpu-energy -s s; dies 11 2 1e6; SLURM_JOB_ID=2 gpu-energy -p s")
+    assert "saved by job 1" in done.stderr
+    assert "TOTAL: 1.00 Wh (partial: gpu:1: its counter leapt" in done.stdout
 
 
 def test_one_ctrl_c_reaches_the_command_once(rig):

@@ -8,6 +8,7 @@ from commands import execute
 from rigs import require_programs
 
 WORK = "SLURMD_NODENAME=n1 dies 11 2 4; SLURMD_NODENAME=n2 dies 11 11 22"
+UNDO = "SLURMD_NODENAME=n1 dies 1 1 2; SLURMD_NODENAME=n2 dies 1 1 2"
 ALLREDUCE = """
 #include <mpi.h>
 #include <stdio.h>
@@ -67,6 +68,47 @@ def test_ranks_with_one_gpu_each_add_up_to_the_jobs_gpus(rig):
     assert job_totals(out) == ["TOTAL (2 tasks): 11.00 Wh"]
 
 
+def test_a_metering_step_with_fewer_gpus_than_the_job_says_so(rig):
+    step = "srun -n2 --ntasks-per-node=1 $more gpu-energy"
+    script = f"for more in '' --gpus-per-node=2; do {step} -s; {WORK}; {step} -p; {UNDO}; done"
+    out, _ = rig.batch(script, "-N2 --ntasks-per-node=2 --gpus-per-task=1")
+    narrow, whole = job_totals(out)
+    assert "11.00 Wh (partial: this step has 1 of the job's 2 GPUs on n1; " in narrow
+    assert whole == "TOTAL (2 tasks): 33.00 Wh"
+
+
+def test_the_latest_save_counts_and_unlike_ones_are_named(rig):
+    diff = "srun gpu-energy -p state"
+    out, _ = rig.batch(
+        f"srun gpu-energy -s state; dies 6 1.5 3; gpu-energy -s state; {WORK}; {diff}"
+    )
+    assert job_totals(out) == [
+        "TOTAL (4 tasks): 31.50 Wh (partial: the nodes start from different calls of --save)"
+    ]
+
+
+def test_steps_side_by_side_keep_their_own_saves(rig):
+    step = "srun -N1 -n1 -w n1 --overlap sh -c"
+    wait = "until [ -e {} ]; do sleep 0.1; done".format
+    out, _ = rig.batch(f"""
+        {step} 'gpu-energy -s; dies 6 1.5 3; touch a; {wait("b")}; gpu-energy -p' &
+        {wait("a")}; {step} 'gpu-energy -s; dies 11 2 4; touch b'; wait
+    """)
+    assert out.endswith("TOTAL: 3.00 Wh\n")
+
+
+def test_srun_wrapped_within_a_step_is_partial(rig):
+    _, err = rig.batch(f"srun -N1 -n1 gpu-energy -- srun --overlap -N1 -n1 sh -c '{WORK}'")
+    assert "Wh (partial: n2 not metered" in err
+
+
+def test_a_rank_without_a_gpu_leaves_the_total_whole(rig):
+    require_programs("mpiexec.mpich")
+    hide = "[ $PMI_RANK = 1 ] && export ROCR_VISIBLE_DEVICES="
+    done = rig.run(f"mpiexec.mpich -n 2 sh -c '{hide}; exec gpu-energy'")
+    assert (job_totals(done.stdout), done.returncode) == (["TOTAL (2 tasks): 3.00 Wh"], 0)
+
+
 def test_a_named_file_on_a_shared_disk_serves_all_ranks(rig):
     out, _ = rig.batch(f"srun gpu-energy -s state; {WORK}; srun -m cyclic gpu-energy -p state")
     assert job_totals(out) == ["TOTAL (4 tasks): 33.00 Wh"]
@@ -75,7 +117,7 @@ def test_a_named_file_on_a_shared_disk_serves_all_ranks(rig):
 def test_the_batch_script_has_its_own_state_and_knows_that_it_sees_one_node(rig):
     out, err = rig.batch(f"""
         gpu-energy -s; dies 6 1.5 3; srun gpu-energy -s; {WORK}
-        srun gpu-energy -p; gpu-energy -p; gpu-energy -- srun sh -c 'dies 21 50 50'
+        srun gpu-energy -p; gpu-energy -p; gpu-energy -- srun sh -c 'dies 41 50 50'
     """)
     assert job_totals(out) == ["TOTAL (4 tasks): 31.50 Wh"]
     assert "\nTOTAL: 3.00 Wh (partial: n2 not metered; " in out
@@ -130,8 +172,8 @@ def test_a_wrapped_mpich_program_runs(rig):
 
 @pytest.mark.parametrize("status", [0, 9])
 def test_ranks_that_end_far_apart_still_give_a_whole_total(rig, status):
-    late = f"sleep 6; {WORK}"
-    early = f"sleep 1; SLURMD_NODENAME=n1 dies 6 1.5 3; exit {status}"
+    late = f"sleep 7; {WORK}"
+    early = f"sleep 1; exit {status}"
     work = f"case $SLURM_PROCID in 0) {early};; 1) {late};; *) sleep 8;; esac"
     out, err = rig.batch(f"srun gpu-energy --wait 4 -- sh -c '{work}'; echo status $?")
     assert job_totals(err) == ["TOTAL (4 tasks): 33.00 Wh"]
@@ -139,10 +181,16 @@ def test_ranks_that_end_far_apart_still_give_a_whole_total(rig, status):
     assert rig.leftovers() == []
 
 
-def test_a_failed_rank_does_not_keep_mpiexec_from_ending_the_others(rig):
-    require_programs("mpiexec.openmpi")
-    work = "[ $OMPI_COMM_WORLD_RANK = 0 ] && exit 9; exec sleep 600"
-    assert rig.run(f"mpiexec.openmpi -n 2 gpu-energy --wait 4 -- sh -c '{work}'").returncode == 9
+@pytest.mark.parametrize(
+    ("launcher", "rank", "failure"),
+    [("openmpi", "$OMPI_COMM_WORLD_RANK", "exit 9"), ("mpich", "$PMI_RANK", "kill -SEGV $$")],
+)
+def test_a_failed_rank_does_not_keep_mpiexec_from_ending_the_others(rig, launcher, rank, failure):
+    require_programs(f"mpiexec.{launcher}")
+    work = f"[ {rank} = 0 ] && {failure}; exec sleep 600"
+    done = rig.run(f"mpiexec.{launcher} -n 2 gpu-energy --wait 4 -- sh -c '{work}'")
+    assert done.returncode in (9, 11, 139)
+    assert "Rank 0, TOTAL" in done.stderr
 
 
 def test_a_cancelled_job_still_reports(rig):

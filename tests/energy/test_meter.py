@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 import gpudyno
 from gpudyno.api import meter
-from gpudyno.energy import recorder, watch
+from gpudyno.energy import discovery, recorder, watch
 from gpudyno.energy.discovery import Found
 from gpudyno.energy.sensor import Info, Reading, Sensor
 
@@ -18,8 +18,8 @@ from commands import cli
 class Board:
     """Draws 100 W, and 700 W while it works."""
 
-    def __init__(self, kind="gpu", counter=True):
-        self.spans = []
+    def __init__(self, kind="gpu", counter=True, lag=0):
+        self.spans, self.lag = [], lag
         unit = 1e-3 if counter else None
         info = Info(
             kind=kind, id="x", index=0, source="", joules_per_count=unit, period=0.1, max_watts=1e3
@@ -38,7 +38,7 @@ class Board:
     def read(self):
         self.reads.append(now := time.monotonic())
         if self.sensor.info.joules_per_count:
-            return Reading(at=now, count=round(1e3 * self.joules(now // 0.1 * 0.1)))
+            return Reading(at=now, count=round(1e3 * self.joules(now // 0.1 * 0.1 - self.lag)))
         return Reading(at=now, watts=700 if any(a <= now < b for a, b in self.spans) else 100)
 
 
@@ -61,6 +61,27 @@ def test_a_burst_leaves_out_the_work_just_before_and_after(monkeypatch, seconds)
     board.work(0.15)
     assert above_idle(used) == pytest.approx(600 * seconds, abs=3)
     assert used.total().metrics["energy"] == used.results[0].metrics["energy"]
+
+
+def test_a_warm_up_that_reaches_the_counter_late_does_not_hide_a_burst(monkeypatch):
+    install(monkeypatch, (board := Board(lag=0.025)).sensor)
+    board.work(0.3 - time.monotonic() % 0.1 - 0.005)  # it ends just before a step
+    with gpudyno.EnergyMeter() as used:
+        board.work(0.01)
+    assert above_idle(used) == pytest.approx(6, abs=1.5)
+
+
+def test_a_driver_that_is_stuck_from_the_start_leaves_the_others(monkeypatch):
+    board, never = Board(), threading.Event()
+    sources = {"AMD": lambda root: never.wait(), "NVIDIA": lambda root: [board.sensor]}
+    monkeypatch.setattr(discovery, "_SOURCES", [sources])
+    monkeypatch.setattr(discovery, "_SECONDS_TO_ANSWER", 0.5)
+    with gpudyno.EnergyMeter() as used:
+        board.work(0.1)
+    assert (used.total().status, used.total().reason) == (
+        "partial",
+        "the AMD driver does not answer",
+    )
 
 
 def test_meters_overlap_and_an_exception_leaves_results(monkeypatch):

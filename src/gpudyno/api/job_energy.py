@@ -7,6 +7,7 @@ from pathlib import Path
 
 import msgspec
 
+from gpudyno.cluster.hostlist import expand
 from gpudyno.cluster.meeting import Meeting
 from gpudyno.cluster.rank import Rank, node_name
 from gpudyno.energy.command import Command
@@ -16,6 +17,7 @@ from gpudyno.energy.report import Entry, Report
 from gpudyno.energy.sensor import Sensor
 from gpudyno.results.text import abridged
 
+_LAUNCHERS = ("srun", "mpiexec", "mpirun")
 _HOST_OPTIONS = {"-H", "-f", "-host", "-hosts", "-hostfile", "-machinefile"}
 
 
@@ -30,11 +32,26 @@ class Job:
         self._next_announcement = 0.0
 
     def meter(
-        self, command: Command, sensors: Sequence[Sensor], *, keep_stdout_clear: bool
+        self,
+        command: Command,
+        sensors: Sequence[Sensor],
+        *,
+        keep_stdout_clear: bool,
+        on_interim: Callable[[Report], None],
     ) -> tuple[Report, int]:
-        """Run the command. Gives its energy and its exit status."""
+        """Run the command. Gives its energy and its exit status, or minus its signal."""
         recorder = Recorder(sensors)
-        status = command.run(keep_stdout_clear=keep_stdout_clear, every_second=self._announce)
+
+        def report_so_far() -> None:
+            report = new_report([Entry(tally) for tally in recorder.so_far()])
+            report.gap = "the command still runs after SIGTERM"
+            on_interim(report)
+
+        status = command.run(
+            keep_stdout_clear=keep_stdout_clear,
+            every_second=self._announce,
+            if_it_lingers=report_so_far,
+        )
         return new_report([Entry(tally) for tally in recorder.stop()]), status
 
     def gather(self, own: Report, in_a_hurry: Callable[[], bool]) -> dict[int, Report] | None:
@@ -60,23 +77,43 @@ class Job:
 
     def out_of_reach(self, arguments: Sequence[str]) -> list[str]:
         """The nodes that a call outside srun or mpiexec cannot see, and the call that can."""
-        if self.rank.launch:
+        launches = bool(arguments) and Path(arguments[0]).name.startswith(_LAUNCHERS)
+        if self.rank.launch and not (launches and self.rank.size == 1):
             return []
-        if others := [
-            node
-            for node in self.rank.nodes()
-            if node != node_name().partition(".")[0] and node != node_name()
-        ]:
+        if others := [node for node in _job_nodes() if not _is_this(node)]:
             call = "gpudyno energy -- CMD" if arguments else "--ntasks-per-node=1 gpu-energy ..."
             return [f"{abridged(others, ', ')} not metered; to meter every node, use: srun {call}"]
         options = {
             "-" + word.lstrip("-").partition("=")[0] for word in arguments if word.startswith("-")
         }
-        if arguments and Path(arguments[0]).name.startswith("mpi") and options & _HOST_OPTIONS:
+        if launches and Path(arguments[0]).name != "srun" and options & _HOST_OPTIONS:
             return ["other hosts not metered; to meter them, use: mpiexec gpudyno energy -- CMD"]
         return []
+
+    def unmetered_gpus(self, report: Report) -> str | None:
+        """A step that only meters may get fewer GPUs than the steps that work."""
+        # Slurm names the job's GPUs for its first node alone.
+        held = os.environ.get("SLURM_JOB_GPUS", "").count(",") + 1
+        given = os.environ.get("SLURM_GPUS_ON_NODE", "")
+        if report.saved_by == self.rank.launch or not any(map(_is_this, _job_nodes()[:1])):
+            return None
+        metered = sum(e.tally.info.kind == "gpu" for e in [*report.entries, *report.others])
+        if not given.isdecimal() or max(int(given), metered) >= held:
+            return None
+        return (
+            f"this step has {given} of the job's {held} GPUs on {report.node}; "
+            f"to meter all, add --gpus-per-node={held} to srun"
+        )
 
     def _announce(self) -> None:
         if self._meeting and time.monotonic() >= self._next_announcement:
             self._next_announcement = time.monotonic() + self._wait / 4
             self._meeting.announce()
+
+
+def _job_nodes() -> list[str]:
+    return expand(os.environ.get("SLURM_JOB_NODELIST", ""))
+
+
+def _is_this(node: str) -> bool:
+    return node in (node_name(), node_name().partition(".")[0])

@@ -1,7 +1,7 @@
 """Timing functions directly."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from msgspec.structs import replace
@@ -70,12 +70,13 @@ def time_functions(
     stream: object,
     setup: Work | None,
     on_progress: Callable[[], None] = lambda: None,
+    peers: Sequence[Device] = (),
 ) -> Run:
-    """Hand the functions and the device's timer to the engine."""
+    """Hand the functions and the device's timer to the engine. The peers' energy counts too."""
     for work in [*works.values(), *([] if setup is None else [setup])]:
         require_plain_function(work)
     run = new_run([], device)
-    probe = probe_of(device.gpu) if settings.energy else None
+    probe = probe_of([d.gpu for d in (device, *peers) if d.gpu]) if settings.energy else None
     with device.timer(stream=stream, flush=settings.flush) as timer:
         bench = Bench(timer, settings, setup, on_progress, probe)
         return replace(run, results=measure_all(bench, works, where(device.label)))

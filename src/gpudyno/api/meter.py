@@ -16,7 +16,7 @@ from gpudyno.results.model import Result, Run
 class EnergyMeter:
     """Meters this node's sensors while its block runs. Meters may nest and overlap.
 
-    Each end waits for the queued GPU work, and then up to a quarter second for the counters.
+    Each end waits for the queued GPU work, and then up to 0.3 s for the counters.
     `all=True` counts the GPUs that the job may not use too. `carbon_intensity` is in g/kWh.
     """
 
@@ -42,8 +42,9 @@ class EnergyMeter:
         try:
             wait_for_queued_work()
         finally:
-            reports = [new_report(window.close())]
-        self._run = energy_run(reports, carbon_intensity=self._carbon_intensity)
+            report = new_report(window.close())
+        report.gap = self._found.gap
+        self._run = energy_run([report], carbon_intensity=self._carbon_intensity)
         self._run.notes += self._found.warnings()
 
     @property

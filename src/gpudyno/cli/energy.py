@@ -39,6 +39,8 @@ def energy(
     words = words or []
     if (save and diff) or ((save or diff) and (len(words) > 1 or "--" in sys.argv)):
         raise UsageError("give one of --save [FILE], --diff [FILE] and -- CMD")
+    if words and not (save or diff) and sys.argv[-len(words) - 1 :] != ["--", *words]:
+        raise UsageError("put -- between the options and the command")
     if words[:1] == [""] or (not words and "--" in sys.argv):
         raise UsageError("the FILE or the command is empty")
     if save and outputs:

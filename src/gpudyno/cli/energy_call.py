@@ -3,7 +3,6 @@
 import os
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import TextIO
 
@@ -13,10 +12,10 @@ from gpudyno.api.job_energy import Job
 from gpudyno.api.record import energy_run
 from gpudyno.cli.outputs import Outputs
 from gpudyno.cluster.rank import Rank
-from gpudyno.energy.command import Command
+from gpudyno.energy.command import Command, die_of
 from gpudyno.energy.discovery import Found, discover
 from gpudyno.energy.job import change_since, new_report, snapshot, whole_counters
-from gpudyno.energy.report import Report, checked_intensity, energy_results
+from gpudyno.energy.report import Report, checked_intensity, energy_results, problems_of
 from gpudyno.energy.snapshots import Store
 from gpudyno.errors import UsageError
 from gpudyno.output.energy import remarks, sensor_lines, total_lines
@@ -43,6 +42,7 @@ class EnergyCall:
         self._whole_node = whole_node
         self._carbon_intensity = checked_intensity(carbon_intensity)
         self._prefix = f"Rank {rank.number}, " if rank.size > 1 else ""
+        self._lost_lines = False
         if shared and not shared.is_dir():
             raise UsageError(f"--shared-dir {shared} is not a folder")
 
@@ -78,13 +78,12 @@ class EnergyCall:
     def diff(self) -> int:
         found = discover()
         try:
-            lacking = None if found.sensors else self._no_sensor(found)
-            report = lacking or change_since(self._store.load(), found, whole_node=self._whole_node)
+            report = self._change(found) if found.sensors else new_report(problem=found.why_none())
         except UsageError as error:
             if self._rank.size == 1:
                 raise
             report = new_report(problem=str(error))  # the others still deserve a total
-        if not report.entries and not report.problem and not report.vanished:
+        if not report.entries and not report.problem and not report.others:
             report.problem = found.why_none()
         return self._finish(report, found)
 
@@ -97,11 +96,29 @@ class EnergyCall:
             command,
             found.counted(whole_node=self._whole_node),
             keep_stdout_clear=self._outputs.uses_stdout,
+            on_interim=self._report_interim,
         )
         own_status = self._finish(
             lacking or report, found, arguments, lambda: status != 0 or command.is_told_to_end()
         )
+        if status < 0:
+            die_of(-status)
         return status or own_status
+
+    def _change(self, found: Found) -> Report:
+        snapshots = self._store.load()
+        if (job := snapshots[0].job) and job != self._rank.job:
+            self._warn(f"WARNING: the state was saved by job {job}, so this is the use since then")
+        report = change_since(snapshots, found, whole_node=self._whole_node)
+        report.gap = self._job.unmetered_gpus(report)
+        return report
+
+    def _report_interim(self, own: Report) -> None:
+        run = energy_run([own], carbon_intensity=self._carbon_intensity)
+        if self._rank.size == 1:
+            self._outputs.checkpoint(lambda: run)
+        for line in [*sensor_lines(run.results), *total_lines(run.results)]:
+            self._warn(line)
 
     def _no_sensor(self, found: Found) -> Report | None:
         counted = found.counted(whole_node=self._whole_node)
@@ -117,6 +134,7 @@ class EnergyCall:
         # A wrapped command's standard output is its own.
         stream = sys.stderr if arguments or self._outputs.uses_stdout else sys.stdout
         alone = self._rank.size == 1
+        own.gap = own.gap or found.gap
         self._print_own(own, found, stream)
         try:
             reports = self._job.gather(own, in_a_hurry)
@@ -134,33 +152,34 @@ class EnergyCall:
             left_out=[*missing, *self._job.out_of_reach(arguments)],
             carbon_intensity=self._carbon_intensity,
         )
-        problems = [f"{r.node}: {r.problem}" for r in reports.values() if r.problem]
+        problems = problems_of(list(reports.values()))
         run.notes += [*found.warnings(), *([] if run.results else [*missing, *problems])]
         # A late rank must not replace the better total of those who came in time.
         late = bool(missing) and self._rank.number != 0
         written = self._outputs.write(run, spare=f".rank{self._rank.number}" if late else "")
-        _print(total_lines(run.results, None if alone else self._rank.size), stream)
+        self._print(total_lines(run.results, None if alone else self._rank.size), stream)
         # A command that ran well is not failed for one sensor's sake.
         failed = not arguments and any(result.status == "failed" for result in run.results)
-        return int(bool(failed or missing or problems or not written))
+        return int(bool(failed or missing or problems or not written or self._lost_lines))
 
     def _print_own(self, own: Report, found: Found, stream: TextIO) -> None:
         if own.problem:
             self._warn(f"ERROR: {own.problem}")
             return
         alone = self._rank.size == 1
-        results = energy_results([own if alone else replace(own, vanished=[])])
+        results = energy_results([own if alone else replace(own, others=[], gap=None)])
         for line in [*(f"WARNING: {warning}" for warning in found.warnings()), *remarks(results)]:
             self._warn(line)
         lines = [*sensor_lines(results), *([] if alone else total_lines(results))]
-        _print((self._prefix + line for line in lines), stream)
+        self._print((self._prefix + line for line in lines), stream)
 
     def _warn(self, text: str) -> None:
-        _print([printable(self._prefix + text)], sys.stderr)
+        self._print([printable(self._prefix + text)], sys.stderr)
 
-
-def _print(lines: Iterable[str], stream: TextIO) -> None:
-    # In one write, so that ranks do not cut into each other. A closed stream must cost no file.
-    with suppress(OSError):
-        stream.write("".join(f"{line}\n" for line in lines))
-        stream.flush()
+    def _print(self, lines: Iterable[str], stream: TextIO | None) -> None:
+        # In one write, so that ranks do not cut into each other. A bad stream must cost no file.
+        try:
+            if stream:
+                os.write(stream.fileno(), os.fsencode("".join(f"{line}\n" for line in lines)))
+        except OSError as error:
+            self._lost_lines |= not isinstance(error, BrokenPipeError)

@@ -26,12 +26,12 @@ class Meeting:
     def __init__(self, shared: Path, rank: Rank, wait: float) -> None:
         self._rank = rank
         self._wait = wait
-        # An earlier meeting of this launch may still hold our file.
-        folders = (shared / f"{_PREFIX}{rank.launch}-{number}" for number in count())
-        self._folder = next(f for f in folders if not os.path.lexists(f / str(rank.number)))
+        self._shared = shared
+        self._folder = self._next_folder()
 
     def announce(self) -> None:
         """Say that this rank is still at work, and worth waiting for."""
+        self._folder = self._next_folder()
         with suppress(OSError):  # `gather` reports an unusable folder
             (private_folder(self._folder) / "at-work").touch()
 
@@ -43,8 +43,8 @@ class Meeting:
         A rank in a hurry leaves its message to those at work: its launcher may be waiting for
         its exit in order to end them.
         """
+        self._folder = self._next_folder()
         own = self._post(message)
-        delay = 0.0 if self._rank.number == 0 else _HEAD_START_OF_RANK_0
         began = last_sign = time.monotonic()
         sign, complete = self._sign_of_work(), self._is_complete()
         while own.exists():
@@ -55,10 +55,19 @@ class Meeting:
                 sign, last_sign = latest, now
                 if not complete and in_a_hurry():
                     return None
+            is_first = self._rank.number == 0 or (complete and in_a_hurry())
+            delay = 0.0 if is_first else _HEAD_START_OF_RANK_0
             if now >= (began if complete else last_sign + self._wait) + delay:
                 return self._collect()
             time.sleep(min(0.02 + (now - began) / 20, 0.5))
         return None
+
+    def _next_folder(self) -> Path:
+        """An earlier meeting may still hold our file, or have made others open a later one."""
+        folders = (self._shared / f"{_PREFIX}{self._rank.launch}-{number}" for number in count())
+        free = (f for f in folders if not os.path.lexists(f / str(self._rank.number)))
+        first, second = next(free), next(free)
+        return second if os.path.lexists(second) and not os.path.lexists(first) else first
 
     def _post(self, message: bytes) -> Path:
         path = self._folder / str(self._rank.number)

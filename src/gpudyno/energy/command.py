@@ -1,9 +1,14 @@
 """Running a command as if we were not there: it gets our streams, descriptors and signals."""
 
+import math
 import os
+import resource
 import signal
 import sys
+import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
 
 _FORWARDED = {
     signal.SIGALRM,
@@ -17,6 +22,7 @@ _FORWARDED = {
     signal.SIGXCPU,
 }
 _ENDING = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM}
+_SECONDS_TO_END = 3.0
 _FROM_THE_KERNEL = 0x80
 _NOT_EXECUTABLE, _NOT_FOUND = 126, 127
 
@@ -29,13 +35,19 @@ class Command:
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if ignored, there is no exit status
         self._mask = signal.pthread_sigmask(signal.SIG_BLOCK, {*_FORWARDED, signal.SIGCHLD})
 
-    def run(self, *, keep_stdout_clear: bool, every_second: Callable[[], None]) -> int:
-        """Its exit status, as a shell gives it."""
+    def run(
+        self,
+        *,
+        keep_stdout_clear: bool,
+        every_second: Callable[[], None],
+        if_it_lingers: Callable[[], None],
+    ) -> int:
+        """Its exit status, or minus its signal. After SIGTERM, a SIGKILL may end us both."""
         try:
             pid = os.posix_spawnp(
                 self._arguments[0],
                 self._arguments,
-                os.environ,
+                original_environment(),
                 file_actions=[(os.POSIX_SPAWN_DUP2, 2, 1)] * keep_stdout_clear,
                 setsigmask=self._mask,
                 setsigdef=[signal.SIGPIPE, signal.SIGXFSZ],  # which Python ignores
@@ -43,17 +55,37 @@ class Command:
         except OSError as error:
             print(f"gpudyno: cannot run {self._arguments[0]!r}: {error.strerror}", file=sys.stderr)
             return _NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_EXECUTABLE
+        lingers_at = math.inf
         while not (ended := os.waitpid(pid, os.WNOHANG))[0]:
             every_second()
             caught = signal.sigtimedwait({*_FORWARDED, signal.SIGCHLD}, 1.0)
             if caught and caught.si_signo in _FORWARDED and not _came_by_keyboard(caught):
                 os.kill(pid, caught.si_signo)
-        status = os.waitstatus_to_exitcode(ended[1])
-        return status if status >= 0 else 128 - status
+            if caught and caught.si_signo == signal.SIGTERM:
+                lingers_at = time.monotonic() + _SECONDS_TO_END
+            if time.monotonic() >= lingers_at:
+                lingers_at = math.inf
+                if_it_lingers()
+        return os.waitstatus_to_exitcode(ended[1])
 
     def is_told_to_end(self) -> bool:
         """Whether such a signal has come since the command ended."""
         return bool(_ENDING & signal.sigpending())
+
+
+def die_of(number: int) -> None:
+    """As the command did: a launcher ends the other ranks for a signal, and not for a status."""
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # the command's core file must stay
+    with suppress(OSError):  # SIGKILL has no handler
+        signal.signal(number, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, {number})
+    signal.raise_signal(number)
+
+
+def original_environment() -> dict[bytes, bytes]:
+    """Without the locale that Python sets for itself."""
+    entries = Path("/proc/self/environ").read_bytes().split(b"\0")
+    return {name: value for name, _, value in (e.partition(b"=") for e in entries) if name}
 
 
 def _came_by_keyboard(caught: signal.struct_siginfo) -> bool:

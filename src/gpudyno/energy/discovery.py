@@ -1,11 +1,17 @@
 """Finding this node's sensors, so that no hardware counts twice."""
 
+from collections.abc import Callable
+from concurrent.futures import Future, wait
 from pathlib import Path
 from typing import NamedTuple
 
+from gpudyno.energy.recorder import in_background
 from gpudyno.energy.sensor import KINDS, Sensor
 from gpudyno.energy.sensors import amd, cray, grace, nvidia, rapl
 from gpudyno.errors import SensorError
+
+_SECONDS_TO_ANSWER = 30.0  # without persistence mode, NVML starts each GPU first
+_STUCK = "its driver does not answer"
 
 # A kind of energy comes from the first rank of sources that has it.
 _SOURCES = [
@@ -32,24 +38,49 @@ class Found(NamedTuple):
             reasons.insert(0, "The *_VISIBLE_DEVICES variables hide every GPU; --all counts them.")
         return " ".join(["no energy sensor was found.", *reasons])
 
+    @property
+    def gap(self) -> str | None:
+        """A stuck driver may have sensors that the totals then lack."""
+        stuck = [source for source, reason in self.absent.items() if reason == _STUCK]
+        return f"the {' and '.join(stuck)} driver does not answer" if stuck else None
+
     def warnings(self) -> list[str]:
         """Sources that are there, but out of reach."""
         return [
             f"{source} is left out: {reason}."
             for source, reason in self.absent.items()
-            if "only root" in reason or "loads from" in reason
+            if "only root" in reason or "loads from" in reason or reason == _STUCK
         ]
 
 
 def discover(root: Path = Path("/")) -> Found:
     """Every sensor that this process can read."""
     found = Found([], {})
+    searches = {name: _search(find, root) for rank in _SOURCES for name, find in rank.items()}
+    wait(searches.values(), _SECONDS_TO_ANSWER)
     for sources in _SOURCES:
         covered = {sensor.info.kind for sensor in found.sensors}
-        for name, find in sources.items():
+        for name in sources:
             try:
-                found.sensors.extend(s for s in find(root) if s.info.kind not in covered)
+                sensors = searches[name].result(timeout=0)
+                found.sensors.extend(s for s in sensors if s.info.kind not in covered)
             except SensorError as error:
                 found.absent[name] = str(error)
+            except TimeoutError:
+                found.absent[name] = _STUCK
     found.sensors.sort(key=lambda sensor: KINDS.index(sensor.info.kind))
     return found
+
+
+def _search(find: Callable[[Path], list[Sensor]], root: Path) -> Future[list[Sensor]]:
+    """In the background, since a driver can be stuck for good."""
+    future: Future[list[Sensor]] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(find(root))
+        except Exception as error:
+            future.set_exception(error)
+
+    in_background(run)
+    return future

@@ -8,7 +8,7 @@ from gpudyno.cluster.rank import Rank, node_name
 from gpudyno.energy.discovery import Found
 from gpudyno.energy.recorder import read_all
 from gpudyno.energy.report import Entry, Report
-from gpudyno.energy.sensor import Info
+from gpudyno.energy.sensor import Info, Sensor
 from gpudyno.energy.snapshots import Saved, Snapshot
 from gpudyno.energy.tally import Outcome, Tally
 from gpudyno.errors import UsageError
@@ -22,7 +22,9 @@ def new_report(entries: Sequence[Entry] = (), *, problem: str | None = None) -> 
 def whole_counters(found: Found, *, whole_node: bool) -> Report:
     """What each counter holds. One that wraps, or a power meter, holds nothing of use."""
     counted = [
-        s for s in found.counted(whole_node=whole_node) if s.info.kind == "gpu" or not s.info.wrap
+        s
+        for s in _with_counters(found.counted(whole_node=whole_node))
+        if s.info.kind == "gpu" or not s.info.wrap
     ]
     entries = []
     for tally in read_all(counted):
@@ -45,6 +47,7 @@ def snapshot(found: Found, rank: Rank, *, whole_node: bool) -> Snapshot:
         node=node_name(),
         boot=_boot_id(),
         launch=rank.launch,
+        job=rank.job,
         saved_at=time.time(),
         whole_node=whole_node,
         sensors=[
@@ -63,26 +66,33 @@ def change_since(snapshots: Sequence[Snapshot], found: Found, *, whole_node: boo
         saved.setdefault(one.info.id, one)
     rebooted = snapshots[0].boot != _boot_id()
 
+    whole_node = whole_node or snapshots[0].whole_node
+    counted = {one.info.id: one.info for s in snapshots for one in s.sensors if one.counted}
+    sensors = [s for s in found.sensors if s.mine or whole_node or s.info.id in counted]
+    sensors = _with_counters(sensors) or sensors
+
     report = new_report()
-    for now in read_all(found.counted(whole_node=whole_node or snapshots[0].whole_node)):
+    report.saved_by = snapshots[0].launch
+    for sensor, now in zip(sensors, read_all(sensors), strict=True):
         then = saved.get(now.info.id)
         error = "the node has rebooted since the save" if rebooted else _mismatch(then, now.info)
         tally = Tally(now.info, error=error or now.error)
         if not tally.error and then and then.reading and now.last:
             tally.add(then.reading)
             tally.add(now.last)
-        report.entries.append(Entry(tally))
+        (report.entries if sensor.mine or whole_node else report.others).append(Entry(tally))
     present = {sensor.info.id for sensor in found.sensors}
-    gone = {
-        one.info.id: one.info
-        for snapshot in snapshots
-        for one in snapshot.sensors
-        if one.counted and one.info.id not in present and not one.info.may_be_silent
-    }
-    report.vanished = [
-        Entry(Tally(info, error="it is gone since the save")) for info in gone.values()
+    report.others += [
+        Entry(Tally(info, error="it is gone since the save"))
+        for info in counted.values()
+        if info.id not in present and not info.may_be_silent
     ]
     return report
+
+
+def _with_counters(sensors: list[Sensor]) -> list[Sensor]:
+    """A GPU without one stays, so that `TOTAL` is known to lack it."""
+    return [s for s in sensors if s.info.kind == "gpu" or s.info.joules_per_count]
 
 
 def _mismatch(then: Saved | None, now: Info) -> str | None:

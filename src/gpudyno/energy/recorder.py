@@ -29,6 +29,10 @@ class Recorder:
         for event in started:
             event.wait(deadline - time.monotonic())
 
+    def so_far(self) -> list[Tally]:
+        """As of the latest readings."""
+        return deepcopy(self._tallies)
+
     def stop(self) -> list[Tally]:
         """Take the last readings."""
         self._stop.set()

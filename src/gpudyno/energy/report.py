@@ -31,8 +31,10 @@ class Report(Struct):
     node: str
     boot: str
     entries: list[Entry] = []
-    vanished: list[Entry] = []  # saved, but not found now; another rank may have them
+    others: list[Entry] = []  # counted at the save, but not by this rank now
     problem: str | None = None  # why it has no entries
+    gap: str | None = None  # what its node's figures leave out
+    saved_by: str | None = None  # the launch whose save it starts from
 
 
 def energy_results(
@@ -44,17 +46,19 @@ def energy_results(
     """Each physical sensor counts once. `left_out` names what the totals are known to lack."""
     by_sensor: dict[tuple[str, str, str], list[Entry]] = defaultdict(list)
     for report in reports:
-        for entry in [*report.entries, *report.vanished]:
+        for entry in [*report.entries, *report.others]:
             by_sensor[report.node, report.boot, entry.tally.info.id].append(entry)
     results = [
         _sensor_result(node, entry)
         for (node, _, _), entries in by_sensor.items()
         if not (entry := _joined(entries)).tally.is_silent
     ]
-    problems = dict.fromkeys(f"{r.node}: {r.problem}" for r in reports if r.problem)
     nodes = list(dict.fromkeys(report.node for report in reports if not report.problem))
+    gaps = [*left_out, *problems_of(reports), *dict.fromkeys(r.gap for r in reports if r.gap)]
+    if len({report.saved_by for report in reports if not report.problem}) > 1:
+        gaps.append("the nodes start from different calls of --save")
     totals = [
-        _total(kind, parts, nodes, [*left_out, *problems])
+        _total(kind, parts, nodes, gaps)
         for kind in KINDS
         if (parts := [result for result in results if result.params["kind"] == kind])
     ]
@@ -62,6 +66,13 @@ def energy_results(
         if carbon_intensity is not None and (energy := total.metrics.get("energy")):
             total.metrics["co2"] = _scaled(energy, carbon_intensity / _JOULES_PER_KWH, "g")
     return [*results, *totals]
+
+
+def problems_of(reports: Sequence[Report]) -> list[str]:
+    """Of the nodes on which no rank could measure."""
+    heard = {(report.node, report.boot) for report in reports if not report.problem}
+    silent = (report for report in reports if (report.node, report.boot) not in heard)
+    return list(dict.fromkeys(f"{report.node}: {report.problem}" for report in silent))
 
 
 def checked_intensity(grams_per_kwh: float | None) -> float | None:
@@ -84,17 +95,14 @@ def hosts_of(reports: Sequence[Report]) -> list[Host]:
 def _joined(entries: list[Entry]) -> Entry:
     """From the earliest start to the latest end of the ranks that read one sensor."""
     read = [(e.tally.first, e.tally.last, e) for e in entries]
-    spans = [(first.at, last, entry) for first, last, entry in read if first and last]
-    if len(spans) < 2:
+    spans = [(first, last, entry) for first, last, entry in read if first and last]
+    if len(spans) < 2 or entries[0].known:
         return spans[0][2] if spans else entries[0]
-    _, own_last, earliest = min(spans, key=lambda span: span[0])
-    _, last, _ = max(spans, key=lambda span: span[1].at)
-    if earliest.known or last is own_last:
-        return earliest
-    if not earliest.tally.counted:  # sampled power cannot be continued
-        return max(spans, key=lambda span: span[1].at - span[0])[2]
-    tally = deepcopy(earliest.tally)
-    tally.add(last)
+    if not any(entry.tally.counted for entry in entries):  # sampled power cannot be continued
+        return max(spans, key=lambda span: span[1].at - span[0].at)[2]
+    tally = deepcopy(max(spans, key=lambda span: span[1].at)[2].tally)
+    tally.start_from(min((first for first, _, _ in spans), key=lambda first: first.at))
+    tally.flaw = next(filter(None, [tally.flaw, *(e.tally.flaw for _, _, e in spans)]), None)
     return Entry(tally)
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from gpudyno.errors import SensorError
 from gpudyno.results.model import Gpu
@@ -35,7 +35,7 @@ class Reading(Struct, frozen=True, kw_only=True):
     """What a sensor said. `at` is the host's monotonic clock, which all its processes share."""
 
     at: float
-    count: int | None = None
+    count: Annotated[int, Meta(ge=0)] | None = None
     watts: float | None = None
     device_seconds: float | None = None
     device_clock: str | None = None  # only the seconds of one clock can be subtracted

@@ -37,6 +37,7 @@ class Snapshot(Struct, kw_only=True):
     node: str
     boot: str
     launch: str | None
+    job: str | None = None
     saved_at: float
     whole_node: bool
     sensors: list[Saved]
@@ -52,6 +53,8 @@ class Store:
         self._rank = rank
         self._named = named
         node = node_name().replace("/", "_")
+        if named and named.is_dir():
+            raise UsageError(f"the state file {named} is a folder")
         if named:
             self._single, self._stem = named, named.parent / f"{named.name}.{node}"
         else:
@@ -64,7 +67,9 @@ class Store:
     @property
     def path(self) -> Path:
         """The file that this process saves to."""
-        ranked = self._stem.with_name(f"{self._stem.name}.rank{self._rank.number}")
+        # Steps that run side by side must not share a default file.
+        launch = "" if self._named else f"-{self._rank.launch}"
+        ranked = self._stem.with_name(f"{self._stem.name}.rank{self._rank.number}{launch}")
         return ranked if self._is_rank else self._single
 
     def save(self, snapshot: Snapshot) -> None:
@@ -74,19 +79,29 @@ class Store:
         write_privately(self.path, json.dumps(msgspec.to_builtins(snapshot)).encode())
 
     def load(self) -> list[Snapshot]:
-        """What the latest `--save` left on this node, earliest first."""
+        """What this launch's `--save` left on this node, or else the latest. Earliest first."""
         try:
             if not self._named and self.path.parent.exists():
                 private_folder(self.path.parent)
-            ranked = list(self._stem.parent.glob(f"{escape(self._stem.name)}.rank*"))
-            single = [self._single] if os.path.lexists(self._single) else []
-            paths = (ranked or single) if self._is_rank else (single or ranked)
-            snapshots = sorted(map(_read, paths), key=lambda snapshot: snapshot.saved_at)
+            snapshots = sorted(map(_read, self._paths()), key=lambda snapshot: snapshot.saved_at)
         except OSError as error:
             raise UsageError(f"cannot read {error.filename}: {error.strerror}") from None
         if not snapshots:
             raise UsageError(f"nothing was saved in {self.path}: run --save first, on this node")
+        snapshots = [s for s in snapshots if s.node == node_name()] or snapshots
         return [snapshot for snapshot in snapshots if snapshot.launch == snapshots[-1].launch]
+
+    def _paths(self) -> list[Path]:
+        ranked = list(self._stem.parent.glob(f"{escape(self._stem.name)}.rank*"))
+        single = [self._single] if os.path.lexists(self._single) else []
+        if self._named:
+            return [*ranked, *single]
+        if not ranked or (single and not self._is_rank):
+            return single
+        launches = {path: path.name.rpartition(".rank")[2].partition("-")[2] for path in ranked}
+        newest = launches[max(ranked, key=lambda path: path.lstat().st_mtime_ns)]
+        chosen = self._rank.launch if self._rank.launch in launches.values() else newest
+        return [path for path in ranked if launches[path] == chosen]
 
 
 def _read(path: Path) -> Snapshot:

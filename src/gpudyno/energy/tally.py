@@ -13,6 +13,7 @@ MAX_TRACE_POINTS = 1024
 
 _POWER_READING_ERROR = 0.05
 _SECONDS_TO_CALL_STILL = 2.0
+_LEAP = 10  # times `max_watts`, which for some sensors is a guess
 
 
 class Outcome(NamedTuple):
@@ -81,6 +82,15 @@ class Tally(Struct):
         if not self.counted:
             self.by_power.add(reading.at, self.integrated)
 
+    def start_from(self, reading: Reading) -> None:
+        """Add the time since an earlier reading, which another process took."""
+        if self.first and reading != self.first:
+            gap = Tally(self.info)
+            gap._count(reading, self.first)
+            self.counted += gap.counted
+            self.possible_wraps += gap.possible_wraps
+            self.first, self.flaw = reading, self.flaw or gap.flaw
+
     @property
     def counter_joules(self) -> float:
         return self.counted * (self.info.joules_per_count or 0.0)
@@ -109,7 +119,7 @@ class Tally(Struct):
     def outcome(self) -> Outcome:
         """Raises SensorError where there is no true number."""
         first, last = self.first, self.last
-        if not first or not last or first is last:
+        if not first or not last or first == last:
             raise SensorError(self.error or "it was read only once")
         seconds = _device_seconds(first, last) or last.at - first.at
         flaw = self.flaw or (self.error and f"it could not be read to the end: {self.error}")
@@ -142,6 +152,8 @@ class Tally(Struct):
             self.flaw = (
                 self.flaw or f"its counter went backwards, from {before.count} to {after.count}"
             )
+        elif step > _LEAP * most and (device_seconds or 0.0) >= 0:
+            self.flaw = f"its counter leapt from {before.count} to {after.count}, beyond its power"
         elif (device_seconds or 0.0) < 0:
             self.flaw = "its clock went backwards, as after a reset of the device"
         elif step:

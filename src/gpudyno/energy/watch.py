@@ -77,13 +77,16 @@ class Probe:
                 watch.stop()
 
 
-def probe_of(gpu: Gpu | None) -> Probe:
-    """For this GPU's whole board, or with None for the CPU's packages."""
+def probe_of(gpus: Sequence[Gpu]) -> Probe:
+    """For the whole boards of these GPUs, or with none for the CPU's packages."""
     found = discover()
-    if gpu is None:
-        sensors = [sensor for sensor in found.sensors if sensor.info.kind == "cpu"]
-    else:  # a MIG slice has a UUID of its own, but its parent's address
-        boards = [(sensor, sensor.info.gpu) for sensor in found.sensors if sensor.info.gpu]
-        sensors = [s for s, board in boards if board.uuid == gpu.uuid]
-        sensors = sensors or [s for s, board in boards if board.pci == gpu.pci]
-    return Probe(sensors, found.why_none())
+    if not gpus:
+        return Probe([s for s in found.sensors if s.info.kind == "cpu"], found.why_none())
+    boards = [(sensor, sensor.info.gpu) for sensor in found.sensors if sensor.info.gpu]
+    sensors = {}
+    for gpu in gpus:  # a MIG slice has a UUID of its own, but its parent's address
+        own = [s for s, board in boards if board.uuid == gpu.uuid]
+        if not (own := own or [s for s, board in boards if board.pci == gpu.pci]):
+            return Probe([], f"gpu:{gpu.index} has no sensor: {found.why_none()}")
+        sensors[own[0].info.id] = own[0]
+    return Probe(list(sensors.values()), "")

@@ -25,7 +25,7 @@ class Window:
             for sensor in sensors
             if sensor.info.joules_per_count and sensor.info.period > _COARSE_PERIOD
         ]
-        self._before = _watch_two_steps(self._coarse, after=0.0)
+        self._before = _watch_two_steps(self._coarse, after=time.monotonic() + LAG)
         self._recorder = Recorder(sensors)
         self._start = time.monotonic()
 

@@ -95,7 +95,7 @@ def _under_load(bench: Bench, chunk: Work, calls: int, curves: Callable[[], Curv
             continue
         next_look += 0.2  # the device idles during a look
         blocks = _blocks([end for end in ends if end >= began + _SETTLING], calls, curves())
-        if blocks and (blocks.steady or now - began >= _LONGEST):
+        if blocks and len(blocks.calls) > 1 and (blocks.steady or now - began >= _LONGEST):
             return blocks
         if not blocks and len(ends) > 3 and now - began >= _LONGEST:
             raise SensorError("the sensor's counter stopped moving")

@@ -34,8 +34,12 @@ class Die(NamedTuple):
 
     def counter(self) -> Counter:
         count, resolution, stamp = c_uint64(), c_float(), c_uint64()
-        with _one_at_a_time:
+        has_turn = _one_at_a_time.acquire(timeout=1)  # a stuck GPU must not stop the others
+        try:
             _call(self.energy_function, self.handle, byref(count), byref(resolution), byref(stamp))
+        finally:
+            if has_turn:
+                _one_at_a_time.release()
         # The resolution is a float of 32 bits, in which 15.3 is 15.300000190734863.
         return Counter(count.value, float(f"{resolution.value:.7g}"), stamp.value)
 
