@@ -41,6 +41,9 @@ def cupy_seconds(copy):
     """The median of copies queued back to back, so that no launch is in the time."""
     import cupy
 
+    # The driver wipes the memory that our case has just freed, which would slow these copies.
+    for _ in range(3 * COPIES):
+        copy()
     events = [cupy.cuda.Event() for _ in range(COPIES + 1)]
     for event in events:
         copy()

@@ -8,14 +8,16 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from enum import Enum, auto
-from multiprocessing import Pipe
+from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
-from gpudyno.api.benchmark import Spec
-from gpudyno.engine.axes import Case
 from gpudyno.errors import UsageError
-from gpudyno.results.model import Run
+
+if TYPE_CHECKING:  # start_early must not wait for NumPy
+    from gpudyno.api.benchmark import Spec
+    from gpudyno.engine.axes import Case
+    from gpudyno.results.model import Run
 
 _STANDARD_ERROR = 2
 _SECONDS_TO_EXIT = 10.0  # a profiler writes its records then
@@ -36,6 +38,36 @@ class WorkerLostError(Exception):
     """The worker died or hung. The message says how."""
 
 
+_Process = tuple["subprocess.Popen[bytes]", Connection]
+_early: list[_Process] = []
+
+
+def start_early(module: str) -> None:
+    """Have the next worker import a suite and start the driver while this process does."""
+    _early.append(_spawn(module))
+
+
+def _spawn(*modules: str) -> _Process:
+    pipe, far_end = Pipe()
+    with far_end:
+        descriptor = far_end.fileno()
+        process = subprocess.Popen(
+            [
+                sys.executable,
+                "-P",
+                "-u",
+                "-m",
+                "gpudyno.api.worker_main",
+                str(descriptor),
+                *modules,
+            ],
+            pass_fds=[descriptor],
+            stdout=_STANDARD_ERROR,  # our standard output holds results alone
+            start_new_session=True,  # so that we can end its children too
+        )
+    return process, pipe
+
+
 class Worker:
     """A process that has selected one device and imported the files. It starts when needed."""
 
@@ -50,31 +82,23 @@ class Worker:
         self._hang_timeout = hang_timeout
         self._process: subprocess.Popen[bytes] | None = None
 
-    def start(self) -> list[Spec]:
+    def start(self) -> "list[Spec]":
         """Start the process, and give the benchmarks that it found."""
-        self._pipe, far_end = Pipe()
-        with far_end:
-            descriptor = far_end.fileno()
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-u", "-m", "gpudyno.api.worker_main", str(descriptor)],
-                pass_fds=[descriptor],
-                stdout=_STANDARD_ERROR,  # our standard output holds results alone
-                start_new_session=True,  # so that we can end its children too
-            )
+        self._process, self._pipe = _early.pop() if _early else _spawn()
         message, value = self._ask(self._start_message)
         if message is Message.REFUSED:
             self.kill()
             raise UsageError(value)
         return list(value)
 
-    def run_case(self, name: str, params: Case, device: str, pool: Sequence[str]) -> Run:
+    def run_case(self, name: str, params: "Case", device: str, pool: Sequence[str]) -> "Run":
         """A run with the case's one result."""
         if not self._process:
             self.start()
         message, run = self._ask((name, params, device, pool))
         if message is Message.DONE_AND_RUINED:
             self.kill()
-        return cast(Run, run)
+        return cast("Run", run)
 
     def close(self) -> None:
         """Let the process end by itself, if it does so soon."""

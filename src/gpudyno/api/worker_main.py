@@ -6,7 +6,7 @@ import gc
 import signal
 import sys
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from importlib import import_module
 from importlib.machinery import SourceFileLoader
@@ -19,7 +19,7 @@ from gpudyno.api.benchmark import Benchmark, describe_error, unmeasured
 from gpudyno.api.record import new_run
 from gpudyno.api.worker import Message
 from gpudyno.devices.protocol import Device
-from gpudyno.devices.select import open_device
+from gpudyno.devices.select import device_label, open_device
 from gpudyno.engine.axes import Case
 from gpudyno.errors import MeasurementError, UsageError
 
@@ -134,7 +134,13 @@ if __name__ == "__main__":
     # Even a parent that is killed outright must not leave us holding the GPU.
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     connection = Connection(int(sys.argv[1]))
+    with suppress(Exception):  # the load reports it, if the parent gets that far
+        for module in sys.argv[2:]:
+            import_module(module)
+            device_label()
     try:
         serve(connection)
+    except (EOFError, ConnectionError):
+        pass  # the parent has refused its own input
     except KeyboardInterrupt:
         connection.send((Message.INTERRUPTED, None))

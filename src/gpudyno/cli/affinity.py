@@ -15,6 +15,8 @@ from gpudyno.results.text import printable
 if TYPE_CHECKING:
     from gpudyno.results.model import Run
 
+_MODULE = "gpudyno.suites.affinity.benchmarks"
+
 
 @with_sweep_flags
 def affinity(
@@ -28,6 +30,10 @@ def affinity(
     flags: SweepFlags,
 ) -> None:
     """Find each GPU's best NUMA node by measuring, and print the CPUs of that node."""
+    from gpudyno.api.worker import start_early
+
+    start_early(_MODULE)
+
     from gpudyno.cli.outputs import Outputs
     from gpudyno.devices.select import device_labels
     from gpudyno.output import affinity as text
@@ -45,7 +51,7 @@ def affinity(
     inputs = [file] if file else []
     stream = sys.stderr if Outputs(flags.outputs, inputs).uses_stdout else sys.stdout
     run, status = run_sweep(
-        [verdict.MODULE],
+        [_MODULE],
         replace(flags, devices=",".join(pool), quiet=True),
         inputs=inputs,
         table=False,

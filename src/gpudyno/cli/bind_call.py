@@ -26,11 +26,11 @@ class BindCall:
     ) -> None:
         self._machine = machine = machine_at(root)
         self._view = view_of(machine, os.environ, _ask_cuda if machine.root == LIVE else list)
-        launched, gpus = LocalRank.current(), self._view.gpus
+        launched, gpus = LocalRank.current(os.environ), self._view.gpus
         self._rank = rank = launched or LocalRank(0, max(len(gpus), 1) if planning else 1)
         self._size = size = _size(rank, ranks, len(gpus))
-        measured = _measured(affinity, machine) if affinity else None
-        planner = Planner(machine, job_cpus(machine), measured)
+        measured = _measured(affinity, machine, is_first=rank.number == 0) if affinity else None
+        planner = Planner(machine, job_cpus(machine, os.environ), measured)
         is_per_task = len(gpus) == 1 or len(gpus) < (rank.gpus_on_node or 0)
         if launched and gpus and is_per_task:
             gpu, is_exclusive = gpus[rank.number % len(gpus)], rank.has_own_gpu
@@ -122,16 +122,19 @@ def _size(rank: LocalRank, given: int | None, gpus: int) -> int:
     return size
 
 
-def _measured(path: Path, machine: Machine) -> dict[int, frozenset[int]]:
+def _measured(path: Path, machine: Machine, *, is_first: bool) -> dict[int, frozenset[int]]:
     from gpudyno.topology.affinity_file import read_entries
 
-    entries = read_entries(path)
+    foreign: list[int] = []
+    entries = read_entries(path, foreign.append)
     for cpus, line in entries.values():
         if cpus.isdisjoint(machine.cpus):
             raise UsageError(
                 f"{path}, line {line}: this machine has none of those CPUs, "
                 f"only {list_text(machine.cpus)}"
             )
+    if foreign and is_first:
+        _say(f"gpudyno: {path}, line {list_text(foreign)}: ignored, as it is no affinity line")
     return {gpu: entry.cpus & machine.cpus for gpu, entry in entries.items()}
 
 
@@ -141,7 +144,8 @@ def _ask_cuda() -> list[str]:
     return cuda_uuids()
 
 
-def _say(line: str, stream: TextIO = sys.stderr) -> None:
+def _say(line: str, stream: TextIO | None = None) -> None:
     """In one write, so that the ranks' lines do not mix."""
+    stream = stream or sys.stderr
     stream.write(f"{printable(line)}\n")
     stream.flush()

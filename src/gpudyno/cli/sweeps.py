@@ -161,6 +161,6 @@ def _list(specs: "list[Spec]") -> None:
         cases = "1 case" if spec.space.size == 1 else f"{spec.space.size:,} cases"
         print(printable(f"{spec.name}: {cases}{' on the CPU' * spec.cpu_only}"))
         for name, axis in spec.space.all_axes.items():
-            values = ", ".join(value_text(value, pow2=axis.pow2) for value in axis.values)
+            values = ", ".join(value_text(v, pow2=axis.pow2) for v in dict.fromkeys(axis.values))
             kind = " in explicit cases" if name in spec.space.columns else ""
             print(printable(f"  {name} ({axis.kind.__name__}{kind}): {values}"))

@@ -3,7 +3,7 @@
 import difflib
 import io
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,8 +31,10 @@ def lines_of(choices: Mapping[int, Collection[int]]) -> list[str]:
     ]
 
 
-def read_entries(path: Path) -> dict[int, Entry]:
-    """By the GPU's number."""
+def read_entries(
+    path: Path, on_foreign: Callable[[int], None] = lambda line: None
+) -> dict[int, Entry]:
+    """By the GPU's number. `on_foreign` is told each line that has another keyword."""
     entries: dict[int, Entry] = {}
     for line, text in enumerate(_lines(_read(path)), 1):
         try:
@@ -40,6 +42,8 @@ def read_entries(path: Path) -> dict[int, Entry]:
                 gpu, cpus = found
                 if entries.setdefault(gpu, Entry(cpus, line)).cpus != cpus:
                     raise ValueError(f"GPU {gpu} has other CPUs on line {entries[gpu].line}")
+            elif _words(text)[0]:
+                on_foreign(line)
         except ValueError as error:
             raise UsageError(f"{path}, line {line}: {error}") from None
     if not entries:

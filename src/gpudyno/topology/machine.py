@@ -132,7 +132,7 @@ def _read_machine(root: Path) -> Machine:
     listed = {id: read_set(root / _NODES / f"node{id}", "cpulist", "cpumap") for id in ids}
     cpus = parse_list(read(root / _CPUS / "online")) or frozenset().union(*listed.values())
     if root == LIVE:
-        cpus = cpus or frozenset(os.sched_getaffinity(0))
+        cpus |= os.sched_getaffinity(0)  # a container may hide or renumber those
     if not any(listed.values()):  # a kernel without NUMA
         listed = {0: cpus}
     nodes = {

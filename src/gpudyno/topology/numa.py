@@ -71,10 +71,11 @@ def page_nodes(address: int, size: int) -> Counter[int]:
         _call("move_pages", 0, len(pages), pages.ctypes.data, 0, status.ctypes.data, 0)
     except OSError:
         # Container runtimes forbid that call by default, and leave this file readable.
-        if counts := _mapped_nodes(address, len(pages)):
-            return counts
+        if mapped := _mapped_nodes(address, len(pages)):
+            return mapped
         raise
-    return Counter(status.tolist())
+    nodes, counts = np.unique(status, return_counts=True)
+    return Counter(dict(zip(nodes.tolist(), counts.tolist(), strict=True)))
 
 
 def _mapped_nodes(address: int, pages: int) -> Counter[int] | None:

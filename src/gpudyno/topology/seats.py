@@ -29,8 +29,11 @@ class Planner:
     def seats(self, gpus: Sequence[Visible], ranks: int) -> list[Seat]:
         """For ranks that all see these GPUs, and take them in turn."""
         taken = [gpus[rank % len(gpus)] if gpus else None for rank in range(ranks)]
-        pools = {gpu: self._pool(gpu) for gpu in set(taken)}
-        shares = share_out(self.machine.cores(self.allowed), [pools[gpu] for gpu in taken])
+        pools = {gpu: self._pool(gpu) for gpu in dict.fromkeys(taken)}
+        cores = self.machine.cores(self.allowed)
+        for pool in pools.values():  # a file may name one thread of a core without the others
+            cores = [part for core in cores for part in (core & pool, core - pool) if part]
+        shares = share_out(cores, [pools[gpu] for gpu in taken])
         crowded = [f"{ranks} ranks share {len(self.allowed)} CPUs"] * (ranks > len(self.allowed))
         return [
             Seat(gpu, cpus, self.machine.memory_near(cpus), [*self._doubts(gpu, cpus), *crowded])

@@ -30,8 +30,7 @@ def number(text: str) -> int | None:
 def parse_list(text: str) -> frozenset[int]:
     """The numbers of `0-3,8`. Blanks may stand for commas, or around a dash."""
     mask = 0
-    parts = re.sub(" ?- ?", "-", " ".join(text.split())).replace(",", " ").split()
-    for part in parts:
+    for part in re.sub("(?<=[0-9]) ?- ?", "-", " ".join(text.split())).replace(",", " ").split():
         match = re.fullmatch("([0-9]{1,9})(?:-([0-9]{1,9}))?", part)
         if not match:
             raise ValueError(f"{part[:40]!r} is no number, and no range such as 0-7")

@@ -4,6 +4,8 @@ import json
 import os
 from pathlib import Path
 
+from gpudyno.topology.machine import machine_at
+
 from commands import cli
 from rigs import require
 from rigs.trees import Tree
@@ -24,11 +26,14 @@ def small_machine(root, gpu_nodes):
     return root
 
 
-def fake_cli(root, *arguments, mask=None, cwd=None, **setup):
+def fake_environment(root, mask=None, **setup):
     path = os.pathsep.join(filter(None, [str(Path(__file__).parent), os.environ.get("PYTHONPATH")]))
-    env = {
+    return {
         "PYTHONPATH": path,
         "FAKE_CUDA": json.dumps({"root": str(root), **setup}),
-        "CUDA_VISIBLE_DEVICES": mask or "",
+        "CUDA_VISIBLE_DEVICES": mask or ",".join(str(gpu.number) for gpu in machine_at(root).gpus),
     }
-    return cli(*arguments, env=env, cwd=cwd)
+
+
+def fake_cli(root, *arguments, cwd=None, **setup):
+    return cli(*arguments, env=fake_environment(root, **setup), cwd=cwd)

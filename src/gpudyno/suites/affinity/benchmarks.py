@@ -40,7 +40,8 @@ def copy(state: State, round: int, node: int, direction: str, size: int) -> None
     with resources(state) as stack, on_cpus(site.cpus):
         leg = directed(state.device, *_ends(state.device, node, round), direction)
         copies = Copies(state, stack, [leg], size, "copy")
-        result = copies.measure(target_samples=10, flush=False)
+        samples = 6 if round == 1 else 3  # six give an interval, and later rounds need none
+        result = copies.measure(target_samples=samples, min_samples=samples, flush=False)
     state.throughput(bytes=size, peak=0)
     if site.memory_node != node:
         result.notes.append(f"The memory of node {node}'s CPUs is on node {site.memory_node}.")

@@ -13,7 +13,6 @@ from gpudyno.topology.machine import Machine
 from gpudyno.topology.sysfs import list_text
 from gpudyno.topology.visible import view_of
 
-MODULE = "gpudyno.suites.affinity.benchmarks"
 SIZES = [1 << power for power in range(20, 29)]
 REPEATED_SIZE, ROUNDS = 1 << 26, 5
 

@@ -117,9 +117,14 @@ class Copies:
     def _measure(self, work: Callable[[], None], **options: Any) -> Result:
         setup = None if self._state.wants_energy else self._check
         result = self._state.measure(work, setup=setup, batch=False, **options)
+        if result.reason:
+            self._state.skip(result.reason)
         self._check()
         for lane in self._lanes:
             lane.require_no_faults()
+        for end in self._ends:
+            if end.pages and end.is_pageable:
+                end.pages.check()
         result.notes += unverified(*(end.pages for end in self._ends if end.pages))
         return result
 

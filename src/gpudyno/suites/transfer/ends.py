@@ -44,6 +44,7 @@ def host_end(stack: ExitStack, gpu: str, pages: HostPages, *, pinned: bool = Tru
     array = pages.array
     mapped = PinnedArray(gpu, array) if pinned else DeviceBuffer(gpu, array.nbytes)
     stack.push(mapped)
+    pages.check()  # pinning may move them
     return End("the host", gpu, array.ctypes.data, mapped.address, pages, not pinned)
 
 

@@ -137,6 +137,8 @@ def read_latency(state: State, peer: str | None) -> None:
             batch=False,
             **_SAMPLING,
         )
+        if result.reason:
+            state.skip(result.reason)
         if total.read().view(np.uint64)[0] != places.sum():
             raise MeasurementError(f"wrong data: {label} misread {peer or 'the host'}'s memory")
     time = result.metrics["time"]
@@ -168,9 +170,10 @@ def _link_notes(label: str) -> list[str]:
 
 
 def _add_rate(state: State, result: Result, moved: int, peak: float) -> None:
+    time = result.metrics["time"]
     if not peak:
         result.notes.append("There is no share of the peak, since no link's peak is known.")
-    elif moved > peak * result.metrics["time"].value:
+    elif moved > peak * (time.high or time.value):
         result.notes.append(
             f"There is no share of the peak: the link that the driver reports carries "
             f"{quantity(peak, 'B/s')}, so the data takes another, such as NVLink-C2C."

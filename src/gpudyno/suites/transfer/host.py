@@ -25,7 +25,8 @@ def default_size() -> int:
     """A power of two that is well beyond the caches of any node."""
     machine = this_machine()
     caches = max(machine.cache_bytes(machine.nodes[node].cpus) for node in cpu_nodes())
-    return max(256 * _MIB, 1 << (_TIMES_THE_CACHE * caches - 1).bit_length())
+    size = 1 << (_TIMES_THE_CACHE * caches - 1).bit_length()
+    return min(max(size, 256 * _MIB), 1024 * _MIB)  # a VM may claim a whole cache for each CPU
 
 
 class _Part:
@@ -90,6 +91,8 @@ def copy_on_node(state: State, cpu_node: int, memory_node: int, size: int) -> No
             timeout=1.0,
         )
         on_all(_Part.check)
+    source.check()
+    target.check()
     if any(part.is_wrong for part in parts):
         raise MeasurementError(f"wrong data after copies in the memory of node {memory_node}")
     state.throughput(bytes=2 * size * passes)

@@ -21,7 +21,10 @@ class Site(NamedTuple):
     notes: tuple[str, ...] = ()
 
     def pages(self, size: int) -> HostPages:
-        return HostPages(this_machine(), size, self.memory_node, self.cpus)
+        machine = this_machine()
+        # Where binding is forbidden, a page goes to the node of the CPU that first touches it.
+        touchers = machine.nodes[self.memory_node].cpus & machine.allowed_cpus
+        return HostPages(machine, size, self.memory_node, touchers or self.cpus)
 
 
 def usable_gpus() -> tuple[list[str], str]:
@@ -79,7 +82,5 @@ def on_bus(machine: Machine, gpu: Gpu) -> PciGpu | None:
 
 
 def unverified(*all_pages: HostPages) -> list[str]:
-    """Check the pages again, and give the note for a result, if it needs one."""
-    for pages in all_pages:
-        pages.check()
+    """The note for a result, if it needs one."""
     return [f"{UNVERIFIED} ({p.unverified})." for p in all_pages if p.unverified][:1]

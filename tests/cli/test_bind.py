@@ -1,0 +1,232 @@
+import os
+import re
+import signal
+
+import pytest
+
+from gpudyno import UsageError
+from gpudyno.cli.bind_call import BindCall
+from gpudyno.topology.machine import machine_at
+from gpudyno.topology.sysfs import parse_list
+from gpudyno.topology.visible import MASKS, view_of
+
+from commands import GPUDYNO, assert_refused, cli, execute
+from rigs import HERE, NO_MASKS, require, require_programs
+from rigs.fake_cuda import small_machine, two_cpus
+from rigs.trees import Tree, frontier, two_sockets
+
+REPORT = [
+    "--",
+    "sh",
+    "-c",
+    "echo $CUDA_VISIBLE_DEVICES $(grep Cpus_allowed_list /proc/self/status)",
+]
+
+
+@pytest.fixture
+def plan(monkeypatch, capsys):
+    """The lines of a dry run in this environment, and its warnings."""
+
+    def plan(tree, *, affinity=None, ranks=None, **environment):
+        monkeypatch.setattr(os, "environ", environment)
+        BindCall(tree.root, affinity, ranks, planning=True).print_plan()
+        out, err = capsys.readouterr()
+        return [line.partition(": ")[2] for line in out.splitlines()], err
+
+    return plan
+
+
+def cpus_of(lines):
+    return [parse_list(re.search(r"CPUs (\S+)", line)[1]) for line in lines]
+
+
+def test_a_frontier_node_gets_the_map_that_lumi_publishes(tmp_path, plan):
+    shares = cpus_of(plan(frontier(tmp_path / "smt"))[0])
+    assert list(map(min, shares)) == [49, 57, 17, 25, 1, 9, 33, 41]
+    assert shares[0] == {*range(49, 56), *range(113, 120)}
+    done = cli("bind", "--root", frontier(tmp_path, threads=1).root, "--dry-run", "--slurm")
+    assert done.stdout == (
+        "--cpu-bind=mask_cpu:0xfe000000000000,0xfe00000000000000,0xfe0000,0xfe000000,"
+        "0xfe,0xfe00,0xfe00000000,0xfe0000000000\n"
+    )
+
+
+@pytest.mark.parametrize(
+    "environment",
+    [
+        {
+            "OMPI_COMM_WORLD_LOCAL_RANK": "2",
+            "OMPI_COMM_WORLD_LOCAL_SIZE": "4",
+            "SLURM_LOCALID": "0",
+        },
+        {"MPI_LOCALRANKID": "2", "MPI_LOCALNRANKS": "4", "LOCAL_RANK": "0"},
+        {"PALS_LOCAL_RANKID": "2", "PALS_LOCAL_SIZE": "4"},
+        {"PALS_LOCAL_RANKID": "2"},
+        {"PMI_LOCAL_RANK": "2", "PMI_LOCAL_SIZE": "4"},
+        {"SLURM_LOCALID": "2", "SLURM_NODEID": "2", "SLURM_STEP_TASKS_PER_NODE": "8(x2),4,9"},
+    ],
+)
+def test_launchers(tmp_path, plan, environment):
+    line = "GPU 2 (0000:9b:00.0)  CPUs 8-11,24-27  memory 1  CUDA_VISIBLE_DEVICES=2"
+    assert plan(two_sockets(tmp_path), **environment) == ([line], "")
+
+
+def test_a_batch_script_is_no_rank(tmp_path, plan):
+    script = {"SLURM_JOB_ID": "7", "SLURM_LOCALID": "0", "SLURM_TASKS_PER_NODE": "16"}
+    assert len(plan(two_sockets(tmp_path), **script)[0]) == 4
+
+
+def test_torchrun_keeps_every_gpu_visible(tmp_path, plan):
+    ranks = {"LOCAL_RANK": "1", "LOCAL_WORLD_SIZE": "2", "SLURM_LOCALID": "0"}
+    lines, _ = plan(two_sockets(tmp_path / "a"), CUDA_VISIBLE_DEVICES="3,0", **ranks)
+    assert lines == ["GPU 0 (0000:17:00.0)  CPUs 0-7,16-23  memory 0"]
+    twice = dict.fromkeys(["ROCR_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"], "4,2")
+    (line,), _ = plan(frontier(tmp_path / "b"), **twice, **ranks)
+    assert re.fullmatch("GPU 2 .* memory 1  CUDA_VISIBLE_DEVICES=0,1", line)
+
+
+@pytest.mark.parametrize(
+    ("build", "given", "expected"),
+    [
+        (two_sockets, ["GPU-bc,0", None, "GPU-bc,0", None], ["GPU-bc", None, "GPU-bc", None]),
+        (two_sockets, ["MIG-1f,MIG-2f", None, None, None], ["MIG-1f", None, None, None]),
+        (frontier, [None, None, "5,6", None], [None, "5", "0", None]),
+        (frontier, [None, "4,5,6", "2,1", None], [None, "6", "0", None]),
+        (frontier, ["4,5", "4,5", None, "4,5"], ["0", "4", None, "0"]),
+    ],
+)
+def test_the_masks_agree(tmp_path, build, given, expected):
+    environment = {name: mask for name, mask in zip(MASKS, given, strict=True) if mask}
+    view = view_of(machine_at(build(tmp_path).root), environment)
+    assert list(map(view.masks_for(view.gpus[0]).get, MASKS)) == expected
+
+
+def test_mixed_models_take_cudas_own_order(tmp_path):
+    Tree(tmp_path).node(0, [0]).nvidia(1, 0, "T400").nvidia(2, 0)
+    for order, numbers in ("FASTEST_FIRST", [1, 0]), ("PCI_BUS_ID", [0, 1]):
+        environment = {"CUDA_DEVICE_ORDER": order}
+        view = view_of(machine_at(tmp_path), environment, lambda: ["GPU-02aa", "GPU-01aa"])
+        assert [gpu.number for gpu in view.gpus] == numbers
+
+
+def test_more_ranks_than_gpus_take_them_in_turn(tmp_path, plan):
+    lines, _ = plan(two_sockets(tmp_path), ranks=6, CUDA_VISIBLE_DEVICES="2,0")
+    assert [line[-1] for line in lines] == list("202020")
+    assert [min(cpus) for cpus in cpus_of(lines)] == [8, 0, 11, 3, 14, 6]
+
+
+@pytest.mark.parametrize(
+    ("gpus", "slurm", "size"),
+    [("3210", {"SLURM_GPUS_ON_NODE": "4"}, 8), ("3210", {}, 4), ("3333", {}, 4)],
+)
+def test_ranks_that_see_one_gpu_each_stay_apart(tmp_path, plan, gpus, slurm, size):
+    tree, step = two_sockets(tmp_path), {"SLURM_STEP_TASKS_PER_NODE": "4", **slurm}
+    lines = [
+        plan(tree, SLURM_LOCALID=str(rank), CUDA_VISIBLE_DEVICES=gpu, **step)[0][0]
+        for rank, gpu in enumerate(gpus)
+    ]
+    assert len(frozenset().union(*cpus_of(lines))) == 4 * size
+    for line, gpu in zip(lines, gpus, strict=True):
+        assert line.endswith(f"memory {int(gpu) // 2}  CUDA_VISIBLE_DEVICES={gpu}")
+
+
+def test_a_cpuset_away_from_the_gpu_is_kept_with_a_warning(tmp_path, plan):
+    lines, warnings = plan(two_sockets(tmp_path).cpuset("0-3", "0"))
+    assert cpus_of(lines) == [{0}, {1}, {2}, {3}]
+    assert warnings.count("none of the CPUs near") == 2
+
+
+def test_a_slurm_job_without_cgroups_keeps_off_its_neighbours(tmp_path, plan):
+    step = {"SLURM_LOCALID": "0", "SLURM_TASKS_PER_NODE": "1", "SLURM_CPU_BIND_LIST": "0x000C"}
+    tree = two_sockets(tmp_path)
+    assert cpus_of(plan(tree, SLURM_JOB_CPUS_PER_NODE="2", **step)[0]) == [{2, 3}]
+    assert len(cpus_of(plan(tree, SLURM_JOB_CPUS_PER_NODE="32", **step)[0])[0]) == 16
+
+
+def test_an_affinity_file_overrules_the_firmware_under_any_mask(tmp_path, plan):
+    tree, file = two_sockets(tmp_path), tmp_path / "cpus"
+    file.write_text("affinity 0 8-15\naffinity 3 0-1,16-17\nmode 1")
+    lines, warnings = plan(tree, affinity=file, CUDA_VISIBLE_DEVICES="3,0,1")
+    assert cpus_of(lines) == list(map(parse_list, ["0-1,16-17", "8-15", "2-7,18-23"]))
+    assert "no line for GPU 1" in warnings
+    assert "line 3: ignored" in warnings
+    file.write_text("\naffinity 0 64-71")
+    with pytest.raises(UsageError, match="line 2: this machine has none of those CPUs"):
+        plan(tree, affinity=file)
+
+
+def test_the_command_replaces_us_with_its_own_status_and_signals():
+    script = "echo $PPID; kill -PIPE $$"
+    done = cli("bind", "--", "sh", "-c", script)
+    assert (done.returncode, done.stdout) == (-signal.SIGPIPE, f"{os.getpid()}\n")
+    assert cli("bind", "--", "no-such-program").returncode == 127
+
+
+def test_a_binding_that_fails_starts_nothing(tmp_path):
+    Tree(tmp_path).node(0, [two_cpus()[0], 9000])
+    done = cli("bind", "-v", "--root", tmp_path, "--", "echo", "ran")
+    assert (done.returncode, done.stdout) == (1, "")
+    assert re.fullmatch(r"gpudyno: rank 0: cannot bind to CPUs .*\n", done.stderr)
+
+
+def test_outside_a_launcher_taskset_holds():
+    cpu = two_cpus()[1]
+    assert execute("taskset", "-c", cpu, *GPUDYNO, "bind", *REPORT).stdout.split()[-1] == str(cpu)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "environment", "cause"),
+    [
+        ("", {}, "give the command"),
+        ("--affinity absent -- true", {}, "cannot read absent"),
+        ("--ranks 0 -- true", {}, "from 1 to 4096"),
+        ("-- true", {"MPI_LOCALRANKID": "one"}, "MPI_LOCALRANKID is 'one'"),
+        ("-- true", {"MPI_LOCALRANKID": "2", "MPI_LOCALNRANKS": "2"}, "local rank 2"),
+        ("-- true", {"PALS_LOCAL_RANKID": "99"}, "pass --ranks"),
+    ],
+)
+def test_bad_input(arguments, environment, cause):
+    assert_refused(cli("bind", *arguments.split(), env=environment), cause)
+
+
+def crossed(folder):
+    """A command for a machine whose GPU 0 is near the second CPU, and what two ranks report."""
+    first, second = two_cpus()
+    expected = [f"0 Cpus_allowed_list: {second}", f"1 Cpus_allowed_list: {first}"]
+    return [*GPUDYNO, "bind", "--root", small_machine(folder / "machine", [1, 0])], expected
+
+
+@pytest.mark.parametrize(
+    "launcher",
+    [
+        "mpiexec.openmpi --allow-run-as-root --oversubscribe --bind-to hwthread:overload-allowed",
+        "mpiexec.mpich -bind-to hwthread",
+    ],
+)
+def test_mpiexec_with_its_own_narrow_binding(tmp_path, launcher):
+    require_programs(launcher.split()[0])
+    bind, expected = crossed(tmp_path)
+    unset = [f"-u{name}" for name in MASKS]
+    done = execute("env", *unset, *launcher.split(), "-n", "2", *bind, *REPORT)
+    assert sorted(done.stdout.splitlines()) == expected, done.stderr
+
+
+def test_slurm(tmp_path):
+    require_programs("slurmd", "slurmctld", "srun", "munged", "ip")
+    require(os.geteuid() == 0, "root, to start Slurm")
+    bind, expected = crossed(tmp_path)
+    for node in "n1", "n2":
+        (tmp_path / node).mkdir()
+    steps = [
+        "-N2 --ntasks-per-node=2 --gres=gpu:2",
+        "-N1 -n2 --gpus-per-task=1",
+        "-N2 -n3 --gres=gpu:1",
+    ]
+    script = "; ".join([NO_MASKS, *(f'srun {step} "$@" | sort' for step in steps)])
+    done = execute(
+        "bash", HERE / "slurm.sh", "sh", "-c", script, "sh", *bind, *REPORT, cwd=tmp_path
+    )
+    lines = done.stdout.splitlines()
+    assert lines[:6] == [*sorted(2 * expected), *expected], done.stderr
+    # One node has two ranks on GPU 0, whose second takes the far CPU.
+    assert sorted(lines[6:]) == sorted([expected[0], expected[0], f"0{expected[1][1:]}"])

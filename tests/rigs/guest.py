@@ -1,0 +1,101 @@
+"""A Linux guest in QEMU, with this Python in it, for a real kernel with several NUMA nodes.
+
+Nodes 0 and 1 have two CPUs and memory, node 2 has two CPUs alone, and node 3 memory alone.
+A display card with AMD's vendor id sits on node 1. .ci/run puts the kernel in place.
+"""
+
+import json
+import os
+import platform
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+from commands import ROOT, TESTS, execute
+from rigs import require, require_programs
+
+KERNEL = Path(os.environ.get("GUEST_KERNEL", "~/.cache/gpudyno-tests/vmlinuz")).expanduser()
+MACHINE = """
+    -accel tcg,thread=single -M q35 -cpu max -nodefaults -display none -serial stdio -no-reboot
+    -m 1664 -smp 6,sockets=3,cores=2
+    -object memory-backend-ram,id=m0,size=896M -numa node,nodeid=0,cpus=0-1,memdev=m0
+    -object memory-backend-ram,id=m1,size=640M -numa node,nodeid=1,cpus=2-3,memdev=m1
+    -numa node,nodeid=2,cpus=4-5
+    -object memory-backend-ram,id=m3,size=128M -numa node,nodeid=3,memdev=m3
+    -numa dist,src=0,dst=1,val=20 -numa dist,src=0,dst=2,val=20 -numa dist,src=0,dst=3,val=30
+    -numa dist,src=1,dst=2,val=12 -numa dist,src=1,dst=3,val=30 -numa dist,src=2,dst=3,val=30
+    -device pxb-pcie,id=bridge,bus_nr=128,numa_node=1,bus=pcie.0
+    -device pcie-root-port,id=socket1,bus=bridge,chassis=1 -device ati-vga,bus=socket1,romfile=
+"""
+INIT = """#!/bin/busybox sh
+/bin/busybox mkdir -p /proc /sys /dev /tmp /applets
+/bin/busybox --install -s /applets
+export PATH=/applets:{numactl} PYTHONPATH={path} OPENBLAS_NUM_THREADS=1
+mount -t proc proc /proc; mount -t sysfs sys /sys; mount -t devtmpfs dev /dev
+mount -t cgroup2 cgroup /sys/fs/cgroup
+{python} {script}
+poweroff -f
+"""
+LIST_FILES = """
+import importlib.metadata, json, sys
+import numpy.ma, numpy.random, runpy, site, encodings.ascii, encodings.unicode_escape
+sys.argv = ["gpudyno", "transfer", "-q", "-d", "cpu", "-a", "size=1", "--timeout", "0.01"]
+try:
+    runpy.run_module("gpudyno", run_name="__main__")
+except SystemExit:
+    import gpudyno.api.worker_main, gpudyno.cli.bind_call, gpudyno.suites.transfer.benchmarks
+    import gpudyno.topology.affinity_file, concurrent.futures.thread
+modules = list(sys.modules.values())
+files = [getattr(m, name, None) for m in modules for name in ("__file__", "__cached__")]
+print(json.dumps([file for file in files if isinstance(file, str)]))
+"""
+
+
+def run_in_guest(script, folder):
+    """The JSON that the script prints after `RESULT `."""
+    if platform.machine() != "x86_64":
+        pytest.skip("the guest runs this machine's programs, and is x86-64")
+    require_programs("qemu-system-x86_64", "busybox", "numactl")
+    require(KERNEL.is_file(), "the guest's kernel, which .ci/run fetches")
+    initrd = _initrd(script, folder)
+    arguments = ["-kernel", KERNEL, "-initrd", initrd, "-append", "console=ttyS0 quiet panic=-1"]
+    done = subprocess.run(
+        ["qemu-system-x86_64", *MACHINE.split(), *arguments],
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        errors="replace",
+        timeout=800,
+    )
+    found = re.search("RESULT (.*)", done.stdout)
+    assert found, done.stdout + done.stderr
+    return json.loads(found[1])
+
+
+def _initrd(script, folder):
+    """What the commands import here, at the same paths, with the libraries that it needs."""
+    python, numactl = Path(sys.executable).resolve(), Path(shutil.which("numactl"))
+    listed = json.loads(execute(sys.executable, "-c", LIST_FILES).stdout.splitlines()[-1])
+    ours = [*(ROOT / "src/gpudyno").rglob("*.*"), *(TESTS / "rigs/fake_cuda").glob("*.py"), script]
+    files = {python, numactl, *ours, *map(Path, listed)}
+    binaries = [python, numactl, *(file for file in files if file.suffix == ".so")]
+    files |= set(map(Path, re.findall(r"(/\S+) \(0x", execute("ldd", *binaries).stdout)))
+    root = folder / "root"
+    for file in filter(Path.is_file, files):
+        copy = root / os.path.normpath(file).lstrip("/")
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy2(file, copy)
+    (root / "bin").mkdir(exist_ok=True)
+    shutil.copy2(shutil.which("busybox"), root / "bin/busybox")
+    path = f"{ROOT / 'src'}:{sysconfig.get_path('purelib')}"
+    init = INIT.format(python=python, script=script, path=path, numactl=numactl.parent)
+    (root / "init").write_text(init)
+    (root / "init").chmod(0o755)
+    execute("sh", "-c", "find . | busybox cpio -o -H newc >../initrd", cwd=root, check=True)
+    shutil.rmtree(root)
+    return folder / "initrd"

@@ -1,0 +1,147 @@
+"""On made-up GPUs, whose true rates are known. test_transfer_gpu.py has a real one."""
+
+import json
+
+import pytest
+
+from gpudyno.api.benchmark import SHARED_LANES
+from gpudyno.devices.select import open_device
+from gpudyno.suites.transfer import host
+
+from commands import assert_refused, cli
+from rigs.fake_cuda import fake_cli, small_machine
+
+QUICK = ["--target-samples", "5", "--min-samples", "5", "--json", "-"]
+LINK = 16e9 * 16 / 8 * 128 / 130
+
+
+def transfer(folder, flags, status=0, **setup):
+    done = fake_cli(small_machine(folder, [0, 0, 1]), "transfer", *flags.split(), *QUICK, **setup)
+    assert done.returncode == status, done.stderr
+    return json.loads(done.stdout)["results"]
+
+
+@pytest.fixture(scope="module")
+def results(tmp_path_factory):
+    return transfer(tmp_path_factory.mktemp("machine"), "-a size=2^20")
+
+
+def cases(results, name, device="gpu:0", **params):
+    found = [
+        result
+        for result in results
+        if (result["benchmark"], result["where"]["device"]) == (f"transfer.{name}", device)
+        and params.items() <= result["params"].items()
+    ]
+    assert found
+    return found
+
+
+def value(result, name):
+    return pytest.approx(result["metrics"][name]["value"], rel=0.03)
+
+
+@pytest.mark.parametrize(
+    ("name", "params", "count", "rate", "peak"),
+    [
+        ("h2d", {}, 3, 20e9, LINK),
+        ("d2h", {}, 3, 20e9, LINK),
+        ("duplex", {}, 2, 40e9, 2 * LINK),
+        ("local", {}, 2, 800e9, 1000e9),
+        ("peer_read", {"ways": 1}, 4, 100e9, 150e9),
+        ("peer_write", {"ways": 2}, 4, 200e9, 300e9),
+        ("all_h2d", {}, 2, 30e9, 3 * LINK),
+        ("all_duplex", {}, 2, 60e9, 6 * LINK),
+    ],
+)
+def test_rates_and_their_share_of_the_peak(results, name, params, count, rate, peak):
+    found = cases(results, name, **params)
+    assert [value(result, "bytes_per_second") for result in found] == [rate] * count
+    assert [value(result, "utilization") for result in found] == [rate / peak] * count
+
+
+@pytest.mark.parametrize("name", ["all_to_one", "one_to_all"])
+def test_a_rate_over_the_reported_link_has_no_share_of_it(results, name):
+    for result in cases(results, name, "gpu:1"):
+        assert value(result, "bytes_per_second") == 200e9
+        assert "utilization" not in result["metrics"]
+
+
+def test_all_at_once_shows_a_shared_uplink(results):
+    (result,) = cases(results, "all_d2h", engine="copy")
+    assert value(result, "share_of_alone") == 0.5
+    assert [value(result, f"lane{lane}_rate") for lane in range(3)] == [20e9, 10e9, 20e9]
+    assert "share an uplink" in result["notes"][-1]
+
+
+def test_a_narrow_link_and_far_memory_are_named(results):
+    assert cases(results, "h2d", "gpu:2")[0]["notes"] == [
+        "The link of gpu:2 runs at PCIe 4 x8, below its best, PCIe 4 x16.",
+        "Host memory is on node 0: the job has no memory on node 1.",
+    ]
+
+
+def test_latencies(results):
+    for result in [*cases(results, "read_latency"), *cases(results, "peer_latency")]:
+        assert value(result, "latency") == 1e-6
+    assert [r["params"]["peer"] for r in cases(results, "peer_latency", "gpu:1")] == [0, 2]
+    assert len(cases(results, "copy_latency", "gpu:2")) == 2
+
+
+def test_one_bad_copy_names_its_pair_and_the_rest_go_on(tmp_path):
+    bad, *good = transfer(tmp_path, "-b peer_read -a ways=1 -a engine=copy", 1, corrupts=0)
+    assert "wrong data" in bad["reason"]
+    assert "from gpu:1 to gpu:0" in bad["reason"]
+    assert (bad["metrics"], [result["status"] for result in good]) == ({}, ["ok"] * 5)
+
+
+@pytest.mark.parametrize(
+    ("flags", "reason"),
+    [
+        ("-d 0,1 -b peer_latency", "has no peer access to"),
+        ("-d 1 -b peer_read -b all_h2d", "needs two GPUs"),
+        ("-d 0 -b read_latency -b h2d -a size=9 -a memory=pageable --skip-time 9", "skip-time"),
+        ("-d 0 -b local -a size=2^40", "no room for 1,099,511,627,776 bytes"),
+    ],
+)
+def test_what_cannot_be_done_is_skipped_with_the_reason(tmp_path, flags, reason):
+    found = transfer(tmp_path, flags, no_peers=True)
+    assert [(r["status"], reason in r["reason"]) for r in found] == [("skipped", True)] * 2
+
+
+def test_two_lanes_on_one_gpu_are_labelled(tmp_path):
+    found = transfer(tmp_path, "-d 2,2 -b h2d -b peer_write -b all_h2d -a size=2^20 -a engine=copy")
+    assert [SHARED_LANES in result["notes"] for result in found] == [False] * 2 + [True] * 3
+
+
+def test_without_a_gpu_host_memory_is_still_measured():
+    done = cli("transfer", "-a", "size=1000003", *QUICK, env={"CUDA_VISIBLE_DEVICES": ""})
+    results = json.loads(done.stdout)["results"]
+    assert done.returncode == 0
+    for result in results:
+        if result["benchmark"] != "transfer.host":
+            assert (result["status"], "GPU" in result["reason"]) == ("skipped", True)
+    time, rate = (results[-1]["metrics"][name]["value"] for name in ("time", "bytes_per_second"))
+    assert time * rate == pytest.approx(2 * 1000003 * 256)
+    assert "not memory's rate" in results[-1]["notes"][-1]
+
+
+def test_a_host_copy_that_loses_a_byte_fails(monkeypatch):
+    from gpudyno.suites.transfer import benchmarks
+
+    memmove, calls = host.ctypes.memmove, iter(range(10**6))
+
+    def lossy(target, source, size):
+        memmove(target, source, size - (256 <= next(calls) < 512))
+
+    monkeypatch.setattr(host.ctypes, "memmove", lossy)
+    case = next(benchmarks.host.spec.space.cases()) | {"size": 999}
+    assert "wrong data" in benchmarks.host.run_case(case, open_device("cpu"), {}).reason
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [("-b duplex -a engine=sm", "choose from copy, kernel"), ("-a size=0", "a size is from 1")],
+)
+def test_bad_values_are_refused(flags, cause):
+    assert_refused(cli("transfer", "-d", "cpu", *flags.split()), cause)
