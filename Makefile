@@ -8,20 +8,21 @@ READY := $(VENV)/.ready-$(or $(CUDA),cpu)
 
 .PHONY: run test lint
 
-run: $(READY)
+run: $(VENV)/.extra-openmpi
 	$(BIN)/gpudyno run examples/$(if $(CUDA),with_cuda_core,cpu_functions).py --json run.json
+	$(BIN)/gpudyno mpi sendrecv --axis "size=[8,4096,2^20]" --quiet
 
-test: $(VENV)/.extra-test
+test: $(VENV)/.extra-openmpi $(VENV)/.extra-test
 	$(BIN)/python -m pytest
 
-lint: $(VENV)/.extra-lint
+lint: $(VENV)/.extra-openmpi $(VENV)/.extra-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
 # cuda-core launches the kernel of the example; gpudyno itself does not need it.
-$(READY): pyproject.toml
+$(READY): pyproject.toml setup.py $(wildcard src/gpudyno/cluster/*.[ch])
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet -e $(if $(CUDA),".[$(CUDA)]" "cuda-core>=1.2",.)
 	touch $@

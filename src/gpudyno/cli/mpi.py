@@ -52,6 +52,10 @@ def mpi(
         list[str] | None,
         Option("-b", "--benchmark", metavar="NAME", help="Run only this one of them."),
     ] = None,
+    axes: Annotated[
+        list[str] | None,
+        Option("-a", "--axis", metavar="AXIS=VALUES", help="List the sizes, or a parameter."),
+    ] = None,
     list_only: Annotated[bool, Option("-l", "--list", help="List the benchmarks.")] = False,
     hang_timeout: Annotated[
         float, Option(metavar="SECONDS", help="End a job that makes no progress for so long.")
@@ -76,7 +80,7 @@ def mpi(
         job = Job(
             targets=targets or ["all" if list_only or benchmarks else "base"],
             only=benchmarks or [],
-            options=_options(series),
+            options=_options(series, axes or []),
             ranks=ranks,
             outputs=outputs,
             hang_timeout=hang_timeout,
@@ -100,7 +104,8 @@ def mpi(
     raise typer.Exit(run_locally(job))
 
 
-def _options(given: dict[str, Any]) -> "Options":
+def _options(given: dict[str, Any], axes: list[str]) -> "Options":
+    from gpudyno.engine.axis_syntax import AxisOption
     from gpudyno.suites.mpi.options import Options, parse_size
 
     sizes: dict[str, int] = {
@@ -108,4 +113,7 @@ def _options(given: dict[str, Any]) -> "Options":
     }
     if acks := os.environ.get("MPI_BENCH_CALIBRATE"):
         sizes["calibration_acks"] = int(acks) if acks.isdecimal() else 0
-    return Options(**given | sizes)
+    lists = {a.name: list(map(int, a.axis(int).values)) for a in map(AxisOption.parse, axes)}
+    if len(lists) < len(axes):
+        raise UsageError("an axis is given twice: list its values once, as in size=[8,64]")
+    return Options(**given | sizes, axes=lists)

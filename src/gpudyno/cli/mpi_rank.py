@@ -13,14 +13,14 @@ from gpudyno.cli import mpi_worker as worker
 from gpudyno.cli.interrupts import until_interrupted
 from gpudyno.cli.mpi_job import Job
 from gpudyno.cli.outputs import Outputs
-from gpudyno.cluster.launcher import current_launcher, end_job, mismatch
+from gpudyno.cluster.launcher import current_launcher, end_job
 from gpudyno.cluster.rank import Rank, node_name
 from gpudyno.cluster.supervisor import Child, Notice, RankLostError
 from gpudyno.output.terminal import log_line
 from gpudyno.results.model import Result, Run
 from gpudyno.results.text import printable
 
-RUN_FILE, NOTICE_FILE = "run.json", "notice"
+RUN_FILE = "run.json"
 _SECONDS_FOR_ECHOES = 0.2  # ranks that fail alike must still find the notice, and keep quiet
 _FREE_SECONDS_FOR_SAVING, _SHARE_FOR_SAVING = 2.0, 0.05
 
@@ -48,7 +48,7 @@ class _Keeper:
         self._done, self._total = measured.done, measured.total
         elapsed = time.monotonic() - self._began
         if not self._job.quiet or measured.results[0].status == "failed":
-            self._log(measured, seconds_left=elapsed * (1 / measured.share - 1))
+            self._log(measured)
         if self._spent_saving < _FREE_SECONDS_FOR_SAVING + _SHARE_FOR_SAVING * elapsed:
             self.save()
 
@@ -60,9 +60,13 @@ class _Keeper:
         self._spent_saving += time.monotonic() - began
         return written
 
-    def finish(self, failure: Result | None) -> bool:
+    def finish(self, failure: str | None = None, case: Result | None = None) -> bool:
         """False if a case failed, or an output could not be written."""
-        self._results += [failure] if failure else []
+        if failure and case:
+            self._results.append(replace(case, status="failed", reason=failure))
+        elif failure:
+            self._header.notes.append(f"Failed: {failure}")
+            self._saved = 0
         written = self.save()
         if self._results and not self._job.folder:
             written &= Outputs(self._job.streams, []).write(self._run())
@@ -73,7 +77,8 @@ class _Keeper:
         notes = self._header.notes + unfinished * (self._done < self._total)
         return replace(self._header, notes=notes, results=self._results)
 
-    def _log(self, measured: worker.Measured, seconds_left: float) -> None:
+    def _log(self, measured: worker.Measured) -> None:
+        seconds_left = measured.seconds_left
         left = f"{seconds_left / 60:.0f} min" if seconds_left > 100 else f"{seconds_left:.0f} s"
         for result in measured.results:
             notes = [f"    {printable(note)}" for note in result.notes if note not in self._said]
@@ -85,38 +90,36 @@ class _Keeper:
 class _Supervisor:
     def __init__(self, job: Job) -> None:
         self._job, self._launcher, rank = job, current_launcher(), Rank.current()
-        self._rank = rank.number
-        name = f"{job.folder}/{NOTICE_FILE}" if job.folder else f".gpudyno-mpi-{rank.launch}"
-        self._notice = Notice(Path(name).absolute())
+        self._rank, self._notice = rank.number, self._notice_for(rank.launch)
         self._keeper: _Keeper | None = None
         self._case: Result | None = None
-        self._starting: str | None = None
-        self._status: int | None = None
+        self._starting: worker.Starting | None = None
+        self._status: int | None = None  # set when the worker has got to its end
 
     def run(self) -> int:
-        if self._rank == 0 and not self._job.folder:
-            self._notice.remove()  # of an earlier launch that had the same key
         child = Child(partial(worker.work, self._job), self._job.hang_timeout)
         failure = None
-        with until_interrupted() as interruption:
-            failure = self._watch(child)
-        if interruption.number:
-            failure = self._notice.read()
-        if self._status is not None and not failure:  # the worker got to its end
-            child.kill()
-            return self._status
         try:
+            with until_interrupted() as interruption:
+                failure = self._watch(child)
+            if interruption.number and self._keeper:  # perhaps for another rank's failure
+                failure = self._notice.read()
             if self._keeper:
-                self._keeper.finish(self._failed(failure))
+                self._keeper.finish(failure, self._case)
                 time.sleep(_SECONDS_FOR_ECHOES * bool(failure))
-            elif self._rank and not interruption.number:
+            elif self._rank and failure:
                 self._notice.wait_for_rank_0()
         finally:
-            self._notice.remove()
-            if not interruption.number:
+            if failure:
+                self._notice.remove()
                 end_job(self._launcher)
             child.kill()
-        return 2 if self._starting else 1 if failure else 128 + interruption.number
+        if failure:
+            return 2 if self._starting and self._starting.cause else 1
+        return 128 + interruption.number if self._status is None else self._status
+
+    def _notice_for(self, key: str | None) -> Notice:
+        return Notice(Path(self._job.folder or "", f".gpudyno-mpi-{key}").absolute())
 
     def _watch(self, child: Child) -> str | None:
         """The job's first failure, if there is one."""
@@ -126,7 +129,7 @@ class _Supervisor:
                     raise RankLostError(message.message)
                 if message is not None:
                     self._hear(message)
-                elif self._rank == 0 and (failure := self._when_stalled()):
+                elif self._keeper and (failure := self._when_stalled(self._keeper)):
                     return failure
             if self._status is None:
                 raise RankLostError("exited early")
@@ -134,28 +137,28 @@ class _Supervisor:
             return self._announce(str(error))
         return None
 
-    def _when_stalled(self) -> str | None:
+    def _when_stalled(self, keeper: _Keeper) -> str | None:
         if failure := self._notice.read():
             return failure
-        if self._keeper:
-            self._keeper.save()
+        keeper.save()
         return None
 
     def _hear(self, message: object) -> None:
         match message:
-            case worker.Starting(library):
-                self._starting = library
-            case worker.Started(rank, header):
-                self._rank, self._starting = rank, None
-                self._keeper = None if rank else _Keeper(self._job, header)
+            case worker.Starting():
+                self._starting = message
+            case worker.Joined(rank, key):
+                self._rank, self._notice, self._starting = rank, self._notice_for(key), None
+            case worker.Ready(header) if self._rank == 0:
+                self._keeper = _Keeper(self._job, header)
             case worker.Began(case):
                 self._case = case
             case worker.Measured() if self._keeper:
                 self._case = None
                 self._keeper.add(message)
             case worker.Finished():
-                keeper, self._keeper, self._case = self._keeper, None, None
-                self._status = int(bool(keeper and not keeper.finish(None)))
+                self._status = int(bool(self._keeper and not self._keeper.finish()))
+                self._keeper = self._case = None
             case worker.Refused(text):
                 if text:
                     print(f"gpudyno: {printable(text)}", file=sys.stderr)
@@ -168,16 +171,11 @@ class _Supervisor:
         during = f" in {self._case.title()}" if self._case else ""
         text = f"rank {self._rank} on {node_name()} failed{during}: {what}"
         if self._starting:
-            hint = mismatch(self._launcher or "none", self._starting)
-            text = f"MPI did not start on {node_name()}: {what}. Most likely {hint}"
+            hint = f". Most likely {self._starting.cause}" if self._starting.cause else ""
+            text = f"MPI did not start on {node_name()}: {what}{hint}"
         if self._notice.post(text):
             print(f"gpudyno: {printable(text)}", file=sys.stderr)
         return self._notice.read() or text
-
-    def _failed(self, failure: str | None) -> Result | None:
-        if failure and self._case:
-            return replace(self._case, status="failed", reason=failure)
-        return None
 
 
 if __name__ == "__main__":

@@ -20,13 +20,19 @@ if TYPE_CHECKING:
 
 
 class Starting(NamedTuple):
-    """MPI is about to start."""
+    """MPI is about to start. If it fails to, this is the likely cause."""
 
-    library: str
+    cause: str
 
 
-class Started(NamedTuple):
+class Joined(NamedTuple):
+    """MPI has started. The key is the same on all ranks, and on no other job's."""
+
     rank: int
+    key: str
+
+
+class Ready(NamedTuple):
     header: Run
 
 
@@ -38,7 +44,7 @@ class Measured(NamedTuple):
     results: list[Result]
     done: int
     total: int
-    share: float
+    seconds_left: float
 
 
 class Finished(NamedTuple):
@@ -96,13 +102,14 @@ def _start(job: Job, parent: Parent) -> "Sweep | None":
         refusal = str(error)
     if job.folder:
         bind_to_cores(expected.number, expected.size, threaded=level != "single")
-    parent.tell(Starting(library_name()))
+    cause = mismatch(launcher, library_name())
+    parent.tell(Starting("" if job.folder else cause))
     level, world = start(level), MPI.COMM_WORLD
     if world.size < expected.size:
-        found = f"each of the {expected.size} ranks is alone"
-        text = f"{found}: {mismatch(launcher, library_name())}"
+        text = f"each of the {expected.size} ranks is alone: {cause}"
         parent.tell(Refused(None if expected.number else text))
         return None
+    parent.tell(Joined(world.rank, world.bcast(os.urandom(6).hex())))
     if world.size == 1:
         refusal = refusal or "MPI benchmarks need at least 2 ranks, and the launcher started 1"
     if job.ranks not in (None, world.size):
@@ -112,7 +119,7 @@ def _start(job: Job, parent: Parent) -> "Sweep | None":
         from gpudyno.suites.mpi.sweep import Sweep
 
         session = Session(world, level, parent.pulse)
-        parent.tell(Started(world.rank, session.header()))
+        parent.tell(Ready(session.header()))
         try:
             return Sweep(session, choices, job.options)
         except UsageError as error:

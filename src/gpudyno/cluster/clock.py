@@ -7,7 +7,7 @@ import numpy as np
 from gpudyno.cluster.line import Fix, Line, best_fix
 from gpudyno.cluster.recorded_calls import Comm
 from gpudyno.cluster.recorder import Recorder
-from gpudyno.cluster.replay import Gate, Times, read_clock, take_batch
+from gpudyno.cluster.replay import Gate, Times, new_vote, read_clock, take_batch
 from gpudyno.cluster.stand_ins import Buffer
 from gpudyno.cluster.team import Team
 
@@ -64,7 +64,7 @@ class SharedClock:
 
     def _round_trips(self, other: int, question: str, answer: str) -> Times:
         """The question is the gate, and carries the asker's vote to stop."""
-        vote = np.zeros(2, np.int64)
+        vote = new_vote()
         tapes = []
         for name, content in (question, Buffer("vote", vote)), (answer, None):
             recorder = Recorder()

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from enum import Enum, EnumType
 from functools import cache
 from types import CodeType, FrameType, FunctionType, MappingProxyType, MethodType
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -40,13 +40,15 @@ def record(
     return _DryRun(owner, Recorder(computes=computes)).record(function, arguments)
 
 
-class _Module(StandIn):
-    def __init__(self, stand_in: Callable[[str, object], object]) -> None:
-        super().__init__("MPI")
-        self._stand_in = stand_in
+class _Namespace(StandIn):
+    """The MPI module or a class, whose attributes get stand-ins in turn."""
+
+    def __init__(self, name: str, real: object, stand_in: Callable[[str, object], object]) -> None:
+        super().__init__(name)
+        self._real, self._stand_in = real, stand_in
 
     def __getattr__(self, attribute: str) -> Any:
-        return self._stand_in(f"MPI.{attribute}", getattr(MPI, attribute))
+        return self._stand_in(f"{self._name}.{attribute}", getattr(self._real, attribute))
 
 
 class _DryRun:
@@ -61,16 +63,16 @@ class _DryRun:
         owner, real, tracer = self._owner, vars(self._owner), sys.gettrace()
         attributes = {n: self._stand_in(f"self.{n}", getattr(owner, n)) for n in _data_of(owner)}
         given = [self._stand_in("the buffer", argument) for argument in arguments]
-        owner.__dict__ = dict(attributes)
+        function = cast(
+            Callable[..., object], self._stand_in("a method that is not Python", function)
+        )
+        owner.__dict__ = attributes
         try:
             sys.settrace(self._on_call)
             try:
                 function(*given)
             finally:
                 sys.settrace(tracer)
-            for name, value in vars(owner).items():
-                if attributes.get(name, _ABSENT) is not value:
-                    raise NotReplayable(f"changes self.{name}")
             return self._recorder.tape()
         except (NotReplayable, Exception, SystemExit) as error:
             Tape([], self._recorder.keep).close()
@@ -116,7 +118,9 @@ class _DryRun:
                 return Handle(name, value)
         if value is MPI.Request or value is MPI.Prequest:
             return Requests(recorder)
-        return _Module(self._stand_in) if value is MPI else StandIn(name)
+        if value is MPI or any(value is kind for kind in type(self._owner).__mro__):
+            return _Namespace(name, value, self._stand_in)
+        return StandIn(name)
 
     def _is_harmless(self, value: Any) -> bool:
         """Plain data, or Python code that the tracer will see."""
@@ -125,6 +129,7 @@ class _DryRun:
         return (
             isinstance(value, (*_PLAIN, FunctionType))
             or value is self._owner
+            or value is MPI.IN_PLACE
             or any(value is harmless for harmless in _HARMLESS)
         )
 
@@ -185,6 +190,6 @@ def _globals_read_by(code: CodeType) -> set[str]:
         if instruction.opname == "IMPORT_NAME":
             raise NotReplayable(f"imports {instruction.argval}")
         is_outer = instruction.opname == "STORE_DEREF" and instruction.argval in code.co_freevars
-        if is_outer or instruction.opname == "STORE_GLOBAL":
+        if is_outer or instruction.opname in ("STORE_GLOBAL", "STORE_ATTR"):
             raise NotReplayable(f"changes {instruction.argval}")
     return {each.argval for each in instructions if each.opname == "LOAD_GLOBAL"}

@@ -29,6 +29,8 @@ THREAD_LEVELS = {
     "multiple": MPI.THREAD_MULTIPLE,
 }
 BINDING_VERSION: str = mpi4py.__version__
+# mpi4py does not tell MPI_STATUS_IGNORE, which each of these ABIs fixes.
+STATUS_IGNORE = {"Open MPI": 0, "MPICH": 1, "Intel MPI": 1}.get(MPI.get_vendor()[0])
 HANDLE_BYTES = MPI._sizeof(MPI.Comm)
 
 

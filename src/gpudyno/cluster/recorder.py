@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpudyno.cluster.library import HANDLE_BYTES, MPI
+from gpudyno.cluster.library import HANDLE_BYTES, MPI, STATUS_IGNORE
 from gpudyno.cluster.replay import Crew, Step, Tape, mpi_step, own_step
 from gpudyno.cluster.stand_ins import Buffer, NotReplayable, StandIn, address, handle
 
@@ -100,8 +100,8 @@ class Recorder(StandIn):
         return request
 
     def statuses(self, count: int = 1) -> int:
-        """Real ones, since MPIs disagree on the value of MPI_STATUS_IGNORE."""
-        return self._scratch(count * _STATUS_BYTES)
+        """Real ones only where they must be: filling them in slows small messages."""
+        return self._scratch(count * _STATUS_BYTES) if STATUS_IGNORE is None else STATUS_IGNORE
 
     def cells(self, requests: Sequence["Request"]) -> int:
         """The address of the requests as an array. Their calls learn only now where that is."""

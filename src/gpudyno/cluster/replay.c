@@ -46,35 +46,48 @@ int play_until(const Step *tape, const atomic_int *stop) {
     return code;
 }
 
+/* A gate before each of these would cost them a few percent, through the CPU's predictors. */
+#define BRIEF_NANOSECONDS 20000
+
 typedef struct {
-    const Step *gate;  /* untimed; gives all ranks the same vote */
+    int64_t stop, is_slow, start; /* the start is on the shared clock */
+} Vote;
+
+typedef struct {
+    const Step *gate; /* untimed; gives all ranks the same vote */
     const Step *work;
-    int64_t *vote;     /* whether to stop, and when to start on the shared clock */
+    Vote *vote;
     int64_t (*times)[3]; /* of each sample: when it was due, began and ended */
     int64_t least, most, patience, taken;
-    int64_t window;    /* how far ahead the start lies; 0 starts at once */
+    int64_t streak;        /* how many brief samples may follow one gate */
+    int64_t window;        /* how far ahead the start lies; 0 starts at once */
     int64_t local, shared; /* one moment on both clocks */
-    double rate;       /* of the shared clock over ours */
+    double rate;           /* of the shared clock over ours */
 } Batch;
 
 int take_batch(Batch *batch) {
     const Step *work = batch->work;
-    int64_t deadline = now() + batch->patience;
-    for (batch->taken = 0; batch->taken < batch->most; batch->taken++) {
+    Vote *vote = batch->vote;
+    int64_t deadline = now() + batch->patience, elapsed = INT64_MAX;
+    for (batch->taken = 0; batch->taken < batch->most;) {
         int64_t arrival = now(), due = 0, began;
-        batch->vote[0] = batch->taken >= batch->least && arrival > deadline;
-        batch->vote[1] =
+        vote->stop = batch->taken >= batch->least && arrival > deadline;
+        vote->is_slow = elapsed > BRIEF_NANOSECONDS;
+        vote->start =
             batch->shared + (int64_t)((arrival - batch->local) * batch->rate) + batch->window;
         int code = play(batch->gate);
-        if (code || batch->vote[0]) return code;
+        if (code || vote->stop) return code;
         if (batch->window)
-            due = batch->local + (int64_t)((batch->vote[1] - batch->shared) / batch->rate);
-        while ((began = now()) < due) {}
-        code = play(work);
-        int64_t ended = now();
-        if (code) return code;
-        int64_t *times = batch->times[batch->taken];
-        times[0] = due, times[1] = began, times[2] = ended;
+            due = batch->local + (int64_t)((vote->start - batch->shared) / batch->rate);
+        int64_t left = vote->is_slow ? 1 : batch->streak;
+        for (; left && batch->taken < batch->most; left--) {
+            while ((began = now()) < due) {}
+            code = play(work);
+            elapsed = now() - began;
+            if (code) return code;
+            int64_t *times = batch->times[batch->taken++];
+            times[0] = due, times[1] = began, times[2] = began + elapsed;
+        }
     }
     return 0;
 }

@@ -64,6 +64,7 @@ class Tape:
         for row, step in zip(self._words, steps, strict=False):
             row[: len(step)] = step
         self.length = len(steps)
+        self.last_call = _function_names.get(steps[-1][1]) if steps else None
         self.address = c_void_p(self._words.ctypes.data)
 
     @classmethod
@@ -79,7 +80,7 @@ class Tape:
             return 0
 
         callback = ctypes.CFUNCTYPE(ctypes.c_int, c_void_p)(call)
-        return cls([[_address(callback)]], [callback])
+        return cls([[_address(callback), 0]], [callback])
 
     def play(self) -> None:
         _check(_native.play_once(self.address))
@@ -119,6 +120,11 @@ class Gate(NamedTuple):
     vote: NDArray[np.int64]
 
 
+def new_vote() -> NDArray[np.int64]:
+    """replay.c's Vote. The highest value of each field wins."""
+    return np.zeros(3, np.int64)
+
+
 class Times(NamedTuple):
     """Of each sample, in nanoseconds on this rank's clock."""
 
@@ -130,7 +136,7 @@ class Times(NamedTuple):
 class _Batch(ctypes.Structure):
     _fields_ = (
         *((name, c_void_p) for name in ("gate", "work", "vote", "times")),
-        *((name, c_int64) for name in ("least", "most", "patience", "taken", "window")),
+        *((name, c_int64) for name in ("least", "most", "patience", "taken", "streak", "window")),
         *(("local", c_int64), ("shared", c_int64), ("rate", c_double)),
     )
 
@@ -142,16 +148,18 @@ def take_batch(
     least: int,
     most: int,
     seconds: float,
+    streak: int = 1,
     window: float = 0,
     line: Line | None = None,
 ) -> Times:
     """Play and time the work, until a rank votes that the seconds are over.
 
-    With a window, each sample starts that many seconds after the last rank reached the gate.
+    A streak of brief samples shares one gate. With a window, each sample starts that many
+    seconds after the last rank reached the gate.
     """
     times = np.full((most, 3), -1, np.int64)  # touched now, so that no page fault comes later
     batch = _Batch(gate.tape.address, work.address, gate.vote.ctypes.data, times.ctypes.data)
-    batch.least, batch.most, batch.rate = least, most, 1.0
+    batch.least, batch.most, batch.streak, batch.rate = least, most, streak, 1.0
     batch.patience, batch.window = round(seconds * 1e9), round(window * 1e9)
     if line:
         batch.local, batch.shared, batch.rate = line.fix.local, line.fix.shared, line.rate
@@ -167,7 +175,7 @@ def read_clock() -> int:
 def timer_cost() -> float:
     """The seconds that a sample of nothing takes."""
     nothing = Tape([])
-    gate = Gate(nothing, np.zeros(2, np.int64))
+    gate = Gate(nothing, new_vote())
     times = take_batch(gate, nothing, least=1000, most=1000, seconds=0)
     # A mean, since the clock may move in steps of nearly this size. The slowest were interrupted.
     return float(np.sort(times.ended - times.began)[:900].mean()) * 1e-9

@@ -60,6 +60,9 @@ def choose(targets: Sequence[str], options: Options, *, only: Sequence[str] = ()
     chosen = {name: Choice(chosen[name].kind) for name in only} or chosen
     for choice in chosen.values():
         _require_runnable(choice.kind, options)
+    axes = dict.fromkeys(["size", *(k.param_label for k, _ in chosen.values() if has_param(k))])
+    for name in options.axes.keys() - axes:
+        raise unknown("axis", name, axes)
     return list(chosen.values())
 
 
@@ -128,7 +131,6 @@ def _require_runnable(kind: type[Benchmark], options: Options) -> None:
             f"so the largest is {LARGEST_MESSAGE:,}, one byte short of 2 GiB"
         )
     limits = kind.param_limits
-    if has_param(kind) and options.param is not None and options.param not in limits:
-        raise UsageError(
-            f"-P must be from {limits[0]:,} to {limits[-1]:,} for {kind.name} ({kind.param_label})"
-        )
+    if has_param(kind) and any(value not in limits for value in options.params(kind.param_label)):
+        allowed = f"from {limits[0]:,} to {limits[-1]:,}"
+        raise UsageError(f"{kind.name}: its parameter {kind.param_label} must be {allowed}")

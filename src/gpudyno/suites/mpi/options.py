@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from gpudyno.engine.axes import MAX_CASES
 from gpudyno.engine.settings import MAX_SAMPLES
@@ -49,6 +49,7 @@ class Options:
     increment: int | None = None
     iterations: int | None = None
     param: int | None = None
+    axes: dict[str, list[int]] = field(default_factory=dict)  # lists in the place of a series
     timeout: float = 3.0
     calibration_acks: int = 10_000
 
@@ -62,9 +63,25 @@ class Options:
                 raise UsageError(f"{name} must be from 1 to {MAX_SAMPLES:,}")
         if not 0 < self.timeout < math.inf:
             raise UsageError("--timeout must be a finite number above 0")
+        if "size" in self.axes and {self.start, self.end, self.multiplier, self.increment} != {
+            None
+        }:
+            raise UsageError("-a size lists the sizes, so it cannot go with -S, -E, -M or -I")
+        if min(self.axes.get("size", [0])) < 0:
+            raise UsageError("a size cannot be negative")
+
+    @property
+    def keeps_the_steps(self) -> bool:
+        return self.multiplier is None and self.increment is None and "size" not in self.axes
+
+    def params(self, label: str) -> list[int]:
+        """The values that the user gave the parameter, if any."""
+        return self.axes.get(label, [] if self.param is None else [self.param])
 
     def sizes(self, default: Bounds) -> list[int]:
         """A benchmark's own bounds, with the user's in their place."""
+        if "size" in self.axes:
+            return sorted(self.axes["size"])
         steps = {"multiplier": self.multiplier, "increment": self.increment}
         first = default.first if self.start is None else self.start
         last = max(default.last, first) if self.end is None else self.end

@@ -11,7 +11,7 @@ from gpudyno.cluster.clock import SharedClock
 from gpudyno.cluster.library import MPI
 from gpudyno.cluster.recorded_calls import Comm
 from gpudyno.cluster.recorder import Recorder
-from gpudyno.cluster.replay import Gate, Tape, Times, take_batch
+from gpudyno.cluster.replay import Gate, Tape, Times, new_vote, take_batch
 from gpudyno.cluster.stand_ins import Buffer
 from gpudyno.cluster.team import Team
 from gpudyno.engine.metrics import Array
@@ -22,6 +22,7 @@ from gpudyno.suites.mpi.options import FEWEST_SAMPLES
 _SECONDS_IN_A_BATCH = 0.05
 _WARM_UP_ROUNDS, _WARM_UP_SECONDS = 100, 0.002
 _FEWEST_FOR_THE_RULE = 4
+_STREAK = 32
 _NARROWEST_WINDOW, _WIDEST_WINDOW = 4e-6, 2e-3
 _TRIAL_ROUNDS = _TRIES_AT_THE_WIDEST = 8
 _WORST_CLOCK_ERROR = 1e-4
@@ -29,7 +30,7 @@ _WORST_CLOCK_ERROR = 1e-4
 
 def _vote_gate(team: Team, peer: int | None, is_server: bool) -> Gate:
     """All ranks vote, which is also a barrier. Then each server tells its client that it waits."""
-    vote, recorder = np.zeros(2, np.int64), Recorder()
+    vote, recorder = new_vote(), Recorder()
     comm = Comm("team", team.comm, recorder)
     comm.Allreduce(MPI.IN_PLACE, Buffer("vote", vote), MPI.MAX)
     if peer is not None:
@@ -71,7 +72,7 @@ class Sampler:
     ) -> None:
         self._team, self._on_progress, self._slowest = team, on_progress, slowest
         self._gate = _vote_gate(team, peer, is_server)
-        self._timed = not is_server
+        self._is_server = is_server
         self.start = "barrier" if peer is None else "handshake"
         self.rounds = 0
 
@@ -98,7 +99,7 @@ class Sampler:
             for sample in batch.tolist():
                 rule.add(sample)
             may_stop = limits.precise and count >= _FEWEST_FOR_THE_RULE and spent >= seconds
-            wants_more = self._timed and not (may_stop and rule.done())
+            wants_more = not self._is_server and not (may_stop and rule.done())
             is_late, wanted = self._team.maximum([spent >= limits.seconds, wants_more])
             if not wanted:
                 samples.stopped_by = "median"
@@ -108,9 +109,17 @@ class Sampler:
         return samples
 
     def _batch(self, tape: Tape, most: int, seconds: float) -> Array | None:
-        times = take_batch(self._gate, tape, least=1, most=most, seconds=seconds)
+        streak = _STREAK if self._is_own_handshake(tape) else 1
+        times = take_batch(self._gate, tape, least=1, most=most, seconds=seconds, streak=streak)
         elapsed = self._counted(times)
         return self._team.maximum(elapsed) if self._slowest else elapsed
+
+    def _is_own_handshake(self, tape: Tape) -> bool:
+        """Whether every iteration ends as the gate does, with the server telling the client."""
+        if self.start != "handshake":
+            return False
+        ending = "MPI_Send" if self._is_server else "MPI_Recv"
+        return not self._team.maximum([tape.last_call != ending])[0]
 
     def _counted(self, times: Times) -> Array:
         self.rounds += len(times.began)

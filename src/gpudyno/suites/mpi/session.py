@@ -24,7 +24,7 @@ class Group:
 
     def __init__(self, comm: MPI.Intracomm) -> None:
         self.team = Team(comm)
-        self.comm, self.acks = comm.Dup(), comm.Dup()
+        self.comm, self.acks = comm, comm.Dup()
 
     @cached_property
     def clock(self) -> SharedClock:

@@ -1,5 +1,6 @@
 """The cases of the chosen benchmarks, in the original's order: parameters, then sizes."""
 
+import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -9,21 +10,20 @@ from gpudyno.results.model import Result
 from gpudyno.suites.mpi.benchmark import Benchmark
 from gpudyno.suites.mpi.case import Case
 from gpudyno.suites.mpi.catalog import Choice, has_param
-from gpudyno.suites.mpi.options import Options, thinned
+from gpudyno.suites.mpi.options import FEWEST_SAMPLES, Options, thinned
 from gpudyno.suites.mpi.session import Session
 
 _SIZES_IN_A_SUITE, _PARAMS_IN_A_SUITE = 15, 10
 
 # For the estimate alone, which scales them by the time that has really passed.
-_SECONDS_FOR_A_CASE, _SECONDS_FOR_A_BYTE, _ROUNDS_FOR_A_COMPUTATION = 0.005, 3e-9, 8
+_SECONDS_FOR_A_CASE, _SECONDS_FOR_A_BYTE, _ROUNDS_FOR_A_COMPUTATION = 0.005, 6e-9, 8
+_TRUST = 5.0  # the seconds after which the real pace counts as much as these guesses
 
 
 class Progress(NamedTuple):
-    """`share` weighs each case by its likely time."""
-
-    done: int = 0
-    total: int = 0
-    share: float = 0.0
+    done: int
+    total: int
+    seconds_left: float
 
 
 class Sweep:
@@ -36,11 +36,12 @@ class Sweep:
         for choice in choices:
             benchmark = session.new_benchmark(choice.kind)
             self._plans.append((benchmark, self._grid(benchmark, choice.in_suite)))
-        self._done, self._weight_done = 0, 0.0
+        self._done, self._weight_done, self._began = 0, 0.0, time.monotonic()
 
     @property
     def progress(self) -> Progress:
-        return Progress(self._done, self._total, self._weight_done / (self._weight or 1.0))
+        pace = (time.monotonic() - self._began + _TRUST) / (self._weight_done + _TRUST)
+        return Progress(self._done, self._total, pace * abs(self._weight - self._weight_done))
 
     def run(self, on_case: Callable[[Result], None] = lambda _: None) -> Iterator[list[Result]]:
         """Each case's results, which only rank 0 gets. `on_case` hears of each before it starts."""
@@ -59,16 +60,18 @@ class Sweep:
         self, benchmark: Benchmark, cases: list[Case], on_case: Callable[[Result], None]
     ) -> Iterator[list[Result]]:
         with_param, cut = has_param(type(benchmark)), None
+        team, growth = self._session.group_for(type(benchmark)).team, _Growth(self._options.timeout)
         on_case(cases[0].blank())
         if with_param:
             benchmark.setparam(benchmark.param)
         for case in cases:
             on_case(case.blank())
-            if obstacle := case.obstacle():
+            if obstacle := growth.obstacle(case.size) or case.obstacle():
                 results = case.unmeasured("skipped", obstacle)
             else:
                 iterations = self._options.iterations_for(case.size, has_param=with_param)
                 results, samples = case.measure(min(iterations, cut or iterations))
+                growth.add(case.size, team.maximum([samples.elapsed.min()])[0])
                 if samples.stopped_by == "timeout":  # larger sizes can only be slower
                     cut = len(samples.elapsed)
             self._done += 1
@@ -81,9 +84,9 @@ class Sweep:
     def _grid(self, benchmark: Benchmark, in_suite: bool) -> dict[int, list[int]]:
         options, bounds = self._options, benchmark.param_bounds
         sizes, params = options.sizes(benchmark.size_bounds), bounds.values() if bounds else [0]
-        if bounds and options.param is not None:
-            params = [options.param]
-        elif bounds and in_suite and options.multiplier is None and options.increment is None:
+        if bounds and (chosen := options.params(benchmark.param_label)):
+            params = chosen
+        elif bounds and in_suite and options.keeps_the_steps:
             sizes, params = thinned(sizes, _SIZES_IN_A_SUITE), thinned(params, _PARAMS_IN_A_SUITE)
         if not params:
             raise UsageError(f"{benchmark.name}: its param_bounds hold no value")
@@ -95,6 +98,28 @@ class Sweep:
             self._total += len(sent)
             self._weight += sum(_likely_seconds(benchmark, size) for size in sent)
         return grid
+
+
+class _Growth:
+    """Foresees a size that is too slow to try. Some libraries need minutes for a strided 100 MB."""
+
+    _NOTABLE, _ALWAYS_ALLOWED = 0.05, 1.0
+
+    def __init__(self, timeout: float) -> None:
+        self._allowed = max(timeout / FEWEST_SAMPLES, self._ALWAYS_ALLOWED)
+        self._first: float | None = None
+        self._seconds_for_a_byte = 0.0
+
+    def add(self, size: int, seconds: float) -> None:
+        if self._first is None:
+            self._first = seconds
+        grown = seconds - self._first
+        self._seconds_for_a_byte = grown / size if size and grown > self._NOTABLE else 0.0
+
+    def obstacle(self, size: int) -> str | None:
+        if size * self._seconds_for_a_byte <= self._allowed:
+            return None
+        return "by the smaller sizes, two iterations would not fit in --timeout: raise that to try"
 
 
 def _likely_seconds(benchmark: Benchmark, size: int) -> float:

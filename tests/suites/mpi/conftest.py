@@ -1,0 +1,19 @@
+import pytest
+
+from rigs.mpis import Mpi
+
+
+@pytest.fixture(params=["openmpi", "mpich"])
+def mpi(request, tmp_path):
+    return Mpi(request.param, tmp_path)
+
+
+@pytest.fixture
+def openmpi(tmp_path):
+    return Mpi("openmpi", tmp_path)
+
+
+@pytest.fixture
+def mpich(tmp_path):
+    """Also for tests that need any MPI, as it starts soonest."""
+    return Mpi("mpich", tmp_path)

@@ -1,0 +1,157 @@
+"""Every built-in benchmark, briefly, on both real MPIs."""
+
+from shlex import split
+
+import pytest
+
+from commands import ROOT
+from rigs.mpis import has_cores
+
+BRIEF = split("-S 0 -E 70000 -I 70000 -P 2 -N 3 -q")
+FEW = split("-S 100 -E 100 -P 2 -N 2 -q")
+OPERATIONS = split(
+    "barrier bcast reduce allreduce gather scatter allgather alltoall reduce_scatter"
+)
+ORIGINALS = [
+    *split("""sendrecv bidir send_overhead multi multi_nonblock multi_hetero noncontig
+    overlap_sender overlap_sender_noncontig overlap_send_overhead overlap_recv
+    overlap_bidir overlap_Nload
+    thread_1toN_rr thread_1toN_single thread_NtoN noise_nocomm noise_omp_nocomm noise_posted_recv
+    reqs_burst reqs_tags reqs_shuffle reqs_test reqs_any rma_fence rma_pscw rma_put_overhead
+    rma_accumulate_overhead rma_put_overlap_ac rma_accumulate_overlap_target rmaoverlap_put_origin
+    rmaoverlap_put_target rmaoverlap_put_passive rmaoverlap_put_noncontig rmaoverlap_accumulate
+    rmaoverlap_get_active"""),
+    *(
+        f"rma_{operation}_{manner}"
+        for operation in ("put", "get", "accumulate", "get_accumulate")
+        for manner in ("active", "passive", "noncontig")
+    ),
+]
+NAMES = {*ORIGINALS, *(f"coll_{i}{name}" for name in OPERATIONS for i in ("", "i"))}
+NAMES |= {"bw", "bibw", "mbw_mr", "flood"}
+WITHOUT_DATA = {"rma_fence", "rma_pscw", "coll_barrier", "coll_ibarrier"}
+EVERY_BUILT_IN = """
+    from gpudyno.suites.mpi.catalog import BUILT_IN
+    for name, kind in BUILT_IN.items():
+        globals()[name] = type(name, (kind,), {{"__module__": __name__, {}}})
+    del kind
+"""
+
+
+def names(results):
+    return {result.benchmark.removeprefix("mpi.") for result in results}
+
+
+def measured(mpi, *arguments):
+    """Open MPI 4.1 fetches garbage in a strided Get_accumulate, in plain C too."""
+    done = mpi.execute(*arguments, "--json", "run.json")
+    run = mpi.stored()
+    failed = [result for result in run.results if result.status != "ok"]
+    known = {"rma_get_accumulate_noncontig"} if "Open MPI 4.1" in run.versions["mpi"] else set()
+    assert names(failed) <= known, done.stderr
+    assert all("wrong data" in result.reason for result in failed)
+    assert done.returncode == bool(failed), done.stderr
+    return run.results
+
+
+def test_every_benchmark_is_replayed_and_checked(mpi):
+    results = measured(
+        mpi, *split("base overlap thread noise rma rmaoverlap coll colloverlap bandwidth"), *BRIEF
+    )
+    results += measured(mpi, "reqs", *FEW)
+    assert names(results) == NAMES
+    for result in (result for result in results if result.status == "ok"):
+        assert result.settings["engine"] == "replay", result
+        assert result.settings["data_checked"] or names([result]) <= WITHOUT_DATA
+        assert result.sampling.count == len(result.samples["time"]) >= 2
+        assert result.metrics["time"].value > 0 or result.params["size"] == 0, result
+        if "compute_us" in result.params:
+            assert "comm_time" in result.metrics
+            assert "overlap_ratio" in result.metrics or result.params["size"] == 0
+    sizes = {(r.benchmark, r.params["size"]) for r in results if r.params["size"] > 100}
+    assert {("mpi.multi", 70000), ("mpi.overlap_sender_noncontig", 69984)} <= sizes
+
+
+def test_mpi4py_reads_the_same_calls_the_same_way(mpich):
+    results = measured(mpich, mpich.write(EVERY_BUILT_IN.format('"replay": False')), *FEW)
+    assert names(results) == NAMES
+    assert {result.settings["engine"] for result in results} == {"python"}
+
+
+def test_every_check_fails_when_nothing_is_sent(mpich):
+    idle = '"client": lambda *_: None, "server": lambda *_: None'
+    run = mpich.run(mpich.write(EVERY_BUILT_IN.format(idle)), *FEW, status=1)
+    failed = [result for result in run.results if result.status == "failed"]
+    assert names(failed) == NAMES - WITHOUT_DATA
+    assert all("wrong data" in result.reason and not result.metrics for result in failed)
+
+
+@pytest.mark.parametrize("ranks", [3, 4])
+def test_collectives_on_more_ranks(mpi, ranks):
+    run = mpi.run("coll", "colloverlap", "flood", "-n", ranks, *FEW)
+    assert len(run.results) == 2 * len(OPERATIONS) + 1
+    share = (ranks - 1) / ranks
+    for name, total, factor in [
+        ("bcast", 100, 1),
+        ("reduce", 100, 1),
+        ("allreduce", 100, 2 * share),
+        *((name, 100 * ranks, share) for name in OPERATIONS[4:]),
+    ]:
+        result = run[f"mpi.coll_{name}"]
+        time, rate, bus = (
+            result.metrics[m].value for m in ("time", "bytes_per_second", "bus_bytes_per_second")
+        )
+        assert (rate * time, bus / rate) == pytest.approx((total, factor))
+        assert result.where.device == f"ranks:0-{ranks - 1}"
+        assert any("more ranks than cores" in note for note in result.notes) != has_cores(ranks)
+
+
+@pytest.mark.parametrize(("ranks", "pairs"), [(3, ["0-1"]), (5, ["0-1", "2-3"])])
+def test_each_pair_has_a_result_and_a_spare_rank_idles(mpi, ranks, pairs):
+    chosen = "sendrecv", "rmaoverlap_put_origin", "mbw_mr", "coll_barrier"
+    run = mpi.run(*chosen, "-n", ranks, *FEW)
+    for name in chosen[:2]:
+        devices = [r.where.device for r in run.results if r.benchmark == f"mpi.{name}"]
+        assert devices == [f"ranks:{pair}" for pair in pairs]
+    metrics = run["mpi.mbw_mr"].metrics
+    assert metrics["items_per_second"].value * metrics["time"].value == pytest.approx(len(pairs))
+    assert run["mpi.coll_barrier"].settings["ranks"] == ranks
+
+
+def test_512_threads(openmpi):
+    run = openmpi.run("thread_NtoN", "-S", 8, "-E", 8, "-P", 512, "-N", 1)
+    assert run["mpi.thread_NtoN"].params == {"threads": 512, "size": 8}
+
+
+def test_a_suite_takes_a_part_of_the_grid_that_a_name_takes(mpich):
+    source = """
+        from gpudyno.cluster.library import MPI, start
+        from gpudyno.suites.mpi.catalog import choose
+        from gpudyno.suites.mpi.options import Options
+        from gpudyno.suites.mpi.session import Session
+        from gpudyno.suites.mpi.sweep import Sweep
+        session = Session(MPI.COMM_WORLD, start("single"))
+        for target, step in ("mpi_bench_overlap_sender", None), ("overlap", None), ("overlap", 0):
+            first = choose([target], options := Options(increment=step))[:1]
+            if MPI.COMM_WORLD.rank == 0:
+                print(Sweep(session, first, options).progress.total)
+        MPI.Finalize()
+    """
+    assert list(map(int, mpich.script(source, 2).split())) == [57 * 28, 15 * 10, 57 * 28]
+
+
+def test_axes_list_sizes_and_parameters(mpich):
+    run = mpich.run("-b", "noncontig", "-a", "size=[100,8,2^7]", "-a", "block=8,64", "-N", 1)
+    cases = [tuple(result.params.values()) for result in run.results]
+    assert cases == [(8, 8), (8, 96), (8, 128), (64, 0), (64, 64), (64, 128)]
+
+
+def test_the_example(mpi):
+    run = mpi.run(ROOT / "examples" / "mpi_own.py", "-S", "1K", "-E", "1K", "-N", 3)
+    assert [result.settings["engine"] for result in run.results] == ["replay"] * 4
+    assert ["overlap_ratio" in result.metrics for result in run.results] == [
+        False,
+        False,
+        True,
+        True,
+    ]

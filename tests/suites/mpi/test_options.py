@@ -1,0 +1,78 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gpudyno import UsageError
+from gpudyno.suites.mpi.options import Bounds, Options, parse_size, thinned
+
+DEFAULT = Bounds(0, 128 * 2**20, 1.4)
+
+
+def test_the_series_are_the_originals():
+    sizes = Options().sizes(DEFAULT)
+    assert sizes[:13] == [0, 1, 2, 3, 4, 5, 7, 9, 12, 16, 22, 30, 42]
+    assert (len(sizes), sizes[-1]) == (57, 109_931_522)
+    compute = Bounds(0, 20_000, 1.4, 1).values()
+    assert (compute[:8], len(compute), compute[-1]) == ([0, 1, 2, 3, 5, 8, 12, 17], 28, 15_189)
+
+
+@pytest.mark.parametrize(
+    ("options", "sizes"),
+    [
+        ({"start": 8, "end": 8}, [8]),
+        ({"start": 1, "end": 8, "multiplier": 2}, [1, 2, 4, 8]),
+        ({"end": 20, "multiplier": 1, "increment": 10}, [0, 10, 20]),
+        ({"start": 2**28}, [2**28]),
+        ({"end": 9, "multiplier": 1e308}, [0, 1]),
+    ],
+)
+def test_flags_replace_the_bounds_and_the_end_is_inclusive(options, sizes):
+    assert Options(**options).sizes(DEFAULT) == sizes
+
+
+@given(st.integers(0, 2**40), st.integers(0, 2**40), st.floats(1.01, 100), st.integers(0, 2**20))
+def test_a_series_rises_within_its_bounds(first, span, multiplier, increment):
+    values = Bounds(first, first + span, multiplier, increment).values()
+    assert values[0] == first
+    assert values == sorted(set(values))
+    assert values[-1] <= first + span
+
+
+def test_an_endless_series_is_refused():
+    with pytest.raises(UsageError, match="raise -M"):
+        Options(multiplier=1).sizes(DEFAULT)
+
+
+def test_volume_limits_the_iterations():
+    assert Options().iterations_for(0, has_param=False) == 1000
+    assert Options().iterations_for(8, has_param=True) == 50
+    assert Options().iterations_for(2**20, has_param=False) == 512
+    assert Options(iterations=9000).iterations_for(2**30, has_param=False) == 2
+    assert Options(iterations=1).iterations_for(2**30, has_param=False) == 1
+
+
+@given(st.integers(0, 10**6), st.sampled_from(list(enumerate(["", "K", "MiB", "g"]))))
+def test_sizes_are_binary(number, prefix):
+    assert parse_size(f"{number}{prefix[1]}") == number * 1024 ** prefix[0]
+
+
+@given(st.text("0123456789.KMGiB -e", max_size=8))
+def test_any_text_is_a_size_or_refused(text):
+    try:
+        size = parse_size(text)
+    except UsageError:
+        return
+    assert size >= 0
+    assert "e" not in text
+
+
+@pytest.mark.parametrize("text", ["", "-1", "1.5", "1e3", "K", "0.3K", "9" * 5000])
+def test_what_is_no_size(text):
+    with pytest.raises(UsageError, match="is no size"):
+        parse_size(text)
+
+
+@given(st.integers(1, 600), st.integers(2, 20))
+def test_thinning_keeps_the_ends(count, most):
+    kept = thinned(range(count), most)
+    assert (kept[0], kept[-1], len(set(kept))) == (0, count - 1, min(count, most))

@@ -1,0 +1,227 @@
+"""Users' classes: what is replayed, what runs in Python, and what their times mean."""
+
+import re
+from shlex import split
+
+import pytest
+
+from commands import execute
+from rigs import require_programs
+
+ONE_SIZE = split("-S 64 -E 64 -N 5")
+PING_PONG = """
+    class _PingPong(Benchmark):
+        def client(self, buffer):
+            self.comm.Send(buffer, self.peer)
+            self.comm.Recv(buffer, self.peer)
+        def server(self, buffer):
+            self.comm.Recv(buffer, self.peer)
+            self.comm.Send(buffer, self.peer)
+        def check(self, buffer):
+            expect(buffer, pattern(0, len(buffer)))
+"""
+
+
+def test_the_ways_to_spell_a_call_are_replayed(mpi):
+    source = f"""{PING_PONG}
+    WORLD, TAG = MPI.COMM_WORLD, 5
+    def helper(comm, data):
+        comm.Send(buf=[data, len(data), MPI.BYTE], dest=1 - comm.Get_rank(), tag=TAG)
+
+    class Globals(_PingPong):
+        def client(self, buffer):
+            helper(WORLD, buffer)
+            MPI.COMM_WORLD.Irecv(buffer).Wait()
+
+    class Interleaved(_PingPong):
+        def client(self, buffer):
+            parts = buffer[:8], buffer[8:]
+            pairs = [(self.comm.Issend(part, 1), self.comm.Irecv(self.inbox, 1)) for part in parts]
+            MPI.Request.Waitall([send for send, _ in pairs])
+            self.poll([receive for _, receive in pairs])
+        def server(self, buffer):
+            for part in buffer[:8], buffer[8:]:
+                self.comm.Sendrecv([None, 0, MPI.BYTE], 0, recvbuf=part)
+        def init(self, buffer):
+            self.inbox = bytearray(4)
+
+    class Persistent(_PingPong):
+        def init(self, buffer):
+            post = self.comm.Recv_init if self.is_server else self.comm.Send_init
+            self.requests = [post(buffer[:8], self.peer, 1), post(buffer[8:], self.peer, 2)]
+        def client(self, buffer):
+            MPI.Prequest.Startall(self.requests)
+            MPI.Request.Waitall(self.requests)
+        def server(self, buffer):
+            for request in self.requests:
+                request.Start()
+                request.Wait()
+
+    class InPlace(Benchmark):
+        collective, timing = True, Timing.FULL
+        def init(self, buffer):
+            self.value = np.ones(3)
+        def client(self, buffer):
+            self.comm.Allreduce(MPI.IN_PLACE, self.value, op=MPI.SUM)
+        def check(self, buffer):
+            expect(self.value, np.full(3, 2.0**self.rounds))
+
+    class RaggedType(_PingPong):
+        def init(self, buffer):
+            self.message = self.noncontig(buffer, 24)
+        def client(self, buffer):
+            _PingPong.client(self, self.message)
+    """
+    run = mpi.run(mpi.write(source), *ONE_SIZE)
+    assert [result.settings["engine"] for result in run.results] == ["replay"] * 5, run
+
+
+OBSTACLES = {
+    "time.sleep(0)": "uses time.sleep",
+    "np.sum(buffer)": "uses np.sum",
+    "buffer[0] = buffer[0]": "reads the buffer",
+    "buffer[:0] = 1": "writes to the buffer",
+    "buffer += 0": "does more than call MPI",
+    "self.count += 1": "changes count",
+    "_PingPong.count = 1": "changes count",
+    "self.seen.append(1)": "does more than call MPI",
+    "global COUNT; COUNT = 1": "changes COUNT",
+    "LOG.append(1)": "does more than call MPI",
+    "import math": "imports math",
+    "print(end='')": "uses print",
+    "[n for n in range(9999)]": "does work of its own",
+    "nap()": "uses sleep from outside",
+    "self.sleep(0)": "uses self.sleep",
+    "self.comm.Iprobe()": "uses self.comm.Iprobe",
+    "MPI.Wtime()": "uses MPI.Wtime",
+    "MPI.BYTE.Create_contiguous(2).Free()": "uses MPI.BYTE.Create_contiguous",
+    "self.comm.Isend(buffer, MPI.PROC_NULL)": "leaves a request open",
+    "self.comm.Send(b'x', MPI.PROC_NULL)": "only mpi4py reads",
+    "self.parallel(lambda _: time.sleep(0), 2)": "uses time.sleep",
+}
+
+
+def test_whatever_a_replay_would_drop_runs_in_python_and_says_so(mpich):
+    classes = "".join(
+        f"""
+    class Case{number}(_PingPong):
+        count, seen, sleep = 0, [], staticmethod(time.sleep)
+        def client(self, buffer):
+            {statement}
+            super().client(buffer)
+    """
+        for number, statement in enumerate(OBSTACLES)
+    )
+    counted = """
+    LOG = []
+    def nap(sleep=time.sleep):
+        sleep(0)
+    class Counted(_PingPong):
+        calls = 0
+        def client(self, buffer):
+            self.calls += 1
+        server = client
+        def check(self, buffer):
+            assert self.calls == self.rounds
+    """
+    run = mpich.run(mpich.write(PING_PONG + classes + counted), *ONE_SIZE)
+    for result, cause in zip(run.results, [*OBSTACLES.values(), "changes calls"], strict=True):
+        assert result.settings["engine"] == "python", cause
+        assert re.match(f"Timed in Python, .*: the client .*{cause}", result.notes[0])
+
+
+def test_the_timing_modes_and_the_order_of_the_parts(mpich):
+    source = """
+    class _Computing(Benchmark):
+        def client(self, buffer):
+            self.compute(20_000)
+    class Half(_Computing):
+        pass
+    class Full(_Computing):
+        timing = Timing.FULL
+    class MinusAck(_Computing):
+        timing = Timing.MINUS_ACK
+    class Slowest(Benchmark):
+        collective, timing = True, Timing.MAX
+        def client(self, buffer):
+            self.compute(20_000 * self.rank)
+    class Serial(Benchmark):
+        timing, overlap, param_bounds = Timing.FULL, True, Bounds(20_000, 20_000)
+        def client(self, buffer):
+            time.sleep(0.02)
+            self.compute(self.param)
+    class Parts(Benchmark):
+        param_label, param_bounds = "k", Bounds(1, 2)
+        def note(self, *words):
+            with open(f"log{self.rank}", "a") as log:
+                print(*words, file=log, end=";")
+        def setparam(self, value): self.note("set", value)
+        def init(self, buffer): self.note("init", len(buffer))
+        def client(self, buffer): pass
+        def finalize(self): self.note("finalize")
+        def check(self, buffer): self.note("check")
+        def endparam(self): self.note("end")
+    """
+    run = mpich.run(mpich.write(source), *ONE_SIZE)
+    # A loaded machine can only add to these times.
+    least = {r.benchmark: r.metrics["time_min"].value for r in run.results}
+    assert 0.0099 < least["mpi.Half"] < 0.0199 < least["mpi.Full"]
+    assert least["mpi.Slowest"] > 0.0199
+    assert least["mpi.MinusAck"] + run["mpi.MinusAck"].metrics["ack_latency"].value > 0.0199
+    serial = run["mpi.Serial"].metrics
+    assert 0.02 < serial["comm_time"].value < 0.04 < serial["time"].value
+    assert serial["overlap_ratio"].value > 0.3
+    for rank in 0, 1:
+        log = (mpich.folder / f"log{rank}").read_text()
+        assert log == "".join(f"set {k};init 64;finalize;check;end;" for k in (1, 2))
+
+
+def test_the_vector_kernel(mpich):
+    source = """
+    class Kernel(Benchmark):
+        def init(self, buffer):
+            self.data = np.arange(256, dtype=np.uint8)
+            self.vector(self.data, threads=3)
+            expect(self.data, np.sqrt(np.arange(256) ** 2 + 1).astype(np.uint8))
+        def client(self, buffer):
+            pass
+    """
+    assert mpich.run(mpich.write(source), *ONE_SIZE)["mpi.Kernel"].status == "ok"
+
+
+def test_every_prototype_matches_mpi_h(mpi):
+    require_programs(compiler := f"mpicc.{mpi.family}")
+    (mpi.folder / "empty.c").write_text("#include <mpi.h>")
+    header = execute(compiler, "-E", "-P", "empty.c", cwd=mpi.folder, check=True).stdout
+    source = """
+        from gpudyno.cluster.recorder import SIGNATURES, mpi_step
+        for name, signature in SIGNATURES.items():
+            print(name, signature, mpi_step(name, signature, [])[0])
+    """
+    lines = mpi.script(source).splitlines()
+    assert len(lines) > 50
+    for name, signature, _ in map(str.split, lines):
+        parameters = re.search(rf"\bint MPI_{name}\s*\((.*?)\)", header, re.DOTALL)[1].split(",")
+        assert "".join(map(letter, parameters)) == signature, name
+
+
+def letter(parameter):
+    if "*" in parameter or "[" in parameter:
+        return "p"
+    kind = parameter.split()[0]
+    handles = dict.fromkeys(["MPI_Comm", "MPI_Datatype", "MPI_Op", "MPI_Win", "MPI_Group"], "h")
+    return {"int": "i", "MPI_Aint": "a", **handles}[kind]
+
+
+@pytest.mark.parametrize("call", ["self.comm.Send(buffer, 99)", "self.parallel(self.send, 2)"])
+def test_an_error_code_ends_the_job(mpich, call):
+    source = f"""
+    class Bad(Benchmark):
+        thread_level = "multiple"
+        def send(self, index):
+            self.comm.Send([None, 0, MPI.BYTE], 99 if index else MPI.PROC_NULL)
+        def client(self, buffer):
+            {call}
+    """
+    reason = mpich.run(mpich.write(source), *ONE_SIZE, status=1)["mpi.Bad"].reason
+    assert "MPI_Send failed: Invalid rank" in reason

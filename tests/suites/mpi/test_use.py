@@ -1,0 +1,143 @@
+"""Starting it, and what it records."""
+
+import csv
+import json
+import re
+import shlex
+import sys
+
+import pytest
+
+import gpudyno
+from gpudyno.cluster.launcher import SRUN, current_launcher
+from gpudyno.cluster.placement import Place, idle_fabrics, is_crowded
+
+from commands import ROOT
+from rigs.mpis import IMPORTS, has_cores
+
+
+@pytest.mark.parametrize("launched", [False, True])
+def test_outputs_and_record(mpi, launched):
+    outputs = "--json - --csv r.csv --md r.md --madmpi r.txt"
+    arguments = f"sendrecv -S 32K -E 64K -M 2 -N 7 {outputs}".split()
+    done = mpi.execute(*arguments, launcher=mpi.launcher(2) if launched else ())
+    assert done.returncode == 0, done.stderr
+    run = json.loads(done.stdout)
+    assert [(r["params"], r["sampling"]["count"]) for r in run["results"]] == [
+        ({"size": 32768}, 7),
+        ({"size": 65536}, 7),
+    ]
+    assert re.fullmatch(r"(Open MPI|MPICH) [0-9.]+", run["versions"]["mpi"])
+    assert run["versions"]["mpi"].lower().replace(" ", "").startswith(mpi.family)
+    assert run["command"][1:] == ["mpi", *arguments]
+    assert run["results"][0]["settings"]["thread_level"] == "single"
+    cpus = re.fullmatch(r".+: rank 0 on CPUs (.+); rank 1 on CPUs (.+)\.", run["notes"][1])
+    assert launched or not has_cores(3) or cpus[1] != cpus[2]
+    assert re.search(r"\[1/2, about \d+ s left\] mpi.sendrecv size=32768", done.stderr)
+    assert len(list(csv.DictReader((mpi.folder / "r.csv").read_text().splitlines()))) == 2
+    assert "| 65536 |" in (mpi.folder / "r.md").read_text()
+    assert "\n    65536\t" in (mpi.folder / "r.txt").read_text()
+
+
+def test_the_thread_level_is_the_highest_that_was_chosen(mpich):
+    run = mpich.run("sendrecv", "thread_NtoN", "-E", 0, "-P", 1, "-N", 2)
+    assert [result.settings["thread_level"] for result in run.results] == ["multiple"] * 2
+    assert any("full thread support" in note for note in run["mpi.sendrecv"].notes)
+
+
+@pytest.mark.parametrize("page", ["mpi.md", "mpi-own.md"])
+def test_the_docs_run(openmpi, page):
+    text = (ROOT / "docs" / page).read_text()
+    for code in re.findall("```python\n(.*?)```", text, re.DOTALL):
+        (openmpi.folder / "own.py").write_text(code)
+    commands = re.findall(
+        "^gpudyno mpi (.*)", "".join(re.findall("```sh\n(.*?)```", text, re.DOTALL)), re.M
+    )
+    assert commands
+    for command in commands:
+        brief = ["-N", 2, "-P", 1, *([] if "-a" in command else ["-S", 8, "-E", 8])]
+        done = openmpi.execute(*shlex.split(command, comments=True), *brief)
+        assert done.returncode == 0, done.stderr
+        assert "Timed in Python" not in done.stdout
+
+
+def test_every_suite_is_listed_and_documented(mpich):
+    rows = [line.split() for line in mpich.execute("--list").stdout.splitlines()[1:]]
+    page = (ROOT / "docs" / "mpi.md").read_text()
+    assert len(rows) == 70
+    assert [row[1] for row in rows if f"| `{row[1]}` " not in page] == []
+
+
+def test_two_nodes_under_slurm(rig, openmpi):
+    for node in "n1", "n2":
+        port = rig.folder / node / "infiniband/mlx5_0/ports/1"
+        port.mkdir(parents=True)
+        (port / "state").write_text("4: ACTIVE\n")
+    (rig.folder / "dies.py").write_text(f"""{IMPORTS}
+class Dies(Benchmark):
+    def init(self, buffer):
+        if len(buffer) == 2 and self.rank:
+            raise OSError("no luck")
+    def client(self, buffer):
+        pass
+""")
+    mpi = f"{sys.executable} -m gpudyno mpi -q -N 3 -S 1"
+    out, err = rig.batch(
+        f"""
+        srun --mpi=pmix {mpi} sendrecv coll_bcast -E 1 --json r.json; echo worked $?
+        srun --mpi=pmix {mpi} dies.py -E 3 --json dies.json; echo failed $?
+        srun --mpi=none {mpi} sendrecv; echo refused $?
+        {mpi} sendrecv -E 1 --json local.json; echo alone $?
+        """,
+        "-N2 -n2",
+    )
+    statuses = dict(re.findall(r"^(worked|failed|refused|alone) (\d+)$", out, re.M))
+    assert {name: status == "0" for name, status in statuses.items()} == {
+        "worked": True,
+        "failed": False,
+        "refused": False,
+        "alone": True,
+    }, err
+    run = gpudyno.load(rig.folder / "r.json")
+    assert [host.name for host in run.hosts] == ["n1", "n2"]
+    for result in run.results:
+        assert any("fast fabric (mlx5_0 on n1, mlx5_0 on n2)" in note for note in result.notes)
+    ok, failed = gpudyno.load(rig.folder / "dies.json").results
+    assert ok.status == "ok"
+    assert re.match("rank 1 on n2 failed .*no luck", failed.reason)
+    assert re.search("Slurm's srun, and the MPI library, Open MPI [0-9.]+, don't match", err)
+    local = gpudyno.load(rig.folder / "local.json")
+    assert len(local.hosts) == 1
+    assert not any("fabric" in note for note in local.results[0].notes)
+    assert rig.leftovers() == []
+
+
+def test_a_fabric_that_is_open_or_down_is_not_idle(tmp_path):
+    for name, state in ("up", "4: ACTIVE"), ("down", "1: DOWN"):
+        (port := tmp_path / "infiniband" / name / "ports/1").mkdir(parents=True)
+        (port / "state").write_text(state)
+    (files := tmp_path / "fd").mkdir()
+    assert idle_fabrics(tmp_path, files) == ("up",)
+    (files / "7").symlink_to("/dev/infiniband/uverbs0")
+    assert idle_fabrics(tmp_path, files) == ()
+
+
+@pytest.mark.parametrize(
+    ("ranks", "crowded"),
+    [
+        ("a:0 a:1", False),
+        ("a:01 a:01", False),
+        ("a:0 b:0", False),
+        ("a:0 a:0 a:123", True),
+        ("a:01 a:12 a:02 a:01", True),
+    ],
+)
+def test_crowding(ranks, crowded):
+    places = [Place(r[0], r[0], frozenset(map(int, r[2:])), 4, 0) for r in ranks.split()]
+    assert is_crowded(places) == crowded
+
+
+@pytest.mark.parametrize(("tasks", "launcher"), [("1", None), ("2", SRUN)])
+def test_an_interactive_shell_is_no_launcher(tasks, launcher):
+    step = {"SLURM_JOB_ID": "7", "SLURM_STEP_ID": "0", "SLURM_STEP_NUM_TASKS": tasks}
+    assert current_launcher(step) == launcher
