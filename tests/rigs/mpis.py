@@ -15,7 +15,6 @@ from rigs import require, require_programs
 LOOPBACK = {
     "OMPI_MCA_oob_tcp_if_include": "lo",
     "OMPI_MCA_btl_tcp_if_include": "lo",
-    "PRTE_MCA_oob_tcp_if_include": "lo",
     "HYDRA_IFACE": "lo",
     "UCX_TLS": "self,sm",
     "FI_PROVIDER": "shm",

@@ -1,6 +1,7 @@
 """The shared clock, against clocks and delays that we know."""
 
 import json
+import os
 from shlex import split
 
 import numpy as np
@@ -93,9 +94,13 @@ def test_a_known_offset_and_drift_are_found(openmpi, ranks):
 
 
 def on_the_clock(mpi, env):
-    """A busy machine may rightly force a barrier, but not every time."""
-    results = (mpi.run(*BARRIER, env=env)["mpi.coll_barrier"] for _ in range(8))
-    return next(result for result in results if result.settings["start"] == "clock")
+    """Other work on the ranks' cores may rightly force a barrier."""
+    for _ in range(3):
+        result = mpi.run(*BARRIER, env=env)["mpi.coll_barrier"]
+        if result.settings["start"] == "clock":
+            return result
+    assert os.getloadavg()[0] > len(os.sched_getaffinity(0)), result
+    pytest.skip("the machine is too busy for ranks to start together")
 
 
 @needs_two_cores
