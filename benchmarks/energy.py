@@ -1,17 +1,18 @@
 """gpudyno's joules beside two plain reads of NVML's counter and Zeus.
 
-    python benchmarks/energy.py
+    python benchmarks/energy.py [processes] [slowdown] [kernels]
 
 Needs an otherwise idle NVIDIA GPU, PyTorch and Zeus. Exits 1 if a target is missed.
 """
 
+import os
 import subprocess
 import sys
 import tempfile
 import threading
 import time
 from contextlib import contextmanager, nullcontext
-from statistics import median
+from statistics import mean, median
 
 import pynvml
 import torch
@@ -21,7 +22,7 @@ import gpudyno
 
 MIB = 2**20
 LONG_RUN, SHORT_RUN, WINDOW = 20.0, 2.5, 0.25
-WINDOWS, LOOP_PAIRS = 15, 8
+WINDOWS, LOOP_PAIRS = 15, 12
 
 pynvml.nvmlInit()
 BOARD = pynvml.nvmlDeviceGetHandleByUUID(f"GPU-{torch.cuda.get_device_properties().uuid}")
@@ -137,22 +138,32 @@ def report_windows(work):
 
 
 def report_slowdown():
-    x = torch.zeros(1, device="cuda")
+    """On one CPU, which the meter's thread must then share with the loop."""
+    x, cpus = torch.zeros(1, device="cuda"), os.sched_getaffinity(0)
+    x.neg_()
 
-    def rate(metered):
-        time.sleep(0 if metered else 0.2)  # a meter rests as long before its block
+    def run(metered):
+        """Seconds a call, and the share of the time that other threads ran."""
+        time.sleep(0 if metered else 0.25)  # a meter rests as long before its block
         with gpudyno.EnergyMeter() if metered else nullcontext():
-            began = time.perf_counter()
-            return loop(x.neg_, 1.1, chunk=1000) / (time.perf_counter() - began)
+            began, others = time.perf_counter(), time.process_time() - time.thread_time()
+            calls = loop(x.neg_, 1.1, chunk=1000)
+            seconds = time.perf_counter() - began
+            return seconds / calls, (time.process_time() - time.thread_time() - others) / seconds
 
+    os.sched_setaffinity(0, {max(cpus)})
     orders = [(False, True), (True, False)] * (LOOP_PAIRS // 2)
-    pairs = [{metered: rate(metered) for metered in order} for order in orders]
-    slowdowns = sorted(pair[False] / pair[True] - 1 for pair in pairs)
+    pairs = [{metered: run(metered) for metered in order} for order in orders]
+    os.sched_setaffinity(0, cpus)
+    slowdowns = sorted(pair[True][0] / pair[False][0] - 1 for pair in pairs)
+    taken = mean(pair[True][1] - pair[False][1] for pair in pairs)
     print(
         f"A metered launch-bound loop takes {median(slowdowns):+.2%} longer "
-        f"(pairs from {slowdowns[0]:+.1%} to {slowdowns[-1]:+.1%})"
+        f"(pairs from {slowdowns[0]:+.1%} to {slowdowns[-1]:+.1%}); "
+        f"the meter uses {taken:.2%} of the CPU"
     )
-    return ["slowdown: under 1%"] * (median(slowdowns) >= 0.01)
+    # Loops differ by more than 1% by themselves. The median is above the third of 12 at 98%.
+    return ["slowdown: under 1%"] * (taken >= 0.01 or slowdowns[2] >= 0.01)
 
 
 def report_processes():
@@ -177,18 +188,21 @@ def report_processes():
     return ["--save: under 0.4 s"] * (save >= 0.4) + ["wrapper: under 60 MB"] * (megabytes >= 60)
 
 
-def main():
-    print(torch.cuda.get_device_name(), "driver", pynvml.nvmlSystemGetDriverVersion())
+def report_kernels():
     works = workloads()
     for work in works.values():
         work()
     gpudyno.measure(works["matmul 3072"])  # the first call in a process loads NumPy and the kernels
-    missed = report_processes() + report_slowdown()
     print("| Kernel | us | 20 s run, mJ | gpudyno | Interval +/- | Takes, s | Two reads | Zeus |")
     print("|---" + "|--:" * 7 + "|")
-    for name, work in works.items():
-        missed += report_joules_per_call(name, work)
-    missed += report_windows(works["torch.mul 2 GiB"])
+    missed = [miss for name, work in works.items() for miss in report_joules_per_call(name, work)]
+    return missed + report_windows(works["torch.mul 2 GiB"])
+
+
+def main():
+    print(torch.cuda.get_device_name(), "driver", pynvml.nvmlSystemGetDriverVersion())
+    parts = {"processes": report_processes, "slowdown": report_slowdown, "kernels": report_kernels}
+    missed = [miss for name in sys.argv[1:] or parts for miss in parts[name]()]
     print(*(f"MISSED {target}" for target in missed), sep="\n")
     return bool(missed)
 

@@ -59,6 +59,9 @@ def test_each_sensor_counts_once_wherever_the_ranks_land(rig, save, diff, tasks)
     assert "WARNING" not in err
     run = gpudyno.load(rig.folder / "r.json")
     assert sorted(r.where.host for r in run.results) == ["all", "n1", "n1", "n2", "n2"]
+    for host in run.hosts:
+        assert host.numa_nodes
+        assert sorted(gpu.index for gpu in host.gpus) == [0, 1]
     assert rig.leftovers() == []
 
 

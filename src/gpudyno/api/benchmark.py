@@ -130,6 +130,7 @@ class State:
             stream=stream,
             setup=setup,
             on_progress=self._on_progress,
+            peers=[open_device(label) for label in set(self._lanes)],
         ).results
         return self._result
 

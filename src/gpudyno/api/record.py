@@ -45,10 +45,7 @@ def energy_run(
 ) -> Run:
     """A run of what the ranks' sensors measured."""
     run = new_run(energy_results(reports, left_out=left_out, carbon_intensity=carbon_intensity))
-    run.hosts = [
-        host_of(this_machine(), host.name, host.gpus) if host.name == node_name() else host
-        for host in hosts_of(reports)
-    ]
+    run.hosts = hosts_of(reports)
     return run
 
 

@@ -6,6 +6,8 @@ import platform
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
+from itertools import pairwise
 from pathlib import Path
 
 from gpudyno.cluster.hostlist import expand
@@ -33,7 +35,7 @@ class Rank:
             variables, launch = "OMPI_COMM_WORLD_RANK OMPI_COMM_WORLD_SIZE", get("PMIX_NAMESPACE")
         elif "PMI_SIZE" in environment and (launch := get("PALS_APID") or _hydra_address()):
             variables = "PMI_RANK PMI_SIZE"
-        elif in_slurm_step(environment):
+        elif in_slurm_step(environment) and "MPI_LOCALRANKID" not in environment:
             variables = "SLURM_PROCID SLURM_STEP_NUM_TASKS"
             launch = f"{step}.{get('SLURM_RESTART_COUNT', '0')}"
             nodelist = get("SLURM_STEP_NODELIST", "")
@@ -60,16 +62,32 @@ def in_slurm_step(environment: Mapping[str, str]) -> bool:
 
 def node_name() -> str:
     """Slurm's name for this node, else its host name."""
-    return os.environ.get("SLURMD_NODENAME") or platform.node()
+    name = os.environ.get("SLURMD_NODENAME")
+    # MPICH's mpiexec gives every rank the first node's variables. Its proxy has this node's.
+    if name and "PMI_SIZE" in os.environ and (proxy := _hydra_proxy()):
+        with suppress(OSError):
+            own = _words(proxy / "environ")
+            name = next((w.partition("=")[2] for w in own if w.startswith("SLURMD_NODENAME=")), "")
+    return name or platform.node()
 
 
 def _hydra_address() -> str | None:
     """MPICH's mpiexec sets no variable that names the launch, but its proxy's arguments do."""
+    arguments = _words(proxy / "cmdline") if (proxy := _hydra_proxy()) else []
+    return dict(pairwise(arguments)).get("--control-port")
+
+
+@cache
+def _hydra_proxy() -> Path | None:
+    """Its folder in /proc, if this process descends from one."""
     pid = os.getppid()
     with suppress(OSError):
         while pid > 1:
-            arguments = Path(f"/proc/{pid}/cmdline").read_bytes().split(b"\0")
-            if b"--control-port" in arguments[:-1]:
-                return os.fsdecode(arguments[arguments.index(b"--control-port") + 1])
-            pid = int(Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[1])
+            if "--control-port" in _words((folder := Path(f"/proc/{pid}")) / "cmdline"):
+                return folder
+            pid = int((folder / "stat").read_bytes().rpartition(b")")[2].split()[1])
     return None
+
+
+def _words(path: Path) -> list[str]:
+    return os.fsdecode(path.read_bytes()).split("\0")

@@ -4,6 +4,8 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from gpudyno.cluster.rank import Rank, node_name
 from gpudyno.energy.discovery import Found
 from gpudyno.energy.recorder import read_all
@@ -12,11 +14,15 @@ from gpudyno.energy.sensor import Info, Sensor
 from gpudyno.energy.snapshots import Saved, Snapshot
 from gpudyno.energy.tally import Outcome, Tally
 from gpudyno.errors import UsageError
+from gpudyno.topology.machine import this_machine
+from gpudyno.topology.record import host_of
 
 
 def new_report(entries: Sequence[Entry] = (), *, problem: str | None = None) -> Report:
     """Of this node."""
-    return Report(node_name(), _boot_id(), list(entries), problem=problem)
+    metered = [entry.tally.info.gpu for entry in entries if entry.tally.info.gpu]
+    host = host_of(this_machine(), node_name(), metered)
+    return Report(node_name(), _boot_id(), list(entries), host, problem=problem)
 
 
 def whole_counters(found: Found, *, whole_node: bool) -> Report:
@@ -71,8 +77,8 @@ def change_since(snapshots: Sequence[Snapshot], found: Found, *, whole_node: boo
     sensors = [s for s in found.sensors if s.mine or whole_node or s.info.id in counted]
     sensors = _with_counters(sensors) or sensors
 
-    report = new_report()
-    report.saved_by = snapshots[0].launch
+    own: list[Entry] = []
+    others: list[Entry] = []
     for sensor, now in zip(sensors, read_all(sensors), strict=True):
         then = saved.get(now.info.id)
         error = "the node has rebooted since the save" if rebooted else _mismatch(then, now.info)
@@ -80,14 +86,14 @@ def change_since(snapshots: Sequence[Snapshot], found: Found, *, whole_node: boo
         if not tally.error and then and then.reading and now.last:
             tally.add(then.reading)
             tally.add(now.last)
-        (report.entries if sensor.mine or whole_node else report.others).append(Entry(tally))
+        (own if sensor.mine or whole_node else others).append(Entry(tally))
     present = {sensor.info.id for sensor in found.sensors}
-    report.others += [
+    others += [
         Entry(Tally(info, error="it is gone since the save"))
         for info in counted.values()
         if info.id not in present and not info.may_be_silent
     ]
-    return report
+    return replace(new_report(own), others=others, saved_by=snapshots[0].launch)
 
 
 def _with_counters(sensors: list[Sensor]) -> list[Sensor]:

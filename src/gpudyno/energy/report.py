@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from copy import deepcopy
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from gpudyno.energy.sensor import KINDS, Kind
 from gpudyno.energy.tally import Outcome, Tally
@@ -31,6 +32,7 @@ class Report(Struct):
     node: str
     boot: str
     entries: list[Entry] = []
+    host: Host | None = None
     others: list[Entry] = []  # counted at the save, but not by this rank now
     problem: str | None = None  # why it has no entries
     gap: str | None = None  # what its node's figures leave out
@@ -83,13 +85,16 @@ def checked_intensity(grams_per_kwh: float | None) -> float | None:
 
 
 def hosts_of(reports: Sequence[Report]) -> list[Host]:
-    """The nodes, with the GPUs that were metered."""
-    gpus: dict[str, dict[str, Gpu]] = {report.node: {} for report in reports}
+    """The nodes. Only the GPUs that one of their ranks metered have an index."""
+    hosts: dict[str, Host] = {}
     for report in reports:
-        for info in (entry.tally.info for entry in report.entries):
-            if info.gpu:
-                gpus[report.node][info.id] = info.gpu
-    return [Host(node, gpus=list(own.values())) for node, own in gpus.items()]
+        host = report.host or Host(report.node)
+        both = [*hosts.get(report.node, host).gpus, *host.gpus]
+        gpus: dict[str | None, Gpu] = {}
+        for gpu in sorted(both, key=lambda gpu: gpu.index is None):
+            gpus.setdefault(gpu.pci or gpu.uuid, gpu)
+        hosts[report.node] = replace(host, gpus=list(gpus.values()))
+    return list(hosts.values())
 
 
 def _joined(entries: list[Entry]) -> Entry:
