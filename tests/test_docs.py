@@ -34,6 +34,14 @@ def test_the_energy_page_runs(rig):
     assert rig.run(f"{sys.executable} block.py").stdout.startswith("7.200 kJ")
 
 
+def test_the_hashing_page_runs(tmp_path):
+    python(blocks("docs/hashing.md", "python")[0], check=True)
+    (tmp_path / "profiles.toml").write_text(blocks("docs/hashing.md", "toml")[0])
+    for line in blocks("docs/hashing.md", "sh")[0].splitlines():
+        quick = "-d", "cpu", "--timeout", "0.05"
+        assert "xxh64" in cli(*shlex.split(line)[1:], *quick, cwd=tmp_path, check=True).stdout
+
+
 @pytest.mark.gpu
 def test_the_readme_runs():
     pytest.importorskip("torch")

@@ -22,6 +22,10 @@ def test_cpu_examples(name, cases):
     assert [result["metrics"]["time"]["value"] > 0 for result in results] == [True] * cases
 
 
+def test_hashing_example():
+    assert execute(sys.executable, EXAMPLES / "hash_rows.py").stdout == "1000 distinct rows\n"
+
+
 def test_race_example():
     assert "product takes" in execute(sys.executable, EXAMPLES / "race.py").stdout
 

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from gpudyno.engine.axes import pow2
     from gpudyno.results.load import load
     from gpudyno.results.model import Metric, Result, Run
+    from gpudyno.suites.hashing.arrays import hash_rows
 
 __version__ = VERSION
 __all__ = [
@@ -24,6 +25,7 @@ __all__ = [
     "State",
     "UsageError",
     "benchmark",
+    "hash_rows",
     "load",
     "measure",
     "pow2",
@@ -38,6 +40,7 @@ _MODULE_OF = {
     "Run": "results.model",
     "State": "api.benchmark",
     "benchmark": "api.benchmark",
+    "hash_rows": "suites.hashing.arrays",
     "load": "results.load",
     "measure": "api.measure",
     "pow2": "engine.axes",

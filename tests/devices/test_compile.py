@@ -6,7 +6,13 @@ from commands import ROOT
 
 compiler = pytest.importorskip("gpudyno.devices.cuda.compile", reason="needs a CUDA extra")
 FOLDERS = ("src", "examples", "benchmarks", "tests")
-KERNELS = [path for folder in FOLDERS for path in sorted((ROOT / folder).rglob("*.cu"))]
+NEED_OPTIONS = {"rows.cu", "cccl_hash.cu"}  # the hashing tests and benchmark compile them
+KERNELS = [
+    path
+    for folder in FOLDERS
+    for path in sorted((ROOT / folder).rglob("*.cu"))
+    if path.name not in NEED_OPTIONS
+]
 
 
 @pytest.mark.parametrize("architecture", ["sm_75", "sm_90", "sm_120"])

@@ -5,9 +5,15 @@ from typing import Annotated
 
 import typer
 
+from gpudyno.cli.affinity import affinity
+from gpudyno.cli.bind import bind
 from gpudyno.cli.energy import energy
+from gpudyno.cli.hash import hash
+from gpudyno.cli.mpi import mpi
 from gpudyno.cli.run import run
 from gpudyno.cli.show import show
+from gpudyno.cli.topo import topo
+from gpudyno.cli.transfer import transfer
 from gpudyno.errors import UsageError
 from gpudyno.results.text import printable
 from gpudyno.version import VERSION
@@ -19,9 +25,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-app.command()(run)
-app.command()(energy)
-app.command()(show)
+for command in run, energy, topo, transfer, affinity, bind, hash, mpi, show:
+    app.command()(command)
 
 
 def _print_version(asked: bool) -> None:

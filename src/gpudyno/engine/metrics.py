@@ -85,10 +85,25 @@ def ratio(times: Array, baseline: Array, *, errors: tuple[float, float], tick: f
     return metric(Estimate(estimates[0].value, low, high), "x", error=rounding)
 
 
-def add_rates(result: Result, throughput: Throughput, gpu: Gpu | None) -> None:
-    """Add the amounts over the time, unless that is too short to divide by, and over the energy."""
+def over(amount: float | Metric, cost: Metric, unit: str) -> Metric:
+    """The quotient, with the widest bounds that theirs allow."""
+    top = amount if isinstance(amount, Metric) else Metric(amount, "", amount, amount)
+    low, high = (
+        above / below if above is not None and below else None
+        for above, below in ((top.low, cost.high), (top.high, cost.low))
+    )
+    return Metric(top.value / cost.value, unit, low, high)
+
+
+def resolved_time(result: Result) -> Metric | None:
+    """Its time, unless that is too short to divide by."""
     resolved = result.sampling and not result.sampling.below_resolution
-    time, energy = result.metrics["time"] if resolved else None, result.metrics.get("energy")
+    return result.metrics["time"] if resolved and result.metrics["time"].value else None
+
+
+def add_rates(result: Result, throughput: Throughput, gpu: Gpu | None) -> None:
+    """Add the amounts over the time, and over the energy."""
+    time, energy = resolved_time(result), result.metrics.get("energy")
     items, moved, flops = astuple(throughput)
     peak = gpu and gpu.peak_bytes_per_second
     rates = [
@@ -102,9 +117,6 @@ def add_rates(result: Result, throughput: Throughput, gpu: Gpu | None) -> None:
     ]
     for name, amount, cost, unit in rates:
         if amount is not None and cost and cost.value:
-            low, high = (
-                float(amount) / bound if bound else None for bound in (cost.high, cost.low)
-            )
-            result.metrics[name] = Metric(float(amount) / cost.value, unit, low, high)
+            result.metrics[name] = over(amount, cost, unit)
     if "utilization" in result.metrics and result.metrics["utilization"].value > 1:
         result.notes.append(notes.OVER_PEAK)

@@ -18,10 +18,10 @@ def to_csv(run: Run) -> str:
     header = [*_FIRST, *_names(params), *_MIDDLE, *_names(metrics), *_LAST]
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(map(_inert, header))
+    writer.writerow(map(inert, header))
     for result, *columns in zip(run.results, params, metrics, strict=True):
         row = _fixed(result) | columns[0] | columns[1]
-        writer.writerow(_inert(row.get(name)) for name in header)
+        writer.writerow(inert(row.get(name)) for name in header)
     return text.getvalue()
 
 
@@ -55,7 +55,7 @@ def _names(rows: list[dict[str, object]]) -> list[str]:
     return list(dict.fromkeys(name for row in rows for name in row))
 
 
-def _inert(cell: object) -> object:
+def inert(cell: object) -> object:
     """Text that a spreadsheet will not run as a formula."""
     if not isinstance(cell, str):
         return cell

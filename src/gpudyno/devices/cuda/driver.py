@@ -20,9 +20,14 @@ def check(reply: tuple[Any, ...]) -> Any:
 class Kernel:
     """A kernel and its launch shape. Every parameter is 64 bits wide: a pointer or a count."""
 
-    def __init__(self, module: Any, name: str, *, blocks: int = 1, threads: int = 1) -> None:
+    def __init__(
+        self, module: Any, name: str, *, blocks: int = 1, threads: int = 1, shared_bytes: int = 0
+    ) -> None:
         self._function = check(cu.cuModuleGetFunction(module, name.encode()))
-        self._shape = (blocks, 1, 1, threads, 1, 1)
+        self._shape = (blocks, 1, 1, threads, 1, 1, shared_bytes)
+        if shared_bytes:  # a block gets over 48 KiB only on request
+            limit = cu.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+            check(cu.cuFuncSetAttribute(self._function, limit, shared_bytes))
         self._values = (ctypes.c_uint64 * 8)()
         first = ctypes.addressof(self._values)
         self._pointers = (ctypes.c_void_p * 8)(*range(first, first + 64, 8))
@@ -30,4 +35,4 @@ class Kernel:
     def __call__(self, stream: Any, *arguments: int) -> None:
         self._values[: len(arguments)] = list(arguments)
         parameters = ctypes.addressof(self._pointers)
-        check(cu.cuLaunchKernel(self._function, *self._shape, 0, stream, parameters, 0))
+        check(cu.cuLaunchKernel(self._function, *self._shape, stream, parameters, 0))

@@ -2,13 +2,11 @@
 
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
-from typing import Any
 
-from gpudyno.devices.cuda.compile import cached_cubin
-from gpudyno.devices.cuda.driver import Kernel, check, cu
+from gpudyno.devices.cuda.driver import Kernel
 from gpudyno.devices.cuda.memory import DeviceBuffer, PinnedArray, Stream, gpu_of
+from gpudyno.devices.cuda.modules import load_kernel
 from gpudyno.topology.pages import HostPages
 
 THREADS = 256
@@ -49,12 +47,5 @@ def host_end(stack: ExitStack, gpu: str, pages: HostPages, *, pinned: bool = Tru
 
 
 def kernel(gpu: str, name: str, blocks: int, threads: int = THREADS) -> Kernel:
-    with gpu_of(gpu).selected():
-        return Kernel(_module(gpu), f"gpudyno_{name}", blocks=blocks, threads=threads)
-
-
-@cache
-def _module(gpu: str) -> Any:
-    architecture = f"sm_{gpu_of(gpu).gpu.compute_capability}".replace(".", "")
-    cubin = cached_cubin(Path(__file__).with_name("kernels.cu"), architecture)
-    return check(cu.cuModuleLoadData(cubin))
+    source = Path(__file__).with_name("kernels.cu")
+    return load_kernel(gpu_of(gpu), source, f"gpudyno_{name}", blocks=blocks, threads=threads)

@@ -1,0 +1,97 @@
+"""`hash_rows` beside a device-to-device copy and CCCL's `cuda::hash`, on 2 GiB of rows.
+
+    python benchmarks/hashing.py
+
+Needs an NVIDIA GPU, CuPy, nvcc and cuda-cccl. Exits 1 if a target is missed.
+"""
+
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import distribution
+from itertools import product
+from pathlib import Path
+
+import cupy
+
+import gpudyno
+from gpudyno.suites.hashing.algorithms import NAMES, Algorithm
+
+TOTAL = 2**31
+TARGETS = dict.fromkeys([8, 16, 32, 64, 128, 256, 1024], 0.90) | dict.fromkeys([12, 37, 100], 0.75)
+SIZES = sorted(TARGETS)
+TUNED = "xxh64", "xxh32", "murmur3_32", "fnv"
+IN_CCCL = {"xxh64": "xxhash_64", "xxh32": "xxhash_32", "murmur3_32": "murmurhash3_32"}
+CCCL_THREADS = 128, 256, 512  # it is held to its best
+SAMPLING = {"target_samples": 15, "batch": False}
+
+
+def compile_cccl(name, size, architecture):
+    headers = distribution("cuda-cccl").locate_file("cuda/cccl/headers/include")
+    defines = f"SIZE={size}", f"ALGORITHM={IN_CCCL[name]}", f"HASH={Algorithm.of(name).dtype}_t"
+    with tempfile.NamedTemporaryFile(suffix=".cubin") as cubin:
+        source = Path(__file__).with_name("cccl_hash.cu")
+        options = "-cubin", f"-arch={architecture}", f"-I{headers}", *(f"-D{d}" for d in defines)
+        subprocess.run(["nvcc", *options, source, "-o", cubin.name], check=True)
+        return Path(cubin.name).read_bytes()
+
+
+def race(name, size, memory, spare, cubin):
+    """Our share of the copy rate, and our rate over CCCL's."""
+    count = TOTAL // size
+    rows, out = (
+        memory[: count * size].reshape(count, size),
+        cupy.empty(count, Algorithm.of(name).dtype),
+    )
+    half = (rows.nbytes + out.nbytes) // 2
+    entries = {
+        "ours": lambda: gpudyno.hash_rows(rows, name, out=out),
+        "copy": lambda: spare.data.copy_from_device_async(memory.data, half),
+    }
+    if cubin:
+        module, theirs = cupy.cuda.Module(), cupy.empty_like(out)
+        module.load(cubin)
+        kernel, arguments = module.get_function("cccl_hash"), (rows, cupy.uint64(count), theirs)
+        for n in CCCL_THREADS:
+            entries[f"cccl{n}"] = lambda n=n: kernel((-(-count // n),), (n,), arguments)
+    _, copy, *cccl = (r.metrics["ratio"].value for r in gpudyno.race(**entries, **SAMPLING).results)
+    assert (out[::100_003].get() == gpudyno.hash_rows(rows[::100_003].get(), name)).all()
+    assert not cubin or (out == theirs).all()
+    return copy, min(cccl, default=None)
+
+
+def print_table(title, names, figure):
+    print(f"\n| {title} |", " | ".join(map(str, SIZES)), "|\n|---" + "|--:" * len(SIZES) + "|")
+    for name in names:
+        print(f"| `{name}` |", " | ".join(f"{figure(name, size):.2f}" for size in SIZES), "|")
+
+
+def main():
+    architecture = f"sm_{cupy.cuda.Device().compute_capability}"
+    with ThreadPoolExecutor() as pool:
+        cubins = {
+            case: pool.submit(compile_cccl, *case, architecture) for case in product(IN_CCCL, SIZES)
+        }
+    memory = cupy.random.default_rng(0).integers(0, 2**32, TOTAL // 4, cupy.uint32).view(cupy.uint8)
+    spare = cupy.empty_like(memory)
+    copy = gpudyno.measure(
+        lambda: spare.data.copy_from_device_async(memory.data, TOTAL), bytes=2 * TOTAL
+    )
+    print(copy.origin.hosts[0].gpus[0].name, copy.origin.versions, copy.metrics["bytes_per_second"])
+    figures = {
+        case: race(*case, memory, spare, case in cubins and cubins[case].result())
+        for case in product(NAMES, SIZES)
+    }
+    print_table("Share of the copy rate", NAMES, lambda *case: figures[case][0])
+    print_table("Rate over CCCL's", IN_CCCL, lambda *case: figures[case][1])
+    missed = [
+        *(f"{n} at {s}: copy" for n, s in product(TUNED, SIZES) if figures[n, s][0] < TARGETS[s]),
+        *(f"{n} at {s}: CCCL" for n, s in cubins if figures[n, s][1] < 0.98),
+    ]
+    print(*(f"MISSED {target}" for target in missed), sep="\n")
+    return bool(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,1 @@
+"""Hashing the rows of an array. docs/hashing.md defines the algorithms."""

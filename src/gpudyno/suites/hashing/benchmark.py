@@ -1,0 +1,134 @@
+"""The `hash` benchmark."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gpudyno.api.benchmark import State, benchmark
+from gpudyno.api.measure import measure
+from gpudyno.cluster.placement import _memory_limits
+from gpudyno.engine.metrics import over, resolved_time
+from gpudyno.results.model import Metric, Result
+from gpudyno.results.text import quantity
+from gpudyno.suites.hashing import quality
+from gpudyno.suites.hashing.algorithms import Algorithm
+from gpudyno.suites.hashing.case import Case
+from gpudyno.suites.hashing.launch import Launch
+from gpudyno.suites.hashing.plan import default_axes
+from gpudyno.suites.hashing.reference import hash_on_cpu
+
+_SPARE_BYTES = 2**29  # for the timer's flush, or NumPy's work
+_NO_TIMEOUT = 1e9
+
+
+@benchmark(device="pool", **default_axes(["gpu"]))
+def hash(
+    state: State,
+    algorithm: str,
+    rows: int,
+    size: int,
+    hash_bits: int,
+    chunk_bits: int,
+    gpus: int,
+    mode: str,
+    threads: int = 0,
+    rows_per_thread: int = 0,
+    streams: int = 1,
+    runs: int = 0,
+    **labels: object,
+) -> None:
+    """`labels` are the keys of a profile that only fill columns."""
+    if gpus > len(state.devices):
+        state.skip(f"it needs {gpus} GPUs, and the pool has {len(state.devices)}")
+    if mode == "shared" and rows < gpus:
+        state.skip("there are fewer rows than GPUs")
+    chosen = Algorithm.of(algorithm, hash_bits, chunk_bits)
+    launch = Launch.tuned(chosen, size, threads=threads, rows_per_thread=rows_per_thread)
+    case = Case(launch, rows, size, state.devices[:gpus], mode == "shared", streams)
+    state.spans(case.lanes)
+    state.throughput(items=case.total_rows, bytes=case.total_rows * case.bytes_per_row)
+    exactly = {"target_samples": runs, "min_samples": runs, "timeout": _NO_TIMEOUT} if runs else {}
+    on_device = _on_cpu if state.device == "cpu" else _on_gpus
+    result = on_device(state, case, {"batch": False, **exactly})
+
+    judged = min(size, quality.LONGEST_ROW)
+    result.metrics["avalanche_bias"] = Metric(quality.avalanche_bias(chosen, judged), "1")
+    result.metrics["collisions"] = Metric(quality.collisions(chosen, judged), "1")
+
+
+def _on_cpu(state: State, case: Case, options: dict[str, Any]) -> Result:
+    needed = case.rows * case.bytes_per_row
+    _require_room(state, "the host", needed, min(_memory_limits()))
+    memory = np.random.default_rng(0).integers(0, 256, needed, np.uint8)
+    hashes, rows = np.split(memory, [case.rows * case.algorithm.hash_bytes])
+    rows, hashes = rows.reshape(case.rows, -1), hashes.view(case.algorithm.dtype)
+    result = state.measure(partial(hash_on_cpu, rows, case.algorithm, hashes), **options)
+    half = needed // 2
+    copy = partial(np.copyto, memory[half : 2 * half], memory[:half])
+    _add_rates(result, case, _time_beside(result, copy, device="cpu"), half)
+    return result
+
+
+def _on_gpus(state: State, case: Case, options: dict[str, Any]) -> Result:
+    from gpudyno.devices.cuda.memory import free_bytes, gpu_of
+    from gpudyno.suites.hashing.job import Job, Part, connect, needed_bytes
+    from gpudyno.suites.hashing.kernel import most_shared_bytes
+
+    for gpu, needed in needed_bytes(case).items():
+        _require_room(state, gpu, needed, free_bytes(gpu))
+        if case.launch.shared_bytes > most_shared_bytes(gpu_of(gpu)):
+            state.skip(f"{gpu} has too little shared memory for {case.launch.threads} threads")
+    apart = connect(case.lanes) if case.shared else []
+    with ExitStack() as stack:
+        job = Job(stack, case)
+        work = partial(job.queue, Part.scatter, Part.hash, Part.gather)
+        result = state.measure(work, stream=job.stream, **options)
+        job.check()
+
+        def time_of(step: Callable[[Part], None]) -> Metric | None:
+            return _time_beside(result, partial(job.queue, step), stream=job.stream)
+
+        if moved := sum(part.shard.rows for part in job.parts if part.shard.travels):
+            for name, amount, step in (
+                ("scatter", moved * case.size, Part.scatter),
+                ("kernel", case.rows * case.size, Part.hash),
+                ("gather", moved * case.algorithm.hash_bytes, Part.gather),
+            ):
+                if time := time_of(step):
+                    result.metrics[f"{name}_bytes_per_second"] = over(amount, time, "B/s")
+        copied = sum(part.copied_bytes for part in job.parts)
+        _add_rates(result, case, time_of(Part.copy) if copied else None, copied)
+    result.notes += [f"{gpu} has no peer access, so its copies pass the host." for gpu in apart]
+    result.settings |= {
+        "threads": case.launch.threads,
+        "rows_per_thread": case.launch.rows_per_thread,
+        "blocks": case.launch.blocks(job.parts[0].shard.rows),
+    }
+    return result
+
+
+def _require_room(state: State, place: str, needed: int, free: int) -> None:
+    if needed + _SPARE_BYTES > free:
+        state.skip(
+            f"it needs {quantity(needed + _SPARE_BYTES, 'B')} on {place}, "
+            f"which has {quantity(free, 'B')} free"
+        )
+
+
+def _time_beside(result: Result, work: Callable[[], object], **place: Any) -> Metric | None:
+    """Of other work, sampled as the result was. A profiler is not to see any."""
+    if result.settings["run_once"]:
+        return None
+    alike = {name: result.settings[name] for name in ("flush", "gate")}
+    return resolved_time(measure(work, batch=False, timeout=0.5, **alike, **place))  # type: ignore[arg-type]
+
+
+def _add_rates(result: Result, case: Case, copy_time: Metric | None, copied: int) -> None:
+    if time := resolved_time(result):
+        result.metrics["input_bytes_per_second"] = over(case.total_rows * case.size, time, "B/s")
+        if copy_time:
+            traffic = over(case.total_rows * case.bytes_per_row, time, "B/s")
+            result.metrics["copy_share"] = over(traffic, over(2 * copied, copy_time, "B/s"), "1")

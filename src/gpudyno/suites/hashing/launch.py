@@ -1,0 +1,71 @@
+"""Which form of rows.cu suits a job, and the tuned launch settings."""
+
+import math
+from typing import NamedTuple
+
+from gpudyno.suites.hashing.algorithms import Algorithm
+
+WARP = 32
+MAX_THREADS = 1024
+MAX_ROWS_PER_THREAD = 2**20
+
+_SHORTEST_STAGED = 128
+_SEGMENT = 128
+_ROWS_PER_THREAD = {16: 4, 24: 2, 33: 4, 48: 2, _SHORTEST_STAGED: 1}  # for rows under each size
+
+
+class Launch(NamedTuple):
+    """A short row's `size` is compiled in. For a long one it is None, and there is a `segment`."""
+
+    algorithm: Algorithm
+    threads: int
+    rows_per_thread: int
+    alignment: int
+    size: int | None = None
+    segment: int | None = None
+
+    @classmethod
+    def tuned(
+        cls,
+        algorithm: Algorithm,
+        size: int,
+        *,
+        address: int = 0,
+        stride: int | None = None,
+        threads: int = 0,
+        rows_per_thread: int = 0,
+    ) -> "Launch":
+        """A setting of 0 is left to us. By default the rows fill a buffer of their own."""
+        stride = size if stride is None else stride
+        if size >= _SHORTEST_STAGED:
+            alignment = _alignment(address, stride)
+            return cls(algorithm, threads or 64, rows_per_thread or 1, alignment, segment=_SEGMENT)
+        tuned = next(rows for below, rows in _ROWS_PER_THREAD.items() if size < below)
+        alignment = _alignment(address, stride, size)
+        return cls(algorithm, threads or 128, rows_per_thread or tuned, alignment, size=size)
+
+    @property
+    def options(self) -> list[str]:
+        """For the compiler."""
+        defines = {
+            "ALGORITHM": self.algorithm.name,
+            "HASH_BITS": self.algorithm.hash_bits,
+            "CHUNK_BITS": self.algorithm.chunk_bits,
+            "THREADS": self.threads,
+            "ROWS_PER_THREAD": self.rows_per_thread,
+            "ALIGNMENT": self.alignment,
+            **({"SEGMENT": self.segment} if self.segment else {"SIZE": self.size}),
+        }
+        return ["-default-device", *(f"-D{name}={value}" for name, value in defines.items())]
+
+    @property
+    def shared_bytes(self) -> int:
+        return self.threads * (self.segment + 16) if self.segment else 0
+
+    def blocks(self, rows: int) -> int:
+        return -(-rows // (self.threads * self.rows_per_thread))
+
+
+def _alignment(*multiples: int) -> int:
+    alignment = math.gcd(16, *multiples)
+    return alignment if alignment >= 4 else 1

@@ -1,0 +1,86 @@
+"""The kernel without a GPU: it compiles, and its logic gives the reference's hashes on the CPU."""
+
+import ctypes
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from gpudyno import hash_rows
+from gpudyno.suites import hashing
+from gpudyno.suites.hashing.algorithms import CHUNK_BITS, NAMES, STANDARD, Algorithm
+from gpudyno.suites.hashing.launch import Launch
+
+from commands import execute
+from rigs import require_programs
+
+FOLDER = Path(hashing.__file__).parent
+
+
+def varied(name):
+    """Each algorithm gets other widths, and together they cover all."""
+    number = NAMES.index(name)
+    widths = () if name in STANDARD else (64 >> number % 2, CHUNK_BITS[number % 5])
+    return Algorithm.of(name, *widths)
+
+
+@pytest.mark.parametrize("architecture", ["sm_75", "sm_90", "sm_120"])
+@pytest.mark.parametrize("size", [0, 8, 37, 128, 131])
+def test_every_form_compiles(size, architecture):
+    compiler = pytest.importorskip("gpudyno.devices.cuda.compile", reason="needs a CUDA extra")
+    options = Launch.tuned(Algorithm.of("xxh64"), size).options
+    assert compiler.compile_cubin(FOLDER / "rows.cu", architecture, options)[:4] == b"\x7fELF"
+
+
+def check_on_host(folder, algorithm, sizes, offset, padding):
+    require_programs("g++")
+    launch = Launch.tuned(
+        algorithm,
+        sizes[0],
+        address=offset,
+        stride=sizes[0] + padding,
+        threads=64,
+        rows_per_thread=3,
+    )
+    defines = [option for option in launch.options if option.startswith("-D")]
+    flags = "-std=c++20", "-shared", "-fPIC", "-fsanitize=undefined", "-fno-sanitize-recover"
+    source = Path(__file__).with_name("kernel_on_host.cpp")
+    built = execute("g++", *flags, f"-I{FOLDER}", *defines, source, "-o", folder / "kernel.so")
+    assert built.returncode == 0, built.stderr
+    kernel = ctypes.CDLL(folder / "kernel.so").launch
+    for size in sizes:
+        count, stride = 231, size + padding
+        memory = np.random.default_rng(size).integers(0, 256, count * stride + 64, np.uint8)
+        start = -memory.ctypes.data % 16 + offset
+        rows = memory[start : start + count * stride].reshape(count, stride)[::-1, :size]
+        out = np.zeros(count + 1, algorithm.dtype)
+        arguments = launch.blocks(count), rows.ctypes.data, -stride, count, size, out.ctypes.data
+        kernel(*map(ctypes.c_int64, arguments))
+        expected = hash_rows(rows, algorithm.name, hash_bits=algorithm[1], chunk_bits=algorithm[2])
+        assert out.tolist() == [*expected.tolist(), 0], size
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_long_rows(tmp_path, name):
+    sizes = range(257, 290) if name.startswith(("xxh", "murmur")) else [129, 270, 384]
+    check_on_host(tmp_path, varied(name), sizes, offset=1, padding=2)
+
+
+@pytest.mark.parametrize(
+    ("name", "size", "offset", "padding"),
+    [
+        ("xxh32", 0, 0, 0),
+        ("xxh32", 3, 2, 0),
+        ("xxh64", 8, 0, 0),
+        ("murmur3_32", 37, 0, 0),
+        ("xxh64", 64, 0, 16),
+        ("custom_n_mult_xor_shift", 100, 4, 0),
+        ("xxh64", 51, 0, 0),
+        ("xxh32", 72, 8, 0),
+        ("xxh64", 1024, 0, 0),
+        ("xxh32", 299, 0, 5),
+        ("fnv", 302, 4, 2),
+    ],
+)
+def test_each_way_to_load(tmp_path, name, size, offset, padding):
+    check_on_host(tmp_path, Algorithm.of(name), [size], offset, padding)
