@@ -58,15 +58,20 @@ def rank(number, size):
     return launch
 
 
-def cpuset(cpus, nodes):
+def cgroup(controller, **limits):
     def join():
         group = Path("/sys/fs/cgroup", f"job{os.getpid()}")
-        (group.parent / "cgroup.subtree_control").write_text("+cpuset")
+        (group.parent / "cgroup.subtree_control").write_text(f"+{controller}")
         group.mkdir()
-        for name, text in {"cpuset.cpus": cpus, "cpuset.mems": nodes, "cgroup.procs": "0"}.items():
-            (group / name).write_text(text)
+        for name, text in limits.items():
+            (group / f"{controller}.{name}").write_text(text)
+        (group / "cgroup.procs").write_text("0")
 
     return join
+
+
+def cpuset(cpus, nodes):
+    return cgroup("cpuset", cpus=cpus, mems=nodes)
 
 
 def container():
@@ -125,6 +130,7 @@ scenes = {
     "numactl": scene(lambda: os.execvp("numactl", ["numactl", "--hardware"])),
     "topo": scene(cpuset("1-4", "0-1"), command("topo", "--json", "-")),
     "pages": scene(place((SIZE, 0, 2), (SIZE, 1, 0), (SIZE, 3, 4), (SIZE * 32, 3, 0))),
+    "memory limit": scene(cgroup("memory", max="64M"), place((SIZE, 1, 2), (SIZE * 16, 1, 2))),
     "pages in a container": scene(container, place((SIZE, 1, 2), (SIZE, 3, 0))),
     "pages unseen": scene(hide_numa_maps, container, place((SIZE, 1, 2))),
     "host": scene(

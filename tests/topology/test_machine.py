@@ -153,6 +153,22 @@ def test_cpusets(tmp_path, version):
     assert (host.allowed_cpus, host.allowed_nodes) == ([8, 9, 10, 11], [1])
 
 
+@pytest.mark.parametrize(
+    ("mount", "group", "limit", "used", "cached"),
+    [
+        ("cgroup2 rw", "0:", "max", "current", "inactive_file"),
+        ("cgroup rw,memory", "4:memory", "limit_in_bytes", "usage_in_bytes", "total_inactive_file"),
+    ],
+)
+def test_a_jobs_memory_limit_bounds_what_is_free(tmp_path, mount, group, limit, used, cached):
+    tree = Tree(tmp_path).node(0, [0]).write("proc/mounts", f"cgroup /groups {mount} 0 0")
+    tree.write("proc/self/cgroup", f"{group}:/job/task").write("groups/job/task/memory.max", "max")
+    assert machine_at(tmp_path).spare_bytes(0) == GIB
+    for name, text in {limit: 1000, used: 700, "stat": f"anon 500\n{cached} 200"}.items():
+        tree.write(f"groups/job/memory.{name}", text)
+    assert machine_at(tmp_path).spare_bytes(0) == 500
+
+
 def test_topo_stores_what_show_prints(tmp_path):
     frontier(tmp_path / "lumi")
     done = cli("topo", "--root", "lumi", "--json", "t.json", cwd=tmp_path)

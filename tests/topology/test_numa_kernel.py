@@ -43,6 +43,12 @@ def test_pages_land_on_their_node_whichever_cpu_touches_them(scenes):
     assert "node 3 has no room" in too_large["refused"]
 
 
+def test_pages_past_the_jobs_memory_limit_are_refused(scenes):
+    within, past = records(scenes["memory limit"])
+    assert within["grown"] == [0, 1, 0]
+    assert "node 1 has no room" in past["refused"]
+
+
 def test_a_container_gets_checked_pages_or_a_mark(scenes):
     near, far = records(scenes["pages in a container"])
     assert near == {"grown": [0, 1, 0], "unverified": ""}

@@ -1,12 +1,13 @@
-"""The CPUs and memory nodes that the job may use. A launcher may have bound us to fewer."""
+"""The CPUs and memory that the job may use. A launcher may have bound us to fewer."""
 
 import os
 import threading
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from gpudyno.topology.sysfs import parse_list, read, read_fields
+from gpudyno.topology.sysfs import number, parse_list, read, read_fields
 
 
 class Cpuset(NamedTuple):
@@ -33,17 +34,7 @@ def live_cpuset(online: frozenset[int]) -> Cpuset:
 
 def recorded_cpuset(root: Path) -> Cpuset:
     """From the cgroup's files, of version 1 or 2, else from the process's status."""
-    mounts = [line.split() for line in read(root / "proc/mounts").splitlines()]
-    bases = [m[1] for m in mounts if m[3:] and (m[2] == "cgroup2" or "cpuset" in m[3].split(","))]
-    groups = [line.split(":", 2) for line in read(root / "proc/self/cgroup").splitlines()]
-    paths = [g[2] for g in groups if g[2:] and (not g[1] or "cpuset" in g[1].split(","))]
-    own = Path(read(root / "proc/self/cpuset") or next(iter(paths), "/"))
-    # A container sees its own group at the top of the mount.
-    folders = [
-        root / base.lstrip("/") / str(group).lstrip("/")
-        for group in (own, *own.parents)
-        for base in bases or ["/sys/fs/cgroup"]
-    ]
+    folders = _groups(root, "cpuset", read(root / "proc/self/cpuset"))
 
     def limit(kind: str) -> frozenset[int]:
         names = f"cpuset.{kind}.effective", f"cpuset.effective_{kind}", f"cpuset.{kind}"
@@ -52,6 +43,33 @@ def recorded_cpuset(root: Path) -> Cpuset:
 
     status = _status(root)
     return Cpuset(limit("cpus") or status.cpus, limit("mems") or status.nodes)
+
+
+def memory_left(root: Path) -> Iterator[int]:
+    """The bytes under each of the job's memory limits. Cached files can go, so they are free."""
+    for folder in _groups(root, "memory"):
+        limit = number(read(folder / "memory.max") or read(folder / "memory.limit_in_bytes"))
+        if limit is not None:
+            used = number(read(folder / "memory.current") or read(folder / "memory.usage_in_bytes"))
+            sizes = dict(map(str.split, read(folder / "memory.stat").splitlines()))
+            names = "active_file", "inactive_file"
+            cached = sum(int(sizes.get(f"total_{name}", sizes.get(name, 0))) for name in names)
+            yield max(limit - (used or 0) + cached, 0)
+
+
+def _groups(root: Path, controller: str, known: str = "") -> list[Path]:
+    """The folders that this process's group may have, and then those of the groups above it."""
+    mounts = [line.split() for line in read(root / "proc/mounts").splitlines()]
+    bases = [m[1] for m in mounts if m[3:] and (m[2] == "cgroup2" or controller in m[3].split(","))]
+    groups = [line.split(":", 2) for line in read(root / "proc/self/cgroup").splitlines()]
+    paths = [g[2] for g in groups if g[2:] and (not g[1] or controller in g[1].split(","))]
+    own = Path(known or next(iter(paths), "/"))
+    # A container sees its own group at the top of the mount.
+    return [
+        root / base.lstrip("/") / str(group).lstrip("/")
+        for group in (own, *own.parents)
+        for base in bases or ["/sys/fs/cgroup"]
+    ]
 
 
 def _status(root: Path) -> Cpuset:

@@ -5,10 +5,11 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from itertools import product
 from pathlib import Path
 
 from gpudyno.errors import UsageError
-from gpudyno.topology.cpuset import live_cpuset, recorded_cpuset
+from gpudyno.topology.cpuset import live_cpuset, memory_left, recorded_cpuset
 from gpudyno.topology.gpus import PciGpu, find_gpus
 from gpudyno.topology.sysfs import number, parse_list, read, read_set
 
@@ -27,6 +28,9 @@ class Node:
     cpus: frozenset[int]
     memory_bytes: int
     distances: dict[int, int]
+
+    def distance_to(self, other: int) -> int:
+        return 0 if other == self.id else self.distances.get(other, _UNKNOWN_DISTANCE)
 
 
 @dataclass(frozen=True)
@@ -60,10 +64,14 @@ class Machine:
         """For each origin, the candidates that are nearest to it, such as itself."""
         chosen, listed = set(), list(candidates)
         for origin in origins:
-            known = self.nodes[origin].distances | {origin: 0}
-            distances = {node: known.get(node, _UNKNOWN_DISTANCE) for node in listed}
+            distances = {node: self.nodes[origin].distance_to(node) for node in listed}
             chosen |= {node for node in listed if distances[node] == min(distances.values())}
         return sorted(chosen)
+
+    def distance(self, cpus: frozenset[int], others: frozenset[int]) -> int:
+        """Between the nearest of their nodes."""
+        pairs = product(self.nodes_of(cpus), self.nodes_of(others))
+        return min(self.nodes[one].distance_to(other) for one, other in pairs)
 
     def cpus_near(self, gpu: PciGpu) -> frozenset[int]:
         """By the firmware. All of them, where it says nothing."""
@@ -102,9 +110,10 @@ class Machine:
         return sum(sizes.values())
 
     def spare_bytes(self, node: int) -> int:
-        """What the node could give now, by dropping cached files too."""
+        """What the node could give the job now, by dropping cached files too."""
         sizes = _meminfo(self.root, node)
-        return sum(sizes.get(name, 0) for name in ("MemFree", "Active(file)", "Inactive(file)"))
+        free = sum(sizes.get(name, 0) for name in ("MemFree", "Active(file)", "Inactive(file)"))
+        return min([free, *memory_left(self.root)])
 
 
 @cache

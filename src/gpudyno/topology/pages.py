@@ -22,9 +22,11 @@ class HostPages:
     """`array` is on the node. Where that could not be checked, `unverified` says why."""
 
     def __init__(self, machine: Machine, size: int, node: int, cpus: Collection[int]) -> None:
-        # Past its free memory, a bound node calls the kernel's killer instead of failing.
+        # Past a bound node's memory or the job's limit, the kernel kills instead of failing.
         if size > 0.9 * (spare := machine.spare_bytes(node)):
-            raise PlacementError(f"node {node} has no room for {size:,} bytes: {spare:,} are free")
+            raise PlacementError(
+                f"node {node} has no room for {size:,} bytes: {spare:,} are free to this job"
+            )
         length = -(-size // mmap.PAGESIZE) * mmap.PAGESIZE
         mapping = mmap.mmap(-1, length + 2 * _HUGE_PAGE, flags=mmap.MAP_PRIVATE)
         whole = np.frombuffer(mapping, np.uint8)

@@ -91,6 +91,8 @@ def copy_on_node(state: State, cpu_node: int, memory_node: int, size: int) -> No
             timeout=1.0,
         )
         on_all(_Part.check)
+    if result.reason:
+        state.skip(result.reason)
     source.check()
     target.check()
     if any(part.is_wrong for part in parts):
@@ -98,7 +100,7 @@ def copy_on_node(state: State, cpu_node: int, memory_node: int, size: int) -> No
     state.throughput(bytes=2 * size * passes)
     result.notes += [
         f"Threads: {len(cores)}. Copies in each timed call: {passes}.",
-        "There is no share of the peak, since only root can read the memory's speed.",
+        "There is no share of the peak, since Linux does not give the memory's peak.",
         *unverified(source, target),
     ]
     if size < max(_TIMES_THE_CACHE * machine.cache_bytes(site.cpus), _MIB):

@@ -1,5 +1,6 @@
 """Where a case runs: the GPUs at hand, and the CPUs and memory of a NUMA node."""
 
+from functools import cache
 from typing import NamedTuple
 
 from gpudyno.cluster.local import job_cpus
@@ -23,7 +24,7 @@ class Site(NamedTuple):
     def pages(self, size: int) -> HostPages:
         machine = this_machine()
         # Where binding is forbidden, a page goes to the node of the CPU that first touches it.
-        touchers = machine.nodes[self.memory_node].cpus & machine.allowed_cpus
+        touchers = machine.nodes[self.memory_node].cpus & _job_cpus()
         return HostPages(machine, size, self.memory_node, touchers or self.cpus)
 
 
@@ -39,7 +40,7 @@ def usable_gpus() -> tuple[list[str], str]:
 
 def cpu_nodes() -> list[int]:
     """The nodes on which the job may run."""
-    return this_machine().nodes_of(job_cpus(this_machine()))
+    return this_machine().nodes_of(_job_cpus())
 
 
 def site_of(node: int, memory_node: int | None = None) -> Site:
@@ -47,7 +48,7 @@ def site_of(node: int, memory_node: int | None = None) -> Site:
     machine = this_machine()
     if node not in cpu_nodes():
         raise PlacementError(f"the job has no CPU on node {node}")
-    cpus = machine.nodes[node].cpus & job_cpus(machine)
+    cpus = machine.nodes[node].cpus & _job_cpus()
     if memory_node is None:
         memory_node = next(iter(machine.memory_near(cpus)), node)
     if memory_node not in machine.memory_nodes:
@@ -59,7 +60,7 @@ def site_near(gpu: Gpu) -> Site:
     """By the firmware."""
     machine = this_machine()
     near = firmware_cpus(machine, gpu)
-    node = machine.nodes_of(machine.within(job_cpus(machine), near))[0]
+    node = machine.nodes_of(machine.within(_job_cpus(), near))[0]
     site = site_of(node)
     if near == machine.cpus and len(machine.nodes_of(near)) > 1:
         cause = "the firmware names no node for this GPU, which gpudyno affinity finds"
@@ -84,3 +85,9 @@ def on_bus(machine: Machine, gpu: Gpu) -> PciGpu | None:
 def unverified(*all_pages: HostPages) -> list[str]:
     """The note for a result, if it needs one."""
     return [f"{UNVERIFIED} ({p.unverified})." for p in all_pages if p.unverified][:1]
+
+
+@cache
+def _job_cpus() -> frozenset[int]:
+    """Asked once, before a case has bound this thread to fewer."""
+    return job_cpus(this_machine())
