@@ -51,6 +51,8 @@ def three_nodes(root, reported):
         ),
         (8, {0: 50.5, 8: 50, 9: 40}, "8", "No node wins beyond the noise"),
         (8, {0: [60, 38, 51], 8: [45, 40, 44], 9: 42}, "8", "No node wins beyond the noise"),
+        (8, {0: 50, 8: 40, 9: [5, 60, 20]}, "0", "Node 0 is faster beyond the noise, which"),
+        (-1, {0: 50, 8: 40, 9: [5, 60, 20]}, "0", "Node 0 is faster beyond the noise."),
         (8, {0: 50, 9: 40}, "8", "Only nodes 0,9 could be measured"),
         (-1, {0: 50, 8: 50, 9: 50}, "0,8,99", "it names no node"),
         (-1, {0: 40, 8: 50, 9: 50}, "8,99", "Nodes 8-9 are faster"),

@@ -52,7 +52,8 @@ def test_a_bad_line_is_named(tmp_path, line, cause):
 
 @pytest.mark.parametrize(
     ("data", "cause"),
-    [(b"", "no line"), ("affinity 0 0".encode("utf-16"), "UTF-8"), (b"\n" * 2001, "limit")],
+    [(b"", "no line"), ("affinity 0 0".encode("utf-16"), "UTF-8"), (b"#" * 2**21, "limit")],
+    ids=["empty", "utf-16", "huge"],
 )
 def test_a_bad_file_is_named(tmp_path, data, cause):
     (tmp_path / "f").write_bytes(data)
@@ -72,6 +73,12 @@ def test_an_update_keeps_other_lines_the_mode_and_a_link(tmp_path):
         b"\xef\xbb\xbfaffinity_mode \xe9\r\naffinity 1 7\r\nend\r\naffinity 0 1,2\r\n"
     )
     assert (path.stat().st_mode & 0o777, link.is_symlink()) == (0o640, True)
+
+
+def test_a_long_file_keeps_its_lines(tmp_path):
+    (path := tmp_path / "f").write_text(others := "# a comment\n" * 5000)
+    update(path, {0: {1}}, keep=())
+    assert (path.read_text(), read(path)) == (f"{others}affinity 0 1\n", {0: {1}})
 
 
 @given(choices, choices)

@@ -15,7 +15,6 @@ HEADER = "## affinity <GPU> cpu1,cpu2,etc"
 
 _KEYWORD = "affinity"
 _MAX_BYTES = 1 << 20
-_MAX_LINES = 2_000
 _BOM = "\ufeff"
 
 
@@ -106,8 +105,8 @@ def _read(path: Path) -> str:
             data = file.read(_MAX_BYTES + 1)
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
-    if len(data) > _MAX_BYTES or len(data.splitlines()) > _MAX_LINES:
-        raise UsageError(f"{path} is past an affinity file's limit of 1 MiB and 2,000 lines")
+    if len(data) > _MAX_BYTES:
+        raise UsageError(f"{path} is past an affinity file's limit of 1 MiB")
     if b"\0" in data:
         raise UsageError(f"{path} is not UTF-8 text: save it as that")
     return data.decode(errors="surrogateescape")

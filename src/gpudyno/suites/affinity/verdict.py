@@ -60,13 +60,14 @@ def choose(
         cause = f"Only {_nodes(list(scores))} could be measured"
         return list(reported), "firmware", f"{cause}, so the firmware's word stands: it {claim}."
     agreed = [node for node in best if node in reported]
-    lead = (
-        f"{_nodes(best).capitalize()} {'is' if len(best) == 1 else 'are'} faster beyond the noise"
-    )
+    # A node may be unbeaten only because it is noisy, so a winner must have beaten a rival.
+    rivals = [own for node, own in scores.items() if node in reported or best == agreed]
+    won = [node for node in best if any(_beats(scores[node], rival) for rival in rivals)]
+    lead = f"{_nodes(won).capitalize()} {'is' if len(won) == 1 else 'are'} faster beyond the noise"
     if not agreed:
-        return best, "measurement", f"{lead}, which disagrees with the firmware: it {claim}."
-    if len(best) == 1 or (is_silent and len(best) < len(scores)):
-        return best, "measurement", f"{lead}. The firmware {claim}."
+        return won, "measurement", f"{lead}, which disagrees with the firmware: it {claim}."
+    if len(best) == 1 or (is_silent and won):
+        return won, "measurement", f"{lead}. The firmware {claim}."
     kept = list(reported) if len(best) == len(scores) else agreed
     return (
         kept,
