@@ -1,19 +1,21 @@
 import os
 import re
 import signal
+from itertools import product
 
 import pytest
 
 from gpudyno import UsageError
 from gpudyno.cli.bind_call import BindCall
 from gpudyno.topology.machine import machine_at
+from gpudyno.topology.seats import Planner
 from gpudyno.topology.sysfs import parse_list
 from gpudyno.topology.visible import MASKS, view_of
 
 from commands import GPUDYNO, assert_refused, cli, execute
 from rigs import HERE, NO_MASKS, require, require_programs
 from rigs.fake_cuda import small_machine, two_cpus
-from rigs.trees import Tree, frontier, two_sockets
+from rigs.trees import Tree, frontier, grace_hopper, two_sockets
 
 REPORT = [
     "--",
@@ -130,6 +132,60 @@ def test_ranks_that_see_one_gpu_each_stay_apart(tmp_path, plan, gpus, slurm, siz
         assert line.endswith(f"memory {int(gpu) // 2}  CUDA_VISIBLE_DEVICES={gpu}")
 
 
+@pytest.mark.parametrize("cpus", ["0-1,8-9", "0-2,8,16-18,24", "0-2", "0-6,8", "0,8,16,24"])
+@pytest.mark.parametrize("measured", [None, {0: parse_list("0-9"), 3: parse_list("1-2")}])
+def test_lone_ranks_never_overlap_whichever_gpus_they_have(tmp_path, cpus, measured):
+    machine = machine_at(two_sockets(tmp_path).root)
+    planner, gpus = Planner(machine, parse_list(cpus), measured), view_of(machine, {}).gpus
+    for ranks, is_exclusive in product([2, 3], [False, True]):
+        shares = {
+            (rank, gpu): planner.lone_seat(gpu, rank, ranks, is_exclusive=is_exclusive).cpus
+            for rank, gpu in product(range(ranks), gpus)
+        }
+        for (rank, gpu), (other, its_gpu) in product(shares, shares):
+            assert shares[rank, gpu] <= planner.allowed
+            if rank != other and not (is_exclusive and gpu == its_gpu):
+                assert shares[rank, gpu].isdisjoint(shares[other, its_gpu])
+
+
+@pytest.mark.parametrize(
+    ("build", "binding", "masks", "expected"),
+    [
+        (two_sockets, "single:2", ["0", "0"], ["0-3,16-19", "4-7,20-23"]),
+        (two_sockets, "map_gpu:1,1", ["1", "1"], ["0-3,16-19", "4-7,20-23"]),
+        (two_sockets, "map_gpu:1,0", ["1", "0"], ["4-7,20-23", "0-3,16-19"]),
+        (two_sockets, "closest", ["0,1", "2,3"] * 2, ["0-1", "10-11", "4-5", "14-15"]),
+        (grace_hopper, "per_task:1", ["MIG-a", "MIG-b"], ["0-35", "36-71"]),
+    ],
+)
+def test_tasks_that_slurm_puts_on_one_gpu_stay_apart(
+    tmp_path, plan, build, binding, masks, expected
+):
+    tree, count = build(tmp_path), str(len(masks))
+    step = {"SLURM_STEP_TASKS_PER_NODE": count, "SLURM_GPUS_ON_NODE": count}
+    step["SLURMD_TRES_BIND"] = f"gpu:{binding}"
+    for rank, (mask, cpus) in enumerate(zip(masks, expected, strict=True)):
+        (line,), _ = plan(tree, SLURM_LOCALID=str(rank), CUDA_VISIBLE_DEVICES=mask, **step)
+        assert f"CPUs {cpus}" in line
+
+
+def test_tasks_that_see_their_sockets_gpus_each_take_another(tmp_path, plan):
+    tree, step = two_sockets(tmp_path), {"SLURM_STEP_TASKS_PER_NODE": "4"}
+    step |= {"SLURM_GPUS_ON_NODE": "4", "SLURMD_TRES_BIND": "gpu:closest"}
+    step["SLURM_CPU_BIND_LIST"] = "0x0001,0x0100,0x0002,0x0200"
+    lines = [
+        plan(tree, SLURM_LOCALID=str(rank), CUDA_VISIBLE_DEVICES=mask, **step)[0][0]
+        for rank, mask in enumerate(["0,1", "2,3"] * 2)
+    ]
+    assert [line[-1] for line in lines] == list("0213")
+
+
+def test_a_rank_without_a_near_core_takes_the_next_nearest(tmp_path, plan):
+    tree = Tree(tmp_path).node(0, [0]).node(1, [1]).node(2, [2], distances="32 12 10")
+    lines, _ = plan(tree.nvidia(1, 2).nvidia(2, 2))
+    assert cpus_of(lines) == [{2}, {1}]
+
+
 def test_a_cpuset_away_from_the_gpu_is_kept_with_a_warning(tmp_path, plan):
     lines, warnings = plan(two_sockets(tmp_path).cpuset("0-3", "0"))
     assert cpus_of(lines) == [{0}, {1}, {2}, {3}]
@@ -141,6 +197,21 @@ def test_a_slurm_job_without_cgroups_keeps_off_its_neighbours(tmp_path, plan):
     tree = two_sockets(tmp_path)
     assert cpus_of(plan(tree, SLURM_JOB_CPUS_PER_NODE="2", **step)[0]) == [{2, 3}]
     assert len(cpus_of(plan(tree, SLURM_JOB_CPUS_PER_NODE="32", **step)[0])[0]) == 16
+    second = {"SLURM_JOB_NODELIST": "n[1-2]", "SLURMD_NODENAME": "n2", "SLURM_NODEID": "0"}
+    assert cpus_of(plan(tree, SLURM_JOB_CPUS_PER_NODE="32,2", **second, **step)[0]) == [{2, 3}]
+    tree.cpuset("1-15,17-31", "0-1")  # of all the node's jobs together
+    assert cpus_of(plan(tree, SLURM_JOB_CPUS_PER_NODE="2", **step)[0]) == [{2, 3}]
+
+
+def test_mpiexec_in_a_job_without_cgroups_keeps_to_the_scripts_cpus():
+    require_programs("mpiexec.mpich")
+    first, second = two_cpus()
+    job = {"SLURM_JOB_ID": "7", "SLURM_JOB_CPUS_PER_NODE": "1"}
+    job["SLURM_CPU_BIND_LIST"] = hex(1 << first | 1 << second)  # left over from another job
+    launcher = "mpiexec.mpich", "-launcher", "fork", "-hosts", "localhost", "-n", 1
+    rank = "taskset", "-c", first, *GPUDYNO, "bind", *REPORT
+    done = execute("taskset", "-c", second, *launcher, *rank, env=job)
+    assert done.stdout.split()[-1] == str(second), done.stderr
 
 
 def test_an_affinity_file_overrules_the_firmware_under_any_mask(tmp_path, plan):

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import TextIO
 
-from gpudyno.cluster.local import MAX_RANKS, LocalRank, job_cpus
+from gpudyno.cluster.local import MAX_RANKS, LocalRank, job_cpus, turn_at
 from gpudyno.errors import UsageError
 from gpudyno.results.text import printable
 from gpudyno.topology import numa
@@ -33,7 +33,9 @@ class BindCall:
         planner = Planner(machine, job_cpus(machine, os.environ), measured)
         is_per_task = len(gpus) == 1 or len(gpus) < (rank.gpus_on_node or 0)
         if launched and gpus and is_per_task:
-            gpu, is_exclusive = gpus[rank.number % len(gpus)], rank.has_own_gpu
+            near = frozenset().union(*(machine.cpus_near(seen.gpu) for seen in gpus if seen.gpu))
+            gpu = gpus[turn_at(near, rank.number, os.environ) % len(gpus)]
+            is_exclusive = len(gpus) <= rank.own_gpus
             seat = planner.lone_seat(gpu, rank.number, size, is_exclusive=is_exclusive)
             self._seats = {rank.number: seat}
         else:

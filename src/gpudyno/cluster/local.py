@@ -3,12 +3,15 @@
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
+from gpudyno.cluster.hostlist import expand
 from gpudyno.cluster.rank import in_slurm_step
 from gpudyno.errors import UsageError
 from gpudyno.topology.machine import LIVE, Machine
-from gpudyno.topology.sysfs import number, numbers_of
+from gpudyno.topology.sysfs import number, numbers_of, read_fields
 
 MAX_RANKS = 4096
 
@@ -31,7 +34,7 @@ class LocalRank:
     size: int | None
     picks_own_gpu: bool = False  # the program selects its GPU by local rank
     gpus_on_node: int | None = None  # of all the ranks together, if Slurm says
-    has_own_gpu: bool = False  # Slurm has given each rank another
+    own_gpus: int = 0  # how many Slurm has given each rank that no other has
 
     @classmethod
     def current(cls, environment: Mapping[str, str] = os.environ) -> "LocalRank | None":
@@ -50,24 +53,76 @@ class LocalRank:
             size = _count(environment, sizes[name]) or _count(environment, "PMI_LOCAL_SIZE")
             return cls(rank, size, picks)
         size, gpus = _slurm_tasks(environment), _count(environment, "SLURM_GPUS_ON_NODE")
-        binding = environment.get("SLURM_TRES_BIND") or environment.get("SLURMD_TRES_BIND", "")
-        per_task = "per_task:" in binding or "SLURM_GPUS_PER_TASK" in environment
-        return cls(rank, size, picks, gpus, per_task or (gpus is not None and gpus == size))
+        return cls(rank, size, picks, gpus, _own_gpus(environment, size or 1, gpus))
 
 
 def job_cpus(machine: Machine, environment: Mapping[str, str] = os.environ) -> frozenset[int]:
     """The job's cpuset under a launcher, whose own binding is narrower. Else taskset's choice."""
-    allowed = machine.allowed_cpus
-    if machine.root == LIVE and not LocalRank.current(environment):
+    allowed, is_live = machine.allowed_cpus, machine.root == LIVE
+    if is_live and not LocalRank.current(environment):
         return allowed & os.sched_getaffinity(0) or allowed
+    if not _has_neighbours(machine, environment):
+        return allowed
     # Without cgroups, only its tasks' masks keep a Slurm job off its neighbours' CPUs.
-    masks = environment.get("SLURM_CPU_BIND_LIST", "")
-    share = _on_this_node(environment, "SLURM_JOB_CPUS_PER_NODE") or len(allowed)
-    is_unfenced = allowed == machine.cpus and share < len(allowed)
-    if is_unfenced and re.fullmatch("0x[0-9A-Fa-f]+(,0x[0-9A-Fa-f]+)*", masks):
-        tasks = frozenset().union(*(numbers_of(int(mask, 16)) for mask in masks.split(",")))
-        return allowed & tasks or allowed
-    return allowed
+    masks = _task_masks(environment)
+    own = allowed & _slurm_binding(environment) if is_live else allowed
+    # A batch script has no list, or that of the step from which it was submitted.
+    is_current = own == allowed or own in masks
+    return (allowed & frozenset().union(*masks) if is_current else own) or allowed
+
+
+def turn_at(near: frozenset[int], rank: int, environment: Mapping[str, str]) -> int:
+    """The rank's place among those that see the same GPUs, which are near these CPUs."""
+    masks = _task_masks(environment)
+    if "closest" not in _gpu_binding(environment) or rank >= len(masks):
+        return rank
+    # Slurm deals tasks to the sockets in turn, and shows each the GPUs of its socket.
+    return sum(not mask.isdisjoint(near) for mask in masks[:rank])
+
+
+def _task_masks(environment: Mapping[str, str]) -> list[frozenset[int]]:
+    listed = re.findall("0x[0-9A-Fa-f]+", environment.get("SLURM_CPU_BIND_LIST", ""))
+    return [numbers_of(int(mask, 16)) for mask in listed]
+
+
+def _gpu_binding(environment: Mapping[str, str]) -> str:
+    return environment.get("SLURM_TRES_BIND") or environment.get("SLURMD_TRES_BIND", "")
+
+
+def _has_neighbours(machine: Machine, environment: Mapping[str, str]) -> bool:
+    """Whether the cpuset has CPUs that Slurm did not give to this job."""
+    allowed, name = machine.allowed_cpus, environment.get("SLURMD_NODENAME")
+    nodes = expand(environment.get("SLURM_JOB_NODELIST", ""))
+    # SLURM_NODEID counts the step's nodes, which may be fewer than the job's.
+    node = nodes.index(name) if name in nodes else None
+    share = _on_this_node(environment, "SLURM_JOB_CPUS_PER_NODE", node) or len(allowed)
+    if share >= len(allowed):
+        return False
+    return allowed == machine.cpus or share < len(machine.cores(allowed))  # a site may count cores
+
+
+def _slurm_binding(environment: Mapping[str, str]) -> set[int]:
+    """The CPUs of our outermost ancestor in the job. Slurm bound it, and mpiexec has not."""
+    mark = f"SLURM_JOB_ID={environment.get('SLURM_JOB_ID')}".encode()
+    cpus, pid = os.sched_getaffinity(0), os.getppid()
+    with suppress(OSError, KeyError):  # Slurm's own daemon is root's
+        while mark in Path(f"/proc/{pid}/environ").read_bytes().split(b"\0"):
+            cpus = os.sched_getaffinity(pid)
+            pid = int(read_fields(Path(f"/proc/{pid}/status"))["PPid"])
+    return cpus
+
+
+def _own_gpus(environment: Mapping[str, str], tasks: int, gpus: int | None) -> int:
+    """By --gpus-per-task and --gpu-bind, or one where there are as many GPUs as tasks."""
+    binding = _gpu_binding(environment)
+    if found := re.search("per_task:([0-9]{1,4})", binding):
+        return int(found[1])
+    if found := re.search("single:([0-9]{1,4})", binding):
+        return int(found[1] == "1")
+    if found := re.search("(?:map|mask)_gpu:([^+;]*)", binding):
+        return int("*" not in found[1] and len(set(found[1].split(",")[:tasks])) == tasks)
+    asked = environment.get("SLURM_GPUS_PER_TASK", "").rpartition(":")[2]  # may follow a type
+    return number(asked) or int(gpus == tasks)
 
 
 def _count(environment: Mapping[str, str], name: str) -> int | None:
@@ -83,9 +138,11 @@ def _slurm_tasks(environment: Mapping[str, str]) -> int | None:
     return next(filter(None, (_on_this_node(environment, name) for name in names)), None)
 
 
-def _on_this_node(environment: Mapping[str, str], name: str) -> int | None:
+def _on_this_node(environment: Mapping[str, str], name: str, node: int | None = None) -> int | None:
     """This node's entry in a list such as `8(x3),4`."""
-    node, count = number(environment.get("SLURM_NODEID", "")) or 0, None
+    if node is None:
+        node = number(environment.get("SLURM_NODEID", "")) or 0
+    count = None
     for count, times in re.findall(
         r"([0-9]{1,9})(?:\(x([0-9]{1,9})\))?", environment.get(name, "")
     ):

@@ -1,12 +1,13 @@
 """The plan of `bind`: a GPU, CPUs and memory nodes for each rank on a machine."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
-from gpudyno.topology.gpus import PciGpu
 from gpudyno.topology.machine import Machine
-from gpudyno.topology.shares import Cpus, share_out
+from gpudyno.topology.shares import Cpus, share_out, split_evenly
 from gpudyno.topology.sysfs import list_text
 from gpudyno.topology.visible import Visible
 
@@ -30,26 +31,40 @@ class Planner:
         """For ranks that all see these GPUs, and take them in turn."""
         taken = [gpus[rank % len(gpus)] if gpus else None for rank in range(ranks)]
         pools = {gpu: self._pool(gpu) for gpu in dict.fromkeys(taken)}
-        cores = self.machine.cores(self.allowed)
-        for pool in pools.values():  # a file may name one thread of a core without the others
-            cores = [part for core in cores for part in (core & pool, core - pool) if part]
-        shares = share_out(cores, [pools[gpu] for gpu in taken])
-        crowded = [f"{ranks} ranks share {len(self.allowed)} CPUs"] * (ranks > len(self.allowed))
-        return [
-            Seat(gpu, cpus, self.machine.memory_near(cpus), [*self._doubts(gpu, cpus), *crowded])
-            for gpu, cpus in zip(taken, shares, strict=True)
-        ]
+        cores, distance = self._cores(pools.values()), cache(self.machine.distance)
+        shares = share_out(cores, [pools[gpu] for gpu in taken], distance)
+        return [self._seat(gpu, cpus, ranks) for gpu, cpus in zip(taken, shares, strict=True)]
 
     def lone_seat(self, gpu: Visible, rank: int, ranks: int, *, is_exclusive: bool) -> Seat:
-        """For a rank that cannot see the others' GPUs. It leaves room for all that may be near."""
-        if is_exclusive and gpu.gpu:
-            everyone = [Visible(gpu.entry, other) for other in self._siblings(gpu.gpu)]
-            if sum(self._pool(other) == self._pool(gpu) for other in everyone) <= ranks:
-                return self.seats(everyone, len(everyone))[everyone.index(gpu)]
-        return self.seats([gpu], ranks)[rank]
+        """For a rank that cannot see the others' GPUs.
 
-    def _siblings(self, gpu: PciGpu) -> list[PciGpu]:
-        return [other for other in self.machine.gpus if other.vendor == gpu.vendor]
+        All must split the CPUs alike, or their shares overlap. So the split, among the machine's
+        GPUs or else among the ranks, never depends on which GPU this rank has.
+        """
+        vendor = gpu.gpu and gpu.gpu.vendor
+        siblings = [Visible(gpu.entry, g) for g in self.machine.gpus if g.vendor == vendor]
+        crowds = Counter(map(self._pool, siblings))
+        pools = dict.fromkeys([*crowds, *(self.measured or {}).values()])
+        cores = self._cores(pools)
+        has_room = ranks <= len(siblings) <= max(ranks, len(self.machine.cores(self.allowed)))
+        if is_exclusive and not gpu.is_slice and has_room and max(crowds.values()) <= ranks:
+            return self.seats(siblings, len(siblings))[siblings.index(gpu)]
+        # The first ranks most often have the first GPUs, so the cores near those come first.
+        groups: dict[tuple[int, ...], list[Cpus]] = defaultdict(list)
+        for core in cores:
+            groups[*map(core.isdisjoint, pools), *self.machine.nodes_of(core)].append(core)
+        own = split_evenly([groups[key] for key in sorted(groups)], ranks)[rank]
+        return self._seat(gpu, self.machine.within(own, self._near(gpu)), ranks)
+
+    def _seat(self, gpu: Visible | None, cpus: Cpus, ranks: int) -> Seat:
+        crowded = [f"{ranks} ranks share {len(self.allowed)} CPUs"] * (ranks > len(self.allowed))
+        return Seat(gpu, cpus, self.machine.memory_near(cpus), [*self._doubts(gpu, cpus), *crowded])
+
+    def _cores(self, pools: Iterable[Cpus]) -> list[Cpus]:
+        cores = self.machine.cores(self.allowed)
+        for pool in pools:  # a file may name one thread of a core without the others
+            cores = [part for core in cores for part in (core & pool, core - pool) if part]
+        return cores
 
     def _near(self, gpu: Visible | None) -> Cpus:
         if gpu and (cpus := self._measured(gpu)):

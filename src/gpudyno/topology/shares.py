@@ -1,25 +1,30 @@
 """Sharing out cores among ranks. Each rank works out the same shares alone."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from heapq import heapify, heapreplace
+from itertools import cycle, islice
 
 Cpus = frozenset[int]
 
 
-def share_out(cores: Sequence[Cpus], pools: Sequence[Cpus]) -> list[Cpus]:
+def share_out(
+    cores: Sequence[Cpus],
+    pools: Sequence[Cpus],
+    distance: Callable[[Cpus, Cpus], int] = lambda pool, core: 0,
+) -> list[Cpus]:
     """For each rank, a row of whole cores from its pool, which no other rank has.
 
     A far core is better than a shared one, so ranks leave a pool that is too small for them.
     More ranks than cores get hardware threads, and more ranks than those have to share.
     """
     if len(pools) > len(cores):
-        cores = [frozenset([cpu]) for core in cores for cpu in sorted(core)]
+        cores = _threads(cores)
     dealt = _deal(cores, pools)
     users = Counter(core for own in dealt for core in own)
     for own, pool in zip(dealt, pools, strict=True):
         if not own:
-            core = min((users[c], c.isdisjoint(pool), at, c) for at, c in enumerate(cores))[-1]
+            core = min(cores, key=lambda c: (users[c], c.isdisjoint(pool), distance(pool, c)))
             richest = max(dealt, key=len)
             if users[core] and len(richest) > 1:
                 own.append(richest.pop())
@@ -27,6 +32,22 @@ def share_out(cores: Sequence[Cpus], pools: Sequence[Cpus]) -> list[Cpus]:
                 own.append(core)
                 users[core] += 1
     return [frozenset().union(*own) for own in dealt]
+
+
+def split_evenly(groups: Sequence[Sequence[Cpus]], ranks: int) -> list[Cpus]:
+    """For each rank, a row of every group's cores. A short group's go to the ranks in turn."""
+    if ranks > sum(map(len, groups)):
+        groups = [_threads(group) for group in groups]
+    rows: dict[int, Cpus] = defaultdict(frozenset)
+    turns = cycle(range(ranks))
+    for group in groups:
+        for rank, core in zip(sorted(islice(turns, len(group))), group, strict=True):
+            rows[rank] |= core
+    return [rows[rank % len(rows)] for rank in range(ranks)]
+
+
+def _threads(cores: Sequence[Cpus]) -> list[Cpus]:
+    return [frozenset([cpu]) for core in cores for cpu in sorted(core)]
 
 
 def _deal(cores: Sequence[Cpus], pools: Sequence[Cpus]) -> list[list[Cpus]]:

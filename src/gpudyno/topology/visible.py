@@ -12,6 +12,7 @@ from gpudyno.topology.sysfs import number
 
 _CUDA, _ROCR, _HIP = "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"
 _OPENCL = "GPU_DEVICE_ORDINAL"
+_SLICE = "MIG-"
 MASKS = (_CUDA, _ROCR, _HIP, _OPENCL)
 
 
@@ -24,6 +25,11 @@ class Visible(NamedTuple):
     @property
     def number(self) -> int | None:
         return self.gpu.number if self.gpu else number(self.entry)
+
+    @property
+    def is_slice(self) -> bool:
+        """Other processes may have other slices of the same GPU."""
+        return self.entry.startswith(_SLICE)
 
     def __str__(self) -> str:
         return f"GPU {self.entry if self.number is None else self.number}"
@@ -94,7 +100,7 @@ def _select(among: Sequence[Visible], mask: str | None) -> list[Visible]:
     chosen: dict[object, Visible] = {}
     for entry in (part.strip() for part in mask.split(",")):
         matches = visible(entry, names) if len(entry) < 100 else []
-        is_slice = entry.startswith("MIG-")
+        is_slice = entry.startswith(_SLICE)
         is_unlisted = entry.startswith("GPU-") and not (names and all(names))
         if matches and not is_slice:
             chosen.setdefault(matches[0], Visible(entry, among[matches[0]].gpu))
