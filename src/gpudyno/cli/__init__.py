@@ -26,7 +26,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 for command in run, energy, topo, transfer, affinity, bind, hash, mpi, show:
-    app.command()(command)
+    # What follows the name of bind's command is that command's own.
+    app.command(context_settings={"allow_interspersed_args": command is not bind})(command)
 
 
 def _print_version(asked: bool) -> None:

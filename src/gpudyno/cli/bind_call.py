@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 from typing import TextIO
 
+from gpudyno.cluster.environment import original_environment
 from gpudyno.cluster.local import MAX_RANKS, LocalRank, job_cpus, turn_at
 from gpudyno.errors import UsageError
 from gpudyno.results.text import printable
@@ -77,7 +78,7 @@ class BindCall:
         for number in signal.SIGPIPE, signal.SIGXFSZ:  # which Python ignores
             signal.signal(number, signal.SIG_DFL)
         try:
-            os.execvpe(command[0], command, os.environ | self._masks(seat))
+            os.execvpe(command[0], command, original_environment() | self._masks(seat))
         except OSError as error:
             _say(f"gpudyno: cannot run {command[0]!r}: {error.strerror}")
             return _NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_EXECUTABLE

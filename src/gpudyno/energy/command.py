@@ -8,7 +8,8 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from pathlib import Path
+
+from gpudyno.cluster.environment import original_environment
 
 _FORWARDED = {
     signal.SIGALRM,
@@ -80,12 +81,6 @@ def die_of(number: int) -> None:
         signal.signal(number, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, {number})
     signal.raise_signal(number)
-
-
-def original_environment() -> dict[bytes, bytes]:
-    """Without the locale that Python sets for itself."""
-    entries = Path("/proc/self/environ").read_bytes().split(b"\0")
-    return {name: value for name, _, value in (e.partition(b"=") for e in entries) if name}
 
 
 def _came_by_keyboard(caught: signal.struct_siginfo) -> bool:

@@ -45,6 +45,12 @@ def recorded_cpuset(root: Path) -> Cpuset:
     return Cpuset(limit("cpus") or status.cpus, limit("mems") or status.nodes)
 
 
+def free_memory() -> int:
+    """The bytes that this process can still take, on all nodes together."""
+    available = read_fields(Path("/proc/meminfo"))["MemAvailable"]
+    return min([int(available.split()[0]) * 1024, *memory_left(Path("/"))])
+
+
 def memory_left(root: Path) -> Iterator[int]:
     """The bytes under each of the job's memory limits. Cached files can go, so they are free."""
     for folder in _groups(root, "memory"):

@@ -9,7 +9,6 @@ import numpy as np
 
 from gpudyno.api.benchmark import State, benchmark
 from gpudyno.api.measure import measure
-from gpudyno.cluster.placement import _memory_limits
 from gpudyno.engine.metrics import over, resolved_time
 from gpudyno.results.model import Metric, Result
 from gpudyno.results.text import quantity
@@ -19,6 +18,7 @@ from gpudyno.suites.hashing.case import Case
 from gpudyno.suites.hashing.launch import Launch
 from gpudyno.suites.hashing.plan import default_axes
 from gpudyno.suites.hashing.reference import hash_on_cpu
+from gpudyno.topology.cpuset import free_memory
 
 _SPARE_BYTES = 2**29  # for the timer's flush, or NumPy's work
 _NO_TIMEOUT = 1e9
@@ -61,7 +61,7 @@ def hash(
 
 def _on_cpu(state: State, case: Case, options: dict[str, Any]) -> Result:
     needed = case.rows * case.bytes_per_row
-    _require_room(state, "the host", needed, min(_memory_limits()))
+    _require_room(state, "the host", needed, free_memory())
     memory = np.random.default_rng(0).integers(0, 256, needed, np.uint8)
     hashes, rows = np.split(memory, [case.rows * case.algorithm.hash_bytes])
     rows, hashes = rows.reshape(case.rows, -1), hashes.view(case.algorithm.dtype)
