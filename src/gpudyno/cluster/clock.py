@@ -2,8 +2,6 @@
 
 import time
 
-import numpy as np
-
 from gpudyno.cluster.line import Fix, Line, best_fix
 from gpudyno.cluster.recorded_calls import Comm
 from gpudyno.cluster.recorder import Recorder
@@ -52,15 +50,15 @@ class SharedClock:
 
     def _ask(self, parent: int) -> Fix:
         ended = self._round_trips(parent, "Send", "Recv").ended
-        answered, error = self._team.comm.recv(source=parent)
+        answered, line = self._team.comm.recv(source=parent)
         # A trip's question leaves after the previous trip has ended.
-        fix = best_fix(ended[:-1], answered[1:], ended[1:])
-        return fix._replace(error=fix.error + error)
+        local, theirs, error = best_fix(ended[:-1], answered[1:], ended[1:])
+        if abs(theirs - local) <= error:  # two nodes never agree so well, so it is one clock
+            theirs = local
+        return Fix(local, line.shared(theirs), error + line.error(theirs))
 
     def _answer(self, child: int) -> None:
-        began = self._round_trips(child, "Recv", "Send").began.tolist()
-        error = max(self.line.error(began[0]), self.line.error(began[-1]))
-        self._team.comm.send((np.array([self.line.shared(t) for t in began]), error), child)
+        self._team.comm.send((self._round_trips(child, "Recv", "Send").began, self.line), child)
 
     def _round_trips(self, other: int, question: str, answer: str) -> Times:
         """The question is the gate, and carries the asker's vote to stop."""

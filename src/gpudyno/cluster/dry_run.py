@@ -170,7 +170,7 @@ class _DryRun:
         return self._is_harmless(value)
 
 
-_CALLERS_OF_USERS_CODE = {_DryRun.record.__code__, Recorder.parallel.__code__}
+_CALLERS_OF_USERS_CODE = {_DryRun.record.__code__, Recorder.branches.__code__}
 
 
 def _data_of(owner: object) -> list[str]:

@@ -1,6 +1,7 @@
 """Collecting steps: the tape in the making, its requests, and the work that is not MPI's."""
 
 import operator
+from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -50,7 +51,9 @@ SIGNATURES = {name: letters for letters, names in _FUNCTIONS.items() for name in
 class Work:
     """The helpers that are not MPI calls, done at once. A Recorder stands in for it."""
 
-    computes = True
+    def __init__(self) -> None:
+        self.computes = True
+        self._turns: Counter[int] = Counter()
 
     def compute(self, microseconds: float) -> None:
         if self.computes and microseconds > 0:
@@ -68,6 +71,10 @@ class Work:
     def parallel(self, function: Callable[[int], object], count: int) -> None:
         with ThreadPoolExecutor(count) as threads:
             list(threads.map(function, range(count)))
+
+    def in_turn(self, function: Callable[[int], object], count: int) -> None:
+        function(self._turns[count] % count)
+        self._turns[count] += 1
 
 
 class Recorder(StandIn):
@@ -129,17 +136,26 @@ class Recorder(StandIn):
         self._add(own_step("poll", *words, calling="Test"))
 
     def parallel(self, function: Callable[[int], object], count: int) -> None:
+        if tapes := self.branches(function, count):
+            self.keep.append(crew := Crew(tapes))
+            self._add(crew.step)
+
+    def in_turn(self, function: Callable[[int], object], count: int) -> None:
+        if tapes := self.branches(function, count):
+            addresses = np.array([tape.address.value for tape in tapes], np.intp)
+            self.keep += [tapes, addresses]
+            self._add(own_step("turn", addresses.ctypes.data, count, self._scratch(8)))
+
+    def branches(self, function: Callable[[int], object], count: int) -> list[Tape]:
         outer, waiting, tapes = self._steps, self._open, []
         for index in range(count):
             self._steps, self._open = [], set()
             function(index)
             if self._open:
-                raise NotReplayable("leaves a thread's request open")
+                raise NotReplayable("leaves a request open")
             tapes.append(Tape(self._steps))
         self._steps, self._open = outer, waiting
-        if tapes:
-            self.keep.append(crew := Crew(tapes))
-            self._add(crew.step)
+        return tapes
 
     def _add(self, step: Step) -> None:
         self._steps.append(step)

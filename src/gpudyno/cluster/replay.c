@@ -8,6 +8,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "replay.h"
 
@@ -39,9 +40,10 @@ static inline int play(const Step *step) {
 int play_once(const Step *tape) { return play(tape); }
 
 /* For a thread that blocks in its first step: it leaves there, and never between two rounds,
-   so its peer knows that exactly one more message ends it. */
-int play_until(const Step *tape, const atomic_int *stop) {
+   so its peer knows that exactly one more message ends it. It begins when the pipe closes. */
+int play_until(const Step *tape, const atomic_int *stop, int pipe) {
     int code;
+    while (read(pipe, &code, 1) < 0 && errno == EINTR) {}
     while (!(code = run(tape)) && !*stop && !(code = play(tape + 1))) {}
     return code;
 }
@@ -120,6 +122,13 @@ int step_poll(const Step *step) {
         }
     }
     return 0;
+}
+
+/* Words: tapes, count, the address of the turn. */
+int step_turn(const Step *step) {
+    intptr_t *turn = (intptr_t *)step->word[2], own = *turn;
+    *turn = own + 1 < step->word[1] ? own + 1 : 0;
+    return play(((const Step **)step->word[0])[own]);
 }
 
 /* Threads that each play a tape when told to. The caller's thread plays the first. */

@@ -85,9 +85,9 @@ class Tape:
     def play(self) -> None:
         _check(_native.play_once(self.address))
 
-    def play_until(self, stop: ctypes.c_int) -> None:
-        """Repeat it. It looks at `stop` after its first step."""
-        _check(_native.play_until(self.address, ctypes.byref(stop)))
+    def play_until(self, stop: ctypes.c_int, pipe: int) -> None:
+        """Repeat it, from when the pipe closes. It looks at `stop` after its first step."""
+        _check(_native.play_until(self.address, ctypes.byref(stop), pipe))
 
     def close(self) -> None:
         """End the threads that its steps use."""

@@ -1,6 +1,7 @@
 """The class that every MPI benchmark extends."""
 
 import ctypes
+import os
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -129,6 +130,10 @@ class Benchmark:
         """Call `function(index)` in that many threads at once, and wait for them."""
         self._work.parallel(function, threads)
 
+    def in_turn(self, function: Callable[[int], object], count: int) -> None:
+        """Call `function(index)`, with the next index in each iteration."""
+        self._work.in_turn(function, count)
+
     def background(self, method: Callable[[int], object], threads: int) -> "Background":
         """For `init`: start threads that each repeat `method(index)`."""
         try:
@@ -156,18 +161,18 @@ class Background:
     """Threads that replay their tapes until `stop`, which they see after their first step."""
 
     def __init__(self, tapes: Sequence[Tape]) -> None:
-        self._stop, go = ctypes.c_int(), threading.Event()
+        # They start at once and in C, or each would wait for the GIL behind those that spin.
+        self._stop, (self._waiting, go) = ctypes.c_int(), os.pipe()
 
         def play(tape: Tape) -> None:
-            go.wait()  # or each new thread would wait for a core behind the spinning ones
             if tape.length:
-                tape.play_until(self._stop)
+                tape.play_until(self._stop, self._waiting)
             tape.close()
 
         self._threads = [threading.Thread(target=play, args=[tape], daemon=True) for tape in tapes]
         for thread in self._threads:
             thread.start()
-        go.set()
+        os.close(go)
 
     def stop(self) -> None:
         self._stop.value = 1
@@ -175,6 +180,7 @@ class Background:
     def join(self) -> None:
         for thread in self._threads:
             thread.join()
+        os.close(self._waiting)
 
 
 def variant(name: str, description: str, *parts: type, **attributes: object) -> type[Benchmark]:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from gpudyno.cluster.dry_run import record
 from gpudyno.cluster.library import THREAD_LEVELS
+from gpudyno.cluster.recorder import Work
 from gpudyno.cluster.replay import Tape
 from gpudyno.cluster.stand_ins import NotReplayable
 from gpudyno.engine.metrics import Array
@@ -84,7 +85,7 @@ class Case:
         limits = Limits(iterations, self.options.timeout, precise=not self.options.iterations)
         ack_latency = self._ack_latency()
         buffer, sampler = pattern(benchmark.rank, self.size), self._sampler()
-        benchmark.rounds = 0
+        benchmark.rounds, benchmark._work = 0, Work()
         benchmark.init(buffer)
         samples, alone, obstacle = self._sample(sampler, buffer, limits)
         benchmark.rounds = sampler.rounds

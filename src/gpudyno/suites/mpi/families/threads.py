@@ -56,16 +56,15 @@ class RoundRobin(Listeners):
         self.start_listening([zeros(len(buffer) * self.is_server) for _ in range(self.param)])
 
     def client(self, buffer: Bytes) -> None:
-        for tag in range(1, self.param + 1):
-            self.comm.Send(buffer, self.peer, tag)
-            self.comm.Recv(NOTHING, self.peer, tag)
+        self.in_turn(lambda index: self.ask(buffer, index + 1), self.param)
 
-    def amounts(self, size: int) -> Amounts:
-        return Amounts(bytes=size, repeats=self.param)
+    def ask(self, buffer: Bytes, tag: int) -> None:
+        self.comm.Send(buffer, self.peer, tag)
+        self.comm.Recv(NOTHING, self.peer, tag)
 
     def check(self, buffer: Bytes) -> None:
         sent = pattern(self.peer, len(self.inboxes[0]))
-        for inbox in self.inboxes:
+        for inbox in self.inboxes[: self.rounds]:
             expect(inbox, sent)
 
 
