@@ -2,7 +2,7 @@
 
     python benchmarks/hashing.py
 
-Needs an NVIDIA GPU, CuPy, nvcc and cuda-cccl. Exits 1 if a target is missed.
+Needs an NVIDIA GPU, CuPy 14.2, nvcc and cuda-cccl. Exits 1 if a target is missed.
 """
 
 import subprocess
@@ -38,13 +38,13 @@ def compile_cccl(name, size, architecture):
 
 
 def race(name, size, memory, spare, cubin):
-    """Our share of the copy rate, and our rate over CCCL's."""
+    """Our share of the copy rate, our rate over CCCL's, and whether all hashes agree."""
     count = TOTAL // size
     rows, out = (
         memory[: count * size].reshape(count, size),
         cupy.empty(count, Algorithm.of(name).dtype),
     )
-    half = (rows.nbytes + out.nbytes) // 2
+    half = (rows.nbytes + out.nbytes) // 512 * 256
     entries = {
         "ours": lambda: gpudyno.hash_rows(rows, name, out=out),
         "copy": lambda: spare.data.copy_from_device_async(memory.data, half),
@@ -56,9 +56,10 @@ def race(name, size, memory, spare, cubin):
         for n in CCCL_THREADS:
             entries[f"cccl{n}"] = lambda n=n: kernel((-(-count // n),), (n,), arguments)
     _, copy, *cccl = (r.metrics["ratio"].value for r in gpudyno.race(**entries, **SAMPLING).results)
-    assert (out[::100_003].get() == gpudyno.hash_rows(rows[::100_003].get(), name)).all()
-    assert not cubin or (out == theirs).all()
-    return copy, min(cccl, default=None)
+    expected = gpudyno.hash_rows(rows[::100_003].get(), name)
+    is_right = (out[::100_003].get() == expected).all() and (not cubin or (out == theirs).all())
+    print(name, size, f"{copy:.3f}", *(f"{ratio:.3f}" for ratio in cccl), file=sys.stderr)
+    return copy, min(cccl, default=None), is_right
 
 
 def print_table(title, names, figure):
@@ -86,6 +87,7 @@ def main():
     print_table("Share of the copy rate", NAMES, lambda *case: figures[case][0])
     print_table("Rate over CCCL's", IN_CCCL, lambda *case: figures[case][1])
     missed = [
+        *(f"{n} at {s}: the hashes differ" for n, s in figures if not figures[n, s][2]),
         *(f"{n} at {s}: copy" for n, s in product(TUNED, SIZES) if figures[n, s][0] < TARGETS[s]),
         *(f"{n} at {s}: CCCL" for n, s in cubins if figures[n, s][1] < 0.98),
     ]

@@ -11,6 +11,10 @@ class MeasurementError(RuntimeError):
     """A measurement that can give no true number. The message names the fix."""
 
 
+class NoWorkError(MeasurementError):
+    """The function gave the GPU nothing to do, or too little to see."""
+
+
 class SensorError(MeasurementError):
     """A sensor that is not there, or gives no true reading. The message says why."""
 

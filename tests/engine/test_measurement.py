@@ -250,6 +250,12 @@ def test_lasting_throttling_gives_flagged_numbers(gpu, delay):
     assert noted(result, "down to 55%")
 
 
+def test_a_locked_clock_is_not_waited_for_under_a_long_timeout(gpu):
+    result = gpu.measure(Work(10 * US, clock=0.55), target_samples=10, timeout=1e9)
+    assert result.sampling.count == 10
+    assert sum(gpu.sleeps) <= 4
+
+
 def test_a_falling_clock_is_reported(gpu):
     result = gpu.measure(Work(1e-3, clock=lambda call: max(0.9825 - call // 5 * 0.05, 0.79)))
     assert noted(result, "fell from 1.965 GHz to 1.580 GHz")

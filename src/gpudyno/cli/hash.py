@@ -1,7 +1,8 @@
 """gpudyno hash"""
 
 import sys
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -15,7 +16,8 @@ from gpudyno.results.text import printable
 
 if TYPE_CHECKING:
     from gpudyno.api.sweep import Task
-    from gpudyno.results.model import Result
+    from gpudyno.output.hash_csv import RunCsv
+    from gpudyno.results.model import Result, Run
 
 
 @with_sweep_flags
@@ -29,9 +31,7 @@ def hash(
     flags: SweepFlags,
 ) -> None:
     """Measure row hashing, on one GPU or several."""
-    from gpudyno.cli.outputs import Outputs
     from gpudyno.engine.axes import Space
-    from gpudyno.output.hash_csv import RunCsv
     from gpudyno.suites.hashing import plan
     from gpudyno.suites.hashing.profile import read_profile
 
@@ -40,38 +40,62 @@ def hash(
     chosen = read_profile(config, profile) if config and profile is not None else None
     pool = _pool(flags.devices)
     axes = chosen.axes if chosen else plan.default_axes(pool if flags.devices else pool[:1])
-    writers: list[RunCsv] = []
-    failures: list[str] = []
+    rows = _Rows(chosen.output if chosen else None, flags.outputs, verbose=verbose)
+    outcome = run_sweep(
+        [plan.MODULE],
+        replace(flags, devices=",".join(pool)),
+        spaces={"hash": Space.of(axes)},
+        inputs=[config] if config else [],
+        table=not verbose,
+        vet=lambda tasks: rows.begin(plan.vet(tasks)),
+        on_result=rows.add,
+    )
+    written = rows.end(outcome.run)
+    raise Exit(outcome.status or int(not written))
 
-    def begin(tasks: "list[Task]") -> "list[Task]":
-        tasks = plan.vet(tasks)
-        if chosen:
-            writers.append(RunCsv(files.enter_context(_new_csv(chosen.output)), each_sample=False))
-        if verbose:
-            taken = Outputs(flags.outputs, []).uses_stdout
-            writers.append(RunCsv(sys.stderr if taken else sys.stdout, each_sample=True))
+
+class _Rows:
+    """The original's CSV, in a profile's folder and for -v. A failure here ends no sweep."""
+
+    def __init__(self, folder: Path | None, outputs: Mapping[str, str], *, verbose: bool) -> None:
+        self._folder = folder
+        self._outputs = outputs
+        self._verbose = verbose
+        self._file: TextIO | None = None
+        self._writers: list[RunCsv] = []
+        self._failure: OSError | None = None
+
+    def begin(self, tasks: "list[Task]") -> "list[Task]":
+        from gpudyno.cli.outputs import Outputs
+        from gpudyno.output.hash_csv import RunCsv
+
+        if self._folder:
+            taken = [Path(target).resolve() for target in self._outputs.values()]
+            self._file = _new_csv(self._folder, taken)
+            self._writers.append(RunCsv(self._file, each_sample=False))
+        if self._verbose:
+            stream = sys.stderr if Outputs(self._outputs, []).uses_stdout else sys.stdout
+            self._writers.append(RunCsv(stream, each_sample=True))
         return tasks
 
-    def write(result: "Result") -> None:
-        for writer in writers:
-            try:
-                writer.add(result)
-            except OSError as error:  # the sweep's other outputs are still worth having
-                failures.append(str(error.strerror))
+    def add(self, result: "Result") -> None:
+        for writer in self._writers:
+            self._attempt(writer.add, result)
 
-    with suppress(OSError), ExitStack() as files:
-        outcome = run_sweep(
-            [plan.MODULE],
-            replace(flags, devices=",".join(pool)),
-            spaces={"hash": Space.of(axes)},
-            inputs=[config] if config else [],
-            table=not verbose,
-            vet=begin,
-            on_result=write,
-        )
-    if failures:
-        print(f"gpudyno: cannot write the CSV rows: {failures[0]}", file=sys.stderr)
-    raise Exit(outcome.status or bool(failures))
+    def end(self, run: "Run") -> bool:
+        """False if something could not be written."""
+        if self._file:
+            self._attempt(self._file.close)
+            self._attempt(run.save, Path(self._file.name).with_suffix(".json"))
+        if self._failure:
+            print(f"gpudyno: cannot write all results: {self._failure.strerror}", file=sys.stderr)
+        return not self._failure
+
+    def _attempt(self, write: Callable[..., object], *arguments: object) -> None:
+        try:
+            write(*arguments)
+        except OSError as error:
+            self._failure = error
 
 
 def _pool(devices: str | None) -> list[str]:
@@ -83,12 +107,15 @@ def _pool(devices: str | None) -> list[str]:
     return ["gpu:0" if label == "gpu" else label for label in pool]
 
 
-def _new_csv(folder: Path) -> TextIO:
-    """run.csv, or the first of run-2.csv, run-3.csv and so on that is free."""
+def _new_csv(folder: Path, taken: list[Path]) -> TextIO:
+    """run.csv, or the first of run-2.csv, run-3.csv and so on that is free with its .json."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for number in count(1):
             path = folder / ("run.csv" if number == 1 else f"run-{number}.csv")
+            beside = path.with_suffix(".json")
+            if beside.exists() or path.resolve() in taken:
+                continue
             with suppress(FileExistsError):
                 file = path.open("x", encoding="utf-8")
                 break

@@ -10,13 +10,14 @@ from typing import Protocol
 from gpudyno.devices.protocol import Sample, Timer, Work
 from gpudyno.engine.rules import Median
 from gpudyno.engine.settings import MAX_SAMPLES, Settings
-from gpudyno.errors import MeasurementError
+from gpudyno.errors import NoWorkError
 from gpudyno.stats.intervals import median_by_ranks
 
 # How long the gate waits, after 0, 1 and 2 calls that outlasted it. One may be a late JIT or
 # a pause of the host. The third shows, in about half a second, a function that synchronizes.
 PATIENCES = (0.025, 0.1, 0.4)
 
+_LONGEST_COOLING = 4.0  # a locked clock never recovers
 _SHARE_OF_TIMEOUT_FOR_COOLING = 0.25
 _SAMPLES_TO_SEE_NO_WORK = 5
 _FIRST_CLOCKS = 3
@@ -201,7 +202,9 @@ class _Cooling:
         self._clock = bench.clock
         self._threshold = bench.settings.throttle_threshold
         self._delay = bench.settings.throttle_recovery_delay
-        self._allowance = _SHARE_OF_TIMEOUT_FOR_COOLING * bench.settings.timeout
+        self._allowance = min(
+            _SHARE_OF_TIMEOUT_FOR_COOLING * bench.settings.timeout, _LONGEST_COOLING
+        )
         self._streak = self._rejected = 0
         self._round_began = self._clock.perf_counter()
 
@@ -232,7 +235,7 @@ def _restore_inputs(bench: Bench) -> None:
 
 def _require_work(timer: Timer, series: Series) -> None:
     if median_by_ranks(series.elapsed()).value < timer.overhead(gated=series.gated).least_work:
-        raise MeasurementError(
+        raise NoWorkError(
             f"{series.name} gave this GPU no work. The function must launch its kernels on each "
             'call. For CPU code pass device="cpu" (-d cpu), and for another GPU pass its index.'
         )

@@ -24,9 +24,13 @@ class RunCsv:
         self._stream = stream
         self._each_sample = each_sample
         self._writer = csv.DictWriter(stream, COLUMNS, lineterminator="\n")
-        self._writer.writeheader()
+        self._has_header = False
 
     def add(self, result: Result) -> None:
+        """Raises OSError."""
+        if not self._has_header:
+            self._has_header = True
+            self._writer.writeheader()
         for row in _sample_rows(result) if self._each_sample else [_mean_row(result)]:
             self._writer.writerow(
                 {k: f"{v:.6g}" if isinstance(v, float) else inert(v) for k, v in row.items()}
@@ -53,7 +57,7 @@ def _case(result: Result) -> dict[str, object]:
     return {
         "blocks": given.get("blocks"),
         "threads": result.settings.get("threads"),
-        "runs": result.sampling.count if result.sampling else 0,
+        "runs": result.sampling.count if result.sampling else given.get("runs"),
         "gpus": given["gpus"],
         "gpu_mode": int(given["mode"] == "shared"),
         "elements": given["rows"],

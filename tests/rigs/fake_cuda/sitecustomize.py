@@ -18,6 +18,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
+import gpudyno
 from gpudyno.devices import probe
 from gpudyno.topology import machine
 
@@ -122,6 +123,9 @@ class Driver:
 
     cuMemHostAlloc = cuMemAlloc
 
+    def cuMemGetInfo(self):
+        return 0, 2**34, 2**34
+
     def cuMemFree(self, address):
         assert self.memory.pop(address)[1] == self.context
 
@@ -181,6 +185,11 @@ class Driver:
             assert owner in (0, context) or (context, owner) in self.access or name == "empty"
         if name == "copy":
             return self.cuMemcpyAsync(a, b, c, stream)
+        if name == "random":
+            view(a, 8 * b)[:] = np.random.default_rng(c).integers(0, 256, 8 * b, np.uint8)
+        if name == "hash_rows":
+            out = (ctypes.POINTER(ctypes.c_uint64) * 5).from_address(rest[8])[4][0]
+            view(out, 8 * c)[:] = gpudyno.hash_rows(view(a, c * d).reshape(c, d)).view(np.uint8)
         if name == "tick":
             view(a, 48).view(np.uint64)[5] = 32
         for part in ends(a, b) if name in ("fill", "check") else ():
@@ -189,12 +198,13 @@ class Driver:
             part[:] = c % 256 if name == "fill" and not d else 255 - c % 256
         if name == "chase":
             view(c, 8).view(np.uint64)[0] = view(a, 512 * b).view(np.uint64).sum()
-        took = b * 1e-6 if name == "chase" else 1e-7
+        took = {"chase": b * 1e-6, "hash_rows": c * 1e-4}.get(name, 1e-7)
         stream.time = self.busy[context] = max(stream.time, self.busy["host"]) + took
         return (0,)
 
     def owner(self, address):
-        return self.memory.get(address, (None, 0))[1]
+        found = (at for start, (a, at) in self.memory.items() if 0 <= address - start < a.size)
+        return next(found, 0)
 
 
 class Nvml(SimpleNamespace):

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import shlex
 import tempfile
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gpudyno import load
 from gpudyno.output.hash_csv import COLUMNS, RunCsv
 from gpudyno.results.model import Metric, Result, Sampling, Where
 from gpudyno.suites.hashing.algorithms import Algorithm
@@ -15,7 +17,7 @@ from gpudyno.suites.hashing.case import Case
 from gpudyno.suites.hashing.launch import Launch
 from gpudyno.suites.hashing.profile import read_profile
 
-from commands import assert_refused, cli
+from commands import GPUDYNO, assert_refused, cli, execute
 
 PROFILE = {
     "output": "out/deep",
@@ -89,6 +91,22 @@ def test_a_profile_writes_the_originals_columns_and_keeps_earlier_runs(tmp_path)
     assert [row["run_id"] for row in samples] == list("012") * 4
     assert (tmp_path / "out/deep/run.csv").read_text() == first
     assert len(rows_of((tmp_path / "out/deep/run-2.csv").read_text())) == 4
+    assert load(tmp_path / "out/deep/run-2.json").results[0].where.device == "cpu"
+
+
+def test_skips_and_a_full_output_leave_the_results(tmp_path):
+    axes = ["-a", "algorithm=fnv", "-a", "size=[8,200]", "-a", "threads=100"]
+    done = hash_cli(tmp_path, *axes, "--skip-time", "100", "--json", "-")
+    fast, ragged = (result["reason"] for result in json.loads(done.stdout)["results"])
+    assert "under skip-time" in fast
+    assert "multiple of 32" in ragged
+    command = shlex.join(
+        [*GPUDYNO, "hash", "-d", "cpu", *axes, "-a", "runs=2", "-v", "--json", "r"]
+    )
+    done = execute("sh", "-c", f"{command} >/dev/full", cwd=tmp_path)
+    assert done.returncode
+    assert "cannot write all results: No space" in done.stderr
+    assert load(tmp_path / "r").results[0].sampling.count == 2
 
 
 @pytest.mark.parametrize(
@@ -101,7 +119,7 @@ def test_a_profile_writes_the_originals_columns_and_keeps_earlier_runs(tmp_path)
         ({"runs": 0}, "runs of the profile p: Expected `int` >= 1"),
         ({"gpu_modes": [2]}, "gpu_modes of the profile p"),
         ({"hash_algorithms": ["fnv", "md5"]}, "unknown algorithm 'md5'"),
-        ({"hash_threads": 100}, "multiple of 32"),
+        ({"hash_threads": 2000}, "hash_threads of the profile p"),
         ({"output": "c.toml/out"}, "cannot write to c.toml/out"),
         ({"elements": list(range(1, 20_000))}, "the limit is 100,000"),
     ],
@@ -121,7 +139,7 @@ def test_a_bad_profile_is_refused_before_anything_runs(tmp_path, changes, cause)
         (["/dev/zero", "p"], "over 1 MiB"),
         (["-a", "mode=both"], "unknown mode 'both'"),
         (["-a", "size=0"], "size must be from 1"),
-        (["-a", "chunk_bits=24"], "chunk_bits of fnv"),
+        (["-a", "chunk_bits=24", "-a", "algorithm=xxh64"], "chunk_bits"),
         (["-d", "cpu"], "cpu alone"),
     ],
 )

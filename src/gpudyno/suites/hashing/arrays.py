@@ -65,10 +65,10 @@ class _Array(NamedTuple):
             layout = array.data.ptr, array.shape, array.strides, array.itemsize
             return cls(array, "cupy", array.device.id, *layout)
         if torch and isinstance(array, torch.Tensor):
-            is_plain = array.layout == torch.strided and not (array.is_conj() or array.is_neg())
-            if not is_plain or not (array.is_cuda or array.is_cpu):
+            is_odd = array.is_nested or array.is_quantized or array.is_conj() or array.is_neg()
+            if is_odd or array.layout != torch.strided or not (array.is_cuda or array.is_cpu):
                 raise UsageError(
-                    f"{name} must be a dense tensor on the CPU or a CUDA GPU, "
+                    f"{name} must be a plain, dense tensor on the CPU or a CUDA GPU, "
                     "with no conjugation or negation pending"
                 )
             itemsize = array.element_size()

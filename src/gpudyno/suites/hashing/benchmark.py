@@ -1,7 +1,7 @@
 """The `hash` benchmark."""
 
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from typing import Any
 
@@ -10,18 +10,20 @@ import numpy as np
 from gpudyno.api.benchmark import State, benchmark
 from gpudyno.api.measure import measure
 from gpudyno.engine.metrics import over, resolved_time
+from gpudyno.errors import NoWorkError
 from gpudyno.results.model import Metric, Result
 from gpudyno.results.text import quantity
 from gpudyno.suites.hashing import quality
 from gpudyno.suites.hashing.algorithms import Algorithm
 from gpudyno.suites.hashing.case import Case
-from gpudyno.suites.hashing.launch import Launch
+from gpudyno.suites.hashing.launch import WARP, Launch
 from gpudyno.suites.hashing.plan import default_axes
 from gpudyno.suites.hashing.reference import hash_on_cpu
 from gpudyno.topology.cpuset import free_memory
 
 _SPARE_BYTES = 2**29  # for the timer's flush, or NumPy's work
 _NO_TIMEOUT = 1e9
+_SHORTEST_TO_COMPARE = 20e-6  # under this, hashing and copy both show latency and no rate
 
 
 @benchmark(device="pool", **default_axes(["gpu"]))
@@ -47,10 +49,12 @@ def hash(
         state.skip("there are fewer rows than GPUs")
     chosen = Algorithm.of(algorithm, hash_bits, chunk_bits)
     launch = Launch.tuned(chosen, size, threads=threads, rows_per_thread=rows_per_thread)
+    if launch.segment and launch.threads % WARP:
+        state.skip(f"rows of this size need a multiple of {WARP} threads")
     case = Case(launch, rows, size, state.devices[:gpus], mode == "shared", streams)
     state.spans(case.lanes)
     state.throughput(items=case.total_rows, bytes=case.total_rows * case.bytes_per_row)
-    exactly = {"target_samples": runs, "min_samples": runs, "timeout": _NO_TIMEOUT} if runs else {}
+    exactly = {"target_samples": runs, "min_samples": 1, "timeout": _NO_TIMEOUT} if runs else {}
     on_device = _on_cpu if state.device == "cpu" else _on_gpus
     result = on_device(state, case, {"batch": False, **exactly})
 
@@ -65,7 +69,7 @@ def _on_cpu(state: State, case: Case, options: dict[str, Any]) -> Result:
     memory = np.random.default_rng(0).integers(0, 256, needed, np.uint8)
     hashes, rows = np.split(memory, [case.rows * case.algorithm.hash_bytes])
     rows, hashes = rows.reshape(case.rows, -1), hashes.view(case.algorithm.dtype)
-    result = state.measure(partial(hash_on_cpu, rows, case.algorithm, hashes), **options)
+    result = _measure(state, partial(hash_on_cpu, rows, case.algorithm, hashes), **options)
     half = needed // 2
     copy = partial(np.copyto, memory[half : 2 * half], memory[:half])
     _add_rates(result, case, _time_beside(result, copy, device="cpu"), half)
@@ -85,7 +89,7 @@ def _on_gpus(state: State, case: Case, options: dict[str, Any]) -> Result:
     with ExitStack() as stack:
         job = Job(stack, case)
         work = partial(job.queue, Part.scatter, Part.hash, Part.gather)
-        result = state.measure(work, stream=job.stream, **options)
+        result = _measure(state, work, stream=job.stream, **options)
         job.check()
 
         def time_of(step: Callable[[Part], None]) -> Metric | None:
@@ -110,6 +114,13 @@ def _on_gpus(state: State, case: Case, options: dict[str, Any]) -> Result:
     return result
 
 
+def _measure(state: State, work: Callable[[], object], **options: Any) -> Result:
+    result = state.measure(work, **options)
+    if result.status == "skipped":
+        state.skip(str(result.reason))
+    return result
+
+
 def _require_room(state: State, place: str, needed: int, free: int) -> None:
     if needed + _SPARE_BYTES > free:
         state.skip(
@@ -122,13 +133,15 @@ def _time_beside(result: Result, work: Callable[[], object], **place: Any) -> Me
     """Of other work, sampled as the result was. A profiler is not to see any."""
     if result.settings["run_once"]:
         return None
-    alike = {name: result.settings[name] for name in ("flush", "gate")}
-    return resolved_time(measure(work, batch=False, timeout=0.5, **alike, **place))  # type: ignore[arg-type]
+    place |= {name: result.settings[name] for name in ("flush", "gate")}
+    with suppress(NoWorkError):
+        return resolved_time(measure(work, batch=False, timeout=0.5, **place))
+    return None
 
 
 def _add_rates(result: Result, case: Case, copy_time: Metric | None, copied: int) -> None:
     if time := resolved_time(result):
         result.metrics["input_bytes_per_second"] = over(case.total_rows * case.size, time, "B/s")
-        if copy_time:
+        if copy_time and time.value >= _SHORTEST_TO_COMPARE:
             traffic = over(case.total_rows * case.bytes_per_row, time, "B/s")
             result.metrics["copy_share"] = over(traffic, over(2 * copied, copy_time, "B/s"), "1")

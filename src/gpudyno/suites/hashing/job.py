@@ -106,22 +106,21 @@ class Job:
 
     def check(self) -> None:
         """Against the reference: both ends of every shard, and some places between."""
-        random = np.random.default_rng(0)
+        random, places, pieces = np.random.default_rng(0), [], []
         for part in self.parts:
             shard = part.shard
             count = min(shard.rows, _CHECKED_ROWS, -(-_CHECKED_BYTES // self.case.size))
             last = shard.rows - count
-            starts = shard.first + np.unique(
-                [0, last, *random.integers(0, last + 1, _RANDOM_PLACES)]
+            for start in {0, last, *random.integers(0, last + 1, _RANDOM_PLACES).tolist()}:
+                pieces.append(part.home.read(first := shard.first + start, count))
+                places += [(shard.lane, number) for number in range(first, first + count)]
+        rows, hashes = map(np.concatenate, zip(*pieces, strict=True))
+        if wrong := np.flatnonzero(hashes != hash_on_cpu(rows, self.case.algorithm)).tolist():
+            lane, number = places[wrong[0]]
+            raise MeasurementError(
+                f"{lane} gave a wrong hash for row {number}: "
+                f"{len(wrong)} of {len(hashes)} checked rows differ from the reference"
             )
-            pieces = [part.home.read(int(start), count) for start in starts]
-            rows, hashes = map(np.concatenate, zip(*pieces, strict=True))
-            if wrong := np.flatnonzero(hashes != hash_on_cpu(rows, self.case.algorithm)).tolist():
-                number = starts[wrong[0] // count] + wrong[0] % count
-                raise MeasurementError(
-                    f"{shard.lane} gave a wrong hash for row {number}: "
-                    f"{len(wrong)} of {len(hashes)} checked rows differ from the reference"
-                )
 
 
 def needed_bytes(case: Case) -> Counter[str]:

@@ -9,7 +9,7 @@ from gpudyno.engine.settings import MAX_SAMPLES
 from gpudyno.errors import UsageError, unknown
 from gpudyno.suites.hashing.algorithms import NAMES, STANDARD, Algorithm
 from gpudyno.suites.hashing.case import MODES
-from gpudyno.suites.hashing.launch import MAX_ROWS_PER_THREAD, MAX_THREADS, WARP
+from gpudyno.suites.hashing.launch import MAX_ROWS_PER_THREAD, MAX_THREADS
 
 MODULE = "gpudyno.suites.hashing.benchmark"
 LIMITS = {
@@ -50,11 +50,10 @@ def _settled(given: dict[str, Any]) -> Case:
     for name in params.keys() & LIMITS.keys():
         if not 1 <= params[name] <= LIMITS[name]:
             raise UsageError(f"{name} must be from 1 to {LIMITS[name]:,}, not {params[name]}")
-    if params.get("threads", 0) % WARP:
-        raise UsageError(f"threads must be a multiple of {WARP}, not {params['threads']}")
     if params["mode"] not in MODES:
         raise unknown("mode", params["mode"], MODES)
     name = params["algorithm"]
+    Algorithm.of("fnv", params["hash_bits"], params["chunk_bits"])  # it takes every valid width
     widths = () if name in STANDARD else (params["hash_bits"], params["chunk_bits"])
     _, params["hash_bits"], params["chunk_bits"] = Algorithm.of(name, *widths)
     return params
