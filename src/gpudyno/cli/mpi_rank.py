@@ -15,13 +15,14 @@ from gpudyno.cli.mpi_job import Job
 from gpudyno.cli.outputs import Outputs
 from gpudyno.cluster.launcher import current_launcher, end_job
 from gpudyno.cluster.rank import Rank, node_name
-from gpudyno.cluster.supervisor import Child, Notice, RankLostError
+from gpudyno.cluster.supervisor import Child, Notice, RankLostError, Silence
 from gpudyno.output.terminal import log_line
 from gpudyno.results.model import Result, Run
 from gpudyno.results.text import printable
 
 RUN_FILE = "run.json"
 _SECONDS_FOR_ECHOES = 0.2  # ranks that fail alike must still find the notice, and keep quiet
+_SECONDS_OF_A_STALL = 2.0  # saving any sooner could disturb a long sample
 _FREE_SECONDS_FOR_SAVING, _SHARE_FOR_SAVING = 2.0, 0.05
 
 
@@ -38,6 +39,7 @@ class _Keeper:
         self._files = [Outputs(job.files, job.inputs, table=False)]
         if job.folder:
             self._files.append(Outputs({"json": f"{job.folder}/{RUN_FILE}"}, [], table=False))
+        self._writable = self._files
         self._results: list[Result] = []
         self._done = self._total = self._saved = 0
         self._began, self._spent_saving = time.monotonic(), 0.0
@@ -52,13 +54,13 @@ class _Keeper:
         if self._spent_saving < _FREE_SECONDS_FOR_SAVING + _SHARE_FOR_SAVING * elapsed:
             self.save()
 
-    def save(self) -> bool:
-        began, written = time.monotonic(), True
+    def save(self) -> None:
+        """After a file has failed, only `finish` tries it again."""
+        began = time.monotonic()
         if self._saved < len(self._results):
-            written = min(files.write(self._run()) for files in self._files)
-            self._saved = len(self._results) * written
+            self._writable = [files for files in self._writable if files.write(self._run())]
+            self._saved = len(self._results)
         self._spent_saving += time.monotonic() - began
-        return written
 
     def finish(self, failure: str | None = None, case: Result | None = None) -> bool:
         """False if a case failed, or an output could not be written."""
@@ -66,8 +68,7 @@ class _Keeper:
             self._results.append(replace(case, status="failed", reason=failure))
         elif failure:
             self._header.notes.append(f"Failed: {failure}")
-            self._saved = 0
-        written = self.save()
+        written = bool(self._results) and min(files.write(self._run()) for files in self._files)
         if self._results and not self._job.folder:
             written &= Outputs(self._job.streams, []).write(self._run())
         return written and all(result.status != "failed" for result in self._results)
@@ -127,20 +128,16 @@ class _Supervisor:
             for message in child.messages():
                 if isinstance(message, worker.Failed):
                     raise RankLostError(message.message)
-                if message is not None:
+                if not isinstance(message, Silence):
                     self._hear(message)
-                elif self._keeper and (failure := self._when_stalled(self._keeper)):
+                elif self._keeper and (failure := self._notice.read()):
                     return failure
+                elif self._keeper and message.seconds > _SECONDS_OF_A_STALL:
+                    self._keeper.save()
             if self._status is None:
                 raise RankLostError("exited early")
         except RankLostError as error:
             return self._announce(str(error))
-        return None
-
-    def _when_stalled(self, keeper: _Keeper) -> str | None:
-        if failure := self._notice.read():
-            return failure
-        keeper.save()
         return None
 
     def _hear(self, message: object) -> None:

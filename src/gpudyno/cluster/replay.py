@@ -63,8 +63,7 @@ class Tape:
         self._words = np.zeros((len(steps) + 1, _WORDS_IN_A_STEP), np.intp)
         for row, step in zip(self._words, steps, strict=False):
             row[: len(step)] = step
-        self.length = len(steps)
-        self.last_call = _function_names.get(steps[-1][1]) if steps else None
+        self.calls = [_function_names.get(step[1]) for step in steps]  # None where it is not MPI
         self.address = c_void_p(self._words.ctypes.data)
 
     @classmethod

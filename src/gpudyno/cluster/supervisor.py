@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
+from typing import NamedTuple
 
 from gpudyno.files import write_privately
 
@@ -23,6 +24,12 @@ _SECONDS_FOR_RANK_0_TO_SAVE = 5.0
 
 class RankLostError(Exception):
     """The child died or hung. The message says how."""
+
+
+class Silence(NamedTuple):
+    """The child has made no progress for so long."""
+
+    seconds: float
 
 
 def die_with_parent(number: int = signal.SIGKILL) -> None:
@@ -61,7 +68,7 @@ class Child:
         far_end.close()
 
     def messages(self) -> Iterator[object]:
-        """What it tells until its clean exit, and None now and then while it is silent."""
+        """What it tells until its clean exit, and a Silence now and then while it is silent."""
         while True:
             wait([self._pipe], _SECONDS_BETWEEN_LOOKS)
             status = self._process.exitcode
@@ -80,7 +87,7 @@ class Child:
                     "(--hang-timeout gives it longer)"
                 )
             elif silence > _SECONDS_BETWEEN_LOOKS:
-                yield None
+                yield Silence(silence)
 
     def kill(self) -> None:
         self._process.kill()

@@ -9,7 +9,7 @@ from shlex import split
 import pytest
 
 from commands import assert_refused, execute
-from rigs.mpis import Mpi
+from rigs.mpis import Mpi, has_cores
 
 SIZES = split("-S 1 -E 4 -N 3 -q")
 
@@ -157,6 +157,22 @@ def test_ranks_on_one_core_are_noted_and_bounded_in_time(mpich):
     assert run.results[0].sampling.stopped_by == "timeout"
     assert run.results[1].settings["iterations"] == run.results[0].sampling.count
     assert run.results[-1].settings["start"] == "barrier"
+
+
+@pytest.mark.skipif(not has_cores(2), reason="needs two cores")
+def test_other_work_on_a_ranks_core_is_noted(mpich):
+    source = """
+    import subprocess
+    class Disturbed(Benchmark):
+        def init(self, buffer):
+            self.rival = subprocess.Popen(["timeout", "20", "sh", "-c", "while :; do :; done"])
+        def client(self, buffer):
+            self.compute(50_000)
+        def finalize(self):
+            self.rival.terminate()
+    """
+    (result,) = mpich.run(mpich.write(source), "-E", 0, "-N", 8).results
+    assert any("off its core" in note for note in result.notes)
 
 
 @pytest.mark.parametrize(

@@ -176,6 +176,28 @@ def test_the_timing_modes_and_the_order_of_the_parts(mpich):
         assert log == "".join(f"set {k};init 64;finalize;check;end;" for k in (1, 2))
 
 
+def test_a_server_that_never_waits_is_held_back_before_each_sample(mpich):
+    counting = """
+    #include <mpi.h>
+    int votes;
+    int MPI_Allreduce(const void *from, void *to, int n, MPI_Datatype t, MPI_Op op, MPI_Comm c) {
+        return votes++, PMPI_Allreduce(from, to, n, t, op, c);
+    }
+    """
+    source = """
+    import ctypes
+    class RunsAhead(Benchmark):
+        def client(self, buffer):
+            self.ack_recv()
+        def server(self, buffer):
+            self.ack_send()
+        def check(self, buffer):
+            assert ctypes.c_int.in_dll(ctypes.CDLL(None), "votes").value >= self.rounds > 99
+    """
+    run = mpich.run(mpich.write(source), "-E", 0, "-N", 99, env=mpich.preload(counting))
+    assert run["mpi.RunsAhead"].status == "ok"
+
+
 def test_the_vector_kernel(mpich):
     source = """
     class Kernel(Benchmark):

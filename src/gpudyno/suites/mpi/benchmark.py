@@ -165,7 +165,7 @@ class Background:
         self._stop, (self._waiting, go) = ctypes.c_int(), os.pipe()
 
         def play(tape: Tape) -> None:
-            if tape.length:
+            if tape.calls:
                 tape.play_until(self._stop, self._waiting)
             tape.close()
 

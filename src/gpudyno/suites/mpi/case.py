@@ -112,7 +112,7 @@ class Case:
             )
             if len(bare):
                 add_overlap(result, elapsed, bare, scale, benchmark.param * 1e-6)
-            label(result, self.session, benchmark, sampler, limits, obstacle)
+            label(result, self.session, benchmark, sampler, samples, limits, obstacle)
             result.metrics["wall_time"] = Metric(time.monotonic() - began, "s")
         return results, samples
 

@@ -6,9 +6,11 @@ from gpudyno.cluster.library import THREAD_LEVELS
 from gpudyno.results.model import Metric, Result
 from gpudyno.suites.mpi.benchmark import Benchmark
 from gpudyno.suites.mpi.catalog import has_param
-from gpudyno.suites.mpi.sampling import ClockSampler, Limits, Sampler
+from gpudyno.suites.mpi.sampling import ClockSampler, Limits, Sampler, Samples
 from gpudyno.suites.mpi.session import Session
 from gpudyno.suites.mpi.summary import Timing
+
+_NOTABLE_TIME_OFF_CORE = 0.3
 
 
 def label(
@@ -16,6 +18,7 @@ def label(
     session: Session,
     benchmark: Benchmark,
     sampler: Sampler,
+    samples: Samples,
     limits: Limits,
     obstacle: str | None,
 ) -> None:
@@ -40,8 +43,15 @@ def label(
             f"Started from a barrier and not on the shared clock, as {cause}. "
             "The barrier's skew is in the time."
         )
-    if result.sampling and result.sampling.stopped_by == "timeout":
+    if samples.stopped_by == "timeout":
         result.notes.append(f"The time limit of {limits.seconds:g} s cut the iterations short.")
+    # Python code may sleep, and threads and crowded ranks have notes of their own.
+    expects_a_core = not (obstacle or session.is_crowded or benchmark.thread_level != "single")
+    if expects_a_core and samples.off_core > _NOTABLE_TIME_OFF_CORE:
+        result.notes.append(
+            "A rank was off its core for much of the time, as under other work or a CPU quota, "
+            "so the times may include waiting for it."
+        )
     result.notes += [*session.warnings, *_on_threads(session, benchmark)]
 
 

@@ -23,6 +23,7 @@ _SECONDS_IN_A_BATCH = 0.05
 _WARM_UP_ROUNDS, _WARM_UP_SECONDS = 100, 0.002
 _FEWEST_FOR_THE_RULE = 4
 _STREAK = 32
+_RECEIVES = {"MPI_Recv", "MPI_Irecv"}
 _NARROWEST_WINDOW, _WIDEST_WINDOW = 4e-6, 2e-3
 _TRIAL_ROUNDS = _TRIES_AT_THE_WIDEST = 8
 _WORST_CLOCK_ERROR = 1e-4
@@ -53,6 +54,7 @@ class Samples:
     elapsed: Array = field(default_factory=lambda: np.empty(0))
     dropped: int = 0
     stopped_by: str = ""
+    off_core: float = 0.0  # the share of the time in which the worst rank did not run
 
 
 class Sampler:
@@ -83,6 +85,7 @@ class Sampler:
 
     def take(self, tape: Tape, limits: Limits) -> Samples:
         samples, began, rounds = Samples(), time.monotonic(), self.rounds
+        busy = time.thread_time()
         rule = Median(
             precision=Settings.precision, resolution=0.0, min_samples=Settings.min_samples
         )
@@ -106,6 +109,8 @@ class Sampler:
             elif is_late and count >= FEWEST_SAMPLES:
                 samples.stopped_by = "timeout"
         samples.dropped = self.rounds - rounds - len(samples.elapsed)
+        spent, busy = time.monotonic() - began, time.thread_time() - busy
+        samples.off_core = self._team.maximum([(spent - busy) / max(spent, _SECONDS_IN_A_BATCH)])[0]
         return samples
 
     def _batch(self, tape: Tape, most: int, seconds: float) -> Array | None:
@@ -115,11 +120,14 @@ class Sampler:
         return self._team.maximum(elapsed) if self._slowest else elapsed
 
     def _is_own_handshake(self, tape: Tape) -> bool:
-        """Whether every iteration ends as the gate does, with the server telling the client."""
+        """Whether every iteration ends as the gate does, with the server answering the client."""
         if self.start != "handshake":
             return False
-        ending = "MPI_Send" if self._is_server else "MPI_Recv"
-        return not self._team.maximum([tape.last_call != ending])[0]
+        if self._is_server:  # one that never waits for the client would run ahead
+            suits = tape.calls[-1:] == ["MPI_Send"] and not _RECEIVES.isdisjoint(tape.calls)
+        else:
+            suits = tape.calls[-1:] == ["MPI_Recv"]
+        return not self._team.maximum([not suits])[0]
 
     def _counted(self, times: Times) -> Array:
         self.rounds += len(times.began)

@@ -16,7 +16,7 @@ from gpudyno.suites.mpi.session import Session
 _SIZES_IN_A_SUITE, _PARAMS_IN_A_SUITE = 15, 10
 
 # For the estimate alone, which scales them by the time that has really passed.
-_SECONDS_FOR_A_CASE, _SECONDS_FOR_A_BYTE, _ROUNDS_FOR_A_COMPUTATION = 0.005, 6e-9, 8
+_SECONDS_FOR_A_CASE, _SECONDS_FOR_A_BYTE, _ROUNDS_FOR_A_COMPUTATION = 0.005, 6e-9, 5
 _TRUST = 5.0  # the seconds after which the real pace counts as much as these guesses
 
 
