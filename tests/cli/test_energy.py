@@ -170,8 +170,9 @@ def test_default_state_is_private_named_from_the_job_and_cleaned_up(rig):
         ),
         ("gpu-energy -s -- ./precious", "one of"),
         ("gpu-energy -s -p", "one of"),
+        ("gpu-energy -d", "unrecognized arguments: -d"),
         ("gpu-energy -s tmp/", "is a folder"),
-        ("gpu-energy rm precious --all", "put --"),
+        ("gpu-energy ./precious --all", "put --"),
         ("""gpu-energy -s s; sed -i 's/"count": /&-/' s; gpu-energy -p s""", "corrupt"),
         ("gpu-energy --carbon-intensity -1 -- touch precious", "0 or more"),
         ("gpu-energy --json missing/r -- rm precious", "cannot write"),
@@ -313,7 +314,7 @@ def test_a_sweep_without_a_sensor_keeps_its_times():
     assert "energy" not in result["metrics"]
 
 
-def test_the_energy_command_loads_neither_numpy_nor_mpi():
+def test_the_energy_command_loads_nothing_heavy():
     loaded = python("import sys, gpudyno.cli.energy_call; print(*sys.modules)").stdout.split()
     assert "gpudyno.energy.job" in loaded
-    assert not {"numpy", "mpi4py", "cuda.bindings"}.intersection(loaded)
+    assert not {"numpy", "mpi4py", "cuda.bindings", "typer"}.intersection(loaded)

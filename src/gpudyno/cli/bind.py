@@ -1,42 +1,40 @@
 """gpudyno bind"""
 
+from argparse import REMAINDER
 from pathlib import Path
-from typing import Annotated
 
-from typer import Argument, Exit, Option
-
-from gpudyno.cli.topo import Root
+from gpudyno.cli.parser import Parser
 from gpudyno.errors import UsageError
 
+SUMMARY = "Start one rank of a job on its GPU, and on the CPUs and memory near that."
 
-def bind(
-    command: Annotated[list[str] | None, Argument(help="-- and the rank's command.")] = None,
-    *,
-    affinity: Annotated[
-        Path | None, Option(metavar="FILE", help="Each GPU's CPUs, from gpudyno affinity.")
-    ] = None,
-    root: Root = None,
-    ranks: Annotated[
-        int | None, Option(metavar="N", help="The ranks on this node, where no launcher says.")
-    ] = None,
-    strict_memory: Annotated[
-        bool, Option("--strict-memory", help="Never take far memory, even if the near is full.")
-    ] = False,
-    dry_run: Annotated[bool, Option("--dry-run", help="Print the plan, and run nothing.")] = False,
-    slurm: Annotated[
-        bool, Option("--slurm", help="Print it as srun's --cpu-bind=mask_cpu: list.")
-    ] = False,
-    verbose: Annotated[bool, Option("-v", "--verbose", help="Say what was bound.")] = False,
-) -> None:
-    """Start one rank of a job on its GPU, and on the CPUs and memory near that."""
+
+def main(arguments: list[str]) -> int:
     from gpudyno.cli.bind_call import BindCall
 
-    if not (dry_run or slurm or (command and command[0])):
+    flags = _parser().parse_args(arguments)
+    command = flags.command[1:] if flags.command[:1] == ["--"] else flags.command
+    planning = flags.dry_run or flags.slurm
+    if not (planning or any(command[:1])):
         raise UsageError("give the command to start, as in: gpudyno bind -- ./program")
-    call = BindCall(root, affinity, ranks, planning=dry_run or slurm)
-    if slurm:
-        call.print_masks()
-    elif dry_run:
-        call.print_plan()
-    else:
-        raise Exit(call.start(command or [], strict_memory=strict_memory, verbose=verbose))
+    call = BindCall(flags.root, flags.affinity, flags.ranks, planning=planning)
+    if not planning:
+        return call.start(command, strict_memory=flags.strict_memory, verbose=flags.verbose)
+    call.print_masks() if flags.slurm else call.print_plan()
+    return 0
+
+
+def _parser() -> Parser:
+    parser = Parser("bind", "[OPTIONS] -- CMD...", SUMMARY)
+    add = parser.add_argument
+    add("command", nargs=REMAINDER, metavar="CMD", help="The rank's command.")
+    add("--affinity", type=Path, metavar="FILE", help="Each GPU's CPUs, from gpudyno affinity.")
+    add("--root", type=Path, metavar="DIR", help="Read another machine's sys/ and proc/ from here.")
+    add("--ranks", type=int, metavar="N", help="The ranks on this node, where no launcher says.")
+    add(
+        "--strict-memory", action="store_true", help="Take no far memory, even if the near is full."
+    )
+    add("--dry-run", action="store_true", help="Print the plan, and run nothing.")
+    add("--slurm", action="store_true", help="Print it as srun's --cpu-bind=mask_cpu: list.")
+    add("-v", "--verbose", action="store_true", help="Say what was bound.")
+    return parser

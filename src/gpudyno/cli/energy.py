@@ -1,61 +1,56 @@
 """gpudyno energy, also installed as gpu-energy"""
 
-import sys
 from pathlib import Path
-from typing import Annotated
 
-import typer
-from typer import Argument, Option
-
-from gpudyno.cli.flags import PLAIN_OUTPUTS, with_flags
+from gpudyno.cli.parser import Parser
 from gpudyno.errors import UsageError
 
+SUMMARY = "The energy of a job: between --save and --diff, or of a command."
+_OUTPUTS = ("json", "csv", "md")
 
-@with_flags(outputs=PLAIN_OUTPUTS)
-def energy(
-    words: Annotated[
-        list[str] | None, Argument(help="The state FILE of --save or --diff, or -- and a command.")
-    ] = None,
-    *,
-    save: Annotated[bool, Option("-s", "--save", help="Save the counters.")] = False,
-    diff: Annotated[bool, Option("-p", "--diff", help="Print the change since the save.")] = False,
-    whole_node: Annotated[bool, Option("--all", help="Count other jobs' GPUs too.")] = False,
-    carbon_intensity: Annotated[
-        float | None, Option(metavar="G_PER_KWH", help="Add the CO2 that this gives.")
-    ] = None,
-    shared_dir: Annotated[
-        Path | None,
-        Option(metavar="DIR", help="Where ranks meet. [the submit folder, else the current one]"),
-    ] = None,
-    wait: Annotated[float, Option(metavar="SECONDS", help="How long to wait for a rank.")] = 30,
-    outputs: dict[str, str],
-) -> None:
-    """The energy of a job: between --save and --diff, or of a command.
 
-    Without either it prints what the counters hold.
-    """
+def main(arguments: list[str]) -> int:
     from gpudyno.cli.energy_call import EnergyCall
 
-    words = words or []
-    if (save and diff) or ((save or diff) and (len(words) > 1 or "--" in sys.argv)):
+    wraps = "--" in arguments
+    split = arguments.index("--") if wraps else len(arguments)
+    flags, command = _parser().parse_args(arguments[:split]), arguments[split + 1 :]
+    outputs = {kind: path for kind in _OUTPUTS if (path := getattr(flags, kind)) is not None}
+    if flags.save + flags.diff + wraps > 1:
         raise UsageError("give one of --save [FILE], --diff [FILE] and -- CMD")
-    if words and not (save or diff) and sys.argv[-len(words) - 1 :] != ["--", *words]:
+    if flags.file is not None and not (flags.save or flags.diff):
         raise UsageError("put -- between the options and the command")
-    if words[:1] == [""] or (not words and "--" in sys.argv):
+    if flags.file == "" or (wraps and not any(command[:1])):
         raise UsageError("the FILE or the command is empty")
-    if save and outputs:
+    if flags.save and outputs:
         raise UsageError("--save gives no results to write: give outputs to --diff")
-    if not 2 <= wait < 1e6:
+    if not 2 <= flags.wait < 1e6:
         raise UsageError("--wait must be 2 seconds or more")
-    file = Path(words[0]) if words and (save or diff) else None
     call = EnergyCall(
         outputs,
-        file,
-        whole_node=whole_node,
-        carbon_intensity=carbon_intensity,
-        shared=shared_dir,
-        wait=wait,
+        Path(flags.file) if flags.file else None,
+        whole_node=flags.all,
+        carbon_intensity=flags.carbon_intensity,
+        shared=flags.shared_dir,
+        wait=flags.wait,
     )
-    if save or diff:
-        raise typer.Exit(call.save() if save else call.diff())
-    raise typer.Exit(call.wrap(words) if words else call.counters())
+    if flags.save or flags.diff:
+        return call.save() if flags.save else call.diff()
+    return call.wrap(command) if wraps else call.counters()
+
+
+def _parser() -> Parser:
+    usage = "[OPTIONS] [--save [FILE] | --diff [FILE] | -- CMD...]"
+    parser = Parser("energy", usage, f"{SUMMARY} Without either it prints what the counters hold.")
+    add = parser.add_argument
+    add("file", nargs="?", metavar="FILE", help="The state file. [one named from the Slurm job]")
+    add("-s", "--save", action="store_true", help="Save the counters.")
+    add("-p", "--diff", action="store_true", help="Print the change since the save.")
+    add("--all", action="store_true", help="Count other jobs' GPUs too.")
+    add("--carbon-intensity", type=float, metavar="G_PER_KWH", help="Add the CO2 that this gives.")
+    add("--shared-dir", type=Path, metavar="DIR", help="Where ranks meet. [the submit folder]")
+    add("--wait", type=float, default=30, metavar="SECONDS", help="The wait for a rank. [30]")
+    add("--json", metavar="PATH", help="Write the result file. A PATH of - is standard output.")
+    add("--csv", metavar="PATH", help="Write one CSV table.")
+    add("--md", "--markdown", metavar="PATH", help="Write Markdown tables.")
+    return parser

@@ -8,13 +8,15 @@ from typer import Exit, Option
 
 from gpudyno.cli.flags import PLAIN_OUTPUTS, with_flags
 
-Root = Annotated[
-    Path | None, Option(metavar="DIR", help="Read the machine whose sys and proc are in DIR.")
-]
-
 
 @with_flags(outputs=[flag for flag in PLAIN_OUTPUTS if flag.key != "csv"])
-def topo(*, root: Root = None, outputs: dict[str, str]) -> None:
+def topo(
+    *,
+    root: Annotated[
+        Path | None, Option(metavar="DIR", help="Read the machine whose sys and proc are in DIR.")
+    ] = None,
+    outputs: dict[str, str],
+) -> None:
     """Show NUMA nodes, CPUs, memory and GPUs."""
     from gpudyno.api.record import topology_run
     from gpudyno.cli.outputs import Outputs
