@@ -19,7 +19,8 @@ from pathlib import Path
 
 import numpy as np
 
-ROUNDS = 61
+# Where a launch's memory happens to lie can favour either side by a tenth, so there are several.
+LAUNCHES, ROUNDS = 7, 15
 KIB, MIB = 2**10, 2**20
 # The benchmark, its size, the samples in a round, and the C function with its operations a sample
 CASES = [
@@ -116,17 +117,21 @@ def compare(family, folder):
     launch = [f"mpiexec.{family}", "--bind-to", "core", "-n", "2"]
     choice = {"MPI4PY_MPIABI": family, "LD_PRELOAD": f"{folder}/{link}", "LD_LIBRARY_PATH": folder}
     settings = [f"{name}={value}" for name, value in choice.items()]
-    subprocess.run([*launch, "env", *settings, sys.executable, __file__, folder], check=True)
-    name, times = json.loads(Path(folder, "times.json").read_text())
+    launches = []
+    for _ in range(LAUNCHES):
+        subprocess.run([*launch, "env", *settings, sys.executable, __file__, folder], check=True)
+        name, times = json.loads(Path(folder, "times.json").read_text())
+        launches.append(times)
 
     print(f"\n{name}: times, and as ratios to C in the same round (bandwidth ratios for bw)\n")
-    print("| Case | C | gpudyno | gpudyno / C | Target | mpi4py / C | NetPIPE |")
-    print("|---|--:|--:|--:|---|--:|--:|")
+    print("| Case | C | gpudyno | gpudyno / C | Launches | Target | mpi4py / C | NetPIPE |")
+    print("|---|--:|--:|--:|--:|---|--:|--:|")
     all_met = True
-    for (benchmark, size, *_), taken in zip(CASES, times, strict=True):
-        c, ours, python = (np.array(taken[who]) for who in ("C", "gpudyno", "mpi4py"))
+    for (benchmark, size, *_), *taken in zip(CASES, *launches, strict=True):
+        c, ours, python = (np.array([t[who] for t in taken]) for who in ("C", "gpudyno", "mpi4py"))
         power = -1 if benchmark == "bw" else 1
-        ratio, python_ratio = (np.median((own / c) ** power) for own in (ours, python))
+        ratios, python_ratios = (np.median((own / c) ** power, axis=1) for own in (ours, python))
+        ratio, python_ratio = np.median(ratios), np.median(python_ratios)
         met = ratio >= 0.97 if benchmark == "bw" else ratio <= 1.05
         target = (
             f"{'at least 0.97' if benchmark == 'bw' else 'at most 1.05'}{', MISSED' * (not met)}"
@@ -138,7 +143,8 @@ def compare(family, folder):
         print(
             f"| {benchmark} {size:,} B "
             f"| {np.median(c) * 1e6:.3f} us | {np.median(ours) * 1e6:.3f} us "
-            f"| {ratio:.3f} | {target} | {python_ratio:.2f} | {other} |"
+            f"| {ratio:.3f} | {ratios.min():.2f} to {ratios.max():.2f} "
+            f"| {target} | {python_ratio:.2f} | {other} |"
         )
         all_met &= bool(met)
     return all_met

@@ -41,7 +41,7 @@ _SERIES = [
 def mpi(
     targets: Annotated[
         list[str] | None,
-        Argument(metavar="[NAME|SUITE|FILE.py]...", help="What to run. [base]"),
+        Argument(metavar="NAME|SUITE|FILE.py", help="What to run. [base]"),
     ] = None,
     *,
     ranks: Annotated[
