@@ -50,6 +50,7 @@ OUTPUTS = [
     Flag("nvbench_json", "--nvbench-json", str, "Write nvbench's JSON.", "PATH"),
     Flag("jsonbin", "--jsonbin", str, "Write nvbench's JSON, and its files of samples.", "PATH"),
 ]
+MADMPI = Flag("madmpi", "--madmpi", str, "Write MPI results in MadMPI's text columns.", "PATH")
 
 SAMPLING = [
     Flag("stopping_criterion", "--stopping-criterion", str,

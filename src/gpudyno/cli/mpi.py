@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
-from gpudyno.cli.flags import PLAIN_OUTPUTS, Flag, with_flags
+from gpudyno.cli.flags import MADMPI, PLAIN_OUTPUTS, Flag, with_flags
 from gpudyno.errors import UsageError
 
 if TYPE_CHECKING:
@@ -19,10 +19,6 @@ _MOST_LOCAL_RANKS = 4096
 _SECONDS_FOR_RANK_0_TO_SPEAK = 1.0
 
 # fmt: off
-_OUTPUTS = [
-    *PLAIN_OUTPUTS,
-    Flag("madmpi", "--madmpi", str, "Write the text columns of MadMPI's benchmark.", "PATH"),
-]
 _SERIES = [
     Flag("start", "-S --start", str, "The first size, in bytes or as 64K. [0]", "SIZE"),
     Flag("end", "-E --end", str, "The largest size allowed. [128M]", "SIZE"),
@@ -37,7 +33,7 @@ _SERIES = [
 # fmt: on
 
 
-@with_flags(series=_SERIES, outputs=_OUTPUTS)
+@with_flags(series=_SERIES, outputs=[*PLAIN_OUTPUTS, MADMPI])
 def mpi(
     targets: Annotated[
         list[str] | None,

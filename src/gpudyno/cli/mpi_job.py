@@ -5,16 +5,12 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from gpudyno.cli import outputs
-from gpudyno.files import is_stream
-from gpudyno.output.mpi_text import to_madmpi
+from gpudyno.cli.outputs import is_file
 from gpudyno.results.text import printable
 from gpudyno.suites.mpi.options import Options
 
 if TYPE_CHECKING:
     from gpudyno.suites.mpi.catalog import Choice
-
-outputs._WRITERS.setdefault("madmpi", to_madmpi)
 
 
 class Job(Struct, kw_only=True):
@@ -36,12 +32,7 @@ class Job(Struct, kw_only=True):
 
     @property
     def files(self) -> dict[str, str]:
-        """The outputs that can be written again and again."""
-        return {
-            kind: target
-            for kind, target in self.outputs.items()
-            if target not in outputs._STREAMS and not is_stream(Path(target))
-        }
+        return {kind: target for kind, target in self.outputs.items() if is_file(target)}
 
     @property
     def streams(self) -> dict[str, str]:

@@ -10,6 +10,7 @@ from gpudyno.errors import UsageError
 from gpudyno.files import is_stream, require_writable, write_atomically
 from gpudyno.output.csv import to_csv
 from gpudyno.output.markdown import to_markdown
+from gpudyno.output.mpi_text import to_madmpi
 from gpudyno.output.terminal import to_text
 from gpudyno.results.model import Run
 from gpudyno.results.nvbench.write import sample_folders, to_nvbench
@@ -19,6 +20,7 @@ _WRITERS: dict[str, Callable[[Run], str]] = {
     "json": Run.to_json,
     "csv": to_csv,
     "md": to_markdown,
+    "madmpi": to_madmpi,
     "nvbench_json": to_nvbench,
     "table": to_text,
 }
@@ -45,7 +47,7 @@ class Outputs:
     def checkpoint(self, so_far: Callable[[], Run]) -> None:
         """Keep the result file up to date, against SIGKILL, in at most a twentieth of the time."""
         target, began = self._targets.get("json", "-"), time.monotonic()
-        if began < self._next_checkpoint or target in _STREAMS or is_stream(Path(target)):
+        if began < self._next_checkpoint or not is_file(target):
             return
         with suppress(OSError):  # the final write reports it
             _write("json", target, so_far())
@@ -70,6 +72,11 @@ class Outputs:
                 )
                 written = False
         return written
+
+
+def is_file(target: str) -> bool:
+    """Whether an output can be written again and again, as a stream or a pipe cannot."""
+    return target not in _STREAMS and not is_stream(Path(target))
 
 
 def _check_paths(targets: Mapping[str, str], inputs: Sequence[Path]) -> None:

@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
-from gpudyno.cli.flags import OUTPUTS, with_flags
+from gpudyno.cli.flags import MADMPI, OUTPUTS, with_flags
 
 
-@with_flags(outputs=OUTPUTS)
+@with_flags(outputs=[*OUTPUTS, MADMPI])
 def show(
     files: Annotated[list[Path], typer.Argument(help="Result files.")],
     *,

@@ -2,13 +2,14 @@
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from gpudyno.cluster.rank import node_name
-from gpudyno.topology.sysfs import list_text, read, read_fields
+from gpudyno.topology.cpuset import free_memory
+from gpudyno.topology.sysfs import list_text, read
 
 _FABRIC_DEVICES = ("/dev/infiniband/", "/dev/cxi", "/dev/hfi1")
 
@@ -31,7 +32,7 @@ class Place(NamedTuple):
             read(Path("/proc/sys/kernel/random/boot_id")) or node_name(),
             frozenset(os.sched_getaffinity(0)),
             os.cpu_count() or 1,
-            min(_memory_limits()),
+            free_memory(),
             idle_fabrics(),
         )
 
@@ -84,14 +85,3 @@ def bind_to_cores(rank: int, ranks: int, *, threaded: bool) -> None:
     if ranks <= len(cores):
         share = len(cores) // ranks if threaded else 1
         os.sched_setaffinity(0, set().union(*list(cores.values())[rank * share :][:share]))
-
-
-def _memory_limits() -> Iterator[int]:
-    """The node's free memory, and the limits of a job or container."""
-    yield int(read_fields(Path("/proc/meminfo"))["MemAvailable"].split()[0]) * 1024
-    for line in read(Path("/proc/self/cgroup")).splitlines():
-        _, controller, group = line.split(":", 2)
-        name = {"": "memory.max", "memory": "memory.limit_in_bytes"}.get(controller)
-        for folder in (Path(group), *Path(group).parents) if name else ():
-            if (limit := read(Path(f"/sys/fs/cgroup/{controller}{folder}/{name}"))).isdecimal():
-                yield int(limit)

@@ -12,7 +12,7 @@ import gpudyno
 from gpudyno.cluster.launcher import SRUN, current_launcher
 from gpudyno.cluster.placement import Place, idle_fabrics, is_crowded
 
-from commands import ROOT
+from commands import GPUDYNO, ROOT, execute
 from rigs.mpis import IMPORTS, has_cores
 
 
@@ -37,6 +37,9 @@ def test_outputs_and_record(mpi, launched):
     assert len(list(csv.DictReader((mpi.folder / "r.csv").read_text().splitlines()))) == 2
     assert "| 65536 |" in (mpi.folder / "r.md").read_text()
     assert "\n    65536\t" in (mpi.folder / "r.txt").read_text()
+    (mpi.folder / "r.json").write_text(done.stdout)
+    shown = execute(*GPUDYNO, "show", "r.json", "--madmpi", "-", cwd=mpi.folder)
+    assert shown.stdout == (mpi.folder / "r.txt").read_text()
 
 
 def test_the_thread_level_is_the_highest_that_was_chosen(mpich):
@@ -100,6 +103,7 @@ class Dies(Benchmark):
     }, err
     run = gpudyno.load(rig.folder / "r.json")
     assert [host.name for host in run.hosts] == ["n1", "n2"]
+    assert all(host.numa_nodes and host.allowed_cpus for host in run.hosts)
     for result in run.results:
         assert any("fast fabric (mlx5_0 on n1, mlx5_0 on n2)" in note for note in result.notes)
     ok, failed = gpudyno.load(rig.folder / "dies.json").results

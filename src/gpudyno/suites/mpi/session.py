@@ -11,7 +11,7 @@ from gpudyno.cluster.placement import Place, describe, is_crowded, memory_for_a_
 from gpudyno.cluster.recorder import Work
 from gpudyno.cluster.replay import timer_cost
 from gpudyno.cluster.team import Team
-from gpudyno.results.model import Host, Run
+from gpudyno.results.model import Run
 from gpudyno.results.text import abridged
 from gpudyno.suites.mpi.benchmark import MOST_THREADS, Benchmark
 
@@ -87,10 +87,11 @@ class Session:
         return warnings
 
     def header(self) -> Run:
-        """A run without results, which says what measured where."""
-        run = new_run([])
+        """A run without results, which says what measured where. All ranks ask together."""
+        run = new_run([])  # which describes this rank's host
         run.versions |= {"mpi": library_name(), "mpi4py": BINDING_VERSION}
-        run.hosts = [Host(name) for name in dict.fromkeys(place.host for place in self.places)]
+        hosts = self.everyone.team.exchange(run.hosts[0])
+        run.hosts = list({host.name: host for host in hosts}.values())
         run.notes = [
             f"{library_name()}, at thread level {self.thread_level}.",
             *describe(self.places),
