@@ -28,7 +28,8 @@ _SERIES = [
          "Samples for each case. [up to 1000; 50 with a parameter]", "N"),
     Flag("param", "-P --param", int, "Fix the parameter. -1 sweeps it. [-1]", "N",
          lambda value: None if value == -1 else value),
-    Flag("timeout", "--timeout", float, "The limit of one case's sampling. [3]", "SECONDS"),
+    Flag("timeout", "--timeout", float,
+         "The limit of one case's sampling. [3; 0.25 in long suites]", "SECONDS"),
 ]
 # fmt: on
 

@@ -82,7 +82,7 @@ class Case:
     def measure(self, iterations: int) -> tuple[list[Result], Samples]:
         """Only rank 0 gets the results: one for each pair, or one for the group."""
         benchmark, began = self.benchmark, time.monotonic()
-        limits = Limits(iterations, self.options.timeout, precise=not self.options.iterations)
+        limits = Limits(iterations, self.options.seconds, precise=not self.options.iterations)
         ack_latency = self._ack_latency()
         buffer, sampler = pattern(benchmark.rank, self.size), self._sampler()
         benchmark.rounds, benchmark._work = 0, Work()

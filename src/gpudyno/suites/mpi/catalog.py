@@ -34,11 +34,12 @@ SUITES: dict[str, Sequence[type[Benchmark]]] = {
     "bandwidth": BANDWIDTH,
 }
 BUILT_IN = {kind.name: kind for suite in SUITES.values() for kind in suite}
+OF_LONG_SUITES = {*OVERLAP, *RMA, *RMAOVERLAP, *COLLOVERLAP}  # hours, with every case
 _FILE_MODULE = "gpudyno_benchmark_file"
 
 
 class Choice(NamedTuple):
-    """A suite takes fewer of the cases of a benchmark with two axes."""
+    """A suite takes fewer of the cases of a benchmark that has many or slow ones."""
 
     kind: type[Benchmark]
     in_suite: bool = False

@@ -13,6 +13,7 @@ LARGEST_MESSAGE = 2**31 - 1
 _MOST_BYTES_IN_A_CASE = 512 * 2**20
 _ITERATIONS, _ITERATIONS_WITH_A_PARAMETER = 1000, 50
 FEWEST_SAMPLES = 2
+_SECONDS_FOR_A_CASE = 3.0
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Options:
     iterations: int | None = None
     param: int | None = None
     axes: dict[str, list[int]] = field(default_factory=dict)  # lists in the place of a series
-    timeout: float = 3.0
+    timeout: float | None = None
     calibration_acks: int = 10_000
 
     def __post_init__(self) -> None:
@@ -61,7 +62,7 @@ class Options:
         for name, count in ("-N", self.iterations), ("MPI_BENCH_CALIBRATE", self.calibration_acks):
             if count is not None and not 1 <= count <= MAX_SAMPLES:
                 raise UsageError(f"{name} must be from 1 to {MAX_SAMPLES:,}")
-        if not 0 < self.timeout < math.inf:
+        if self.timeout is not None and not 0 < self.timeout < math.inf:
             raise UsageError("--timeout must be a finite number above 0")
         if "size" in self.axes and {self.start, self.end, self.multiplier, self.increment} != {
             None
@@ -69,6 +70,11 @@ class Options:
             raise UsageError("-a size lists the sizes, so it cannot go with -S, -E, -M or -I")
         if min(self.axes.get("size", [0])) < 0:
             raise UsageError("a size cannot be negative")
+
+    @property
+    def seconds(self) -> float:
+        """The limit of one case's sampling."""
+        return self.timeout or _SECONDS_FOR_A_CASE
 
     @property
     def keeps_the_steps(self) -> bool:

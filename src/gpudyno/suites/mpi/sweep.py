@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from gpudyno.engine.axes import MAX_CASES
@@ -9,11 +10,13 @@ from gpudyno.errors import UsageError
 from gpudyno.results.model import Result
 from gpudyno.suites.mpi.benchmark import Benchmark
 from gpudyno.suites.mpi.case import Case
-from gpudyno.suites.mpi.catalog import Choice, has_param
+from gpudyno.suites.mpi.catalog import OF_LONG_SUITES, Choice, has_param
 from gpudyno.suites.mpi.options import FEWEST_SAMPLES, Options, thinned
 from gpudyno.suites.mpi.session import Session
 
 _SIZES_IN_A_SUITE, _PARAMS_IN_A_SUITE = 15, 10
+# A long suite also leaves out the slowest cases, and gives each of the rest less time.
+_LONG_SUITE_BYTES, _LONG_SUITE_COMPUTE_US, _LONG_SUITE_SECONDS = 8 * 2**20, 20_000, 0.25
 
 # For the estimate alone, which scales them by the time that has really passed.
 _SECONDS_FOR_A_CASE, _SECONDS_FOR_A_BYTE, _ROUNDS_FOR_A_COMPUTATION = 0.005, 6e-9, 5
@@ -30,12 +33,16 @@ class Sweep:
     """All ranks of the session make and run one together."""
 
     def __init__(self, session: Session, choices: Sequence[Choice], options: Options) -> None:
-        self._session, self._options = session, options
-        self._plans: list[tuple[Benchmark, dict[int, list[int]]]] = []
+        self._session = session
+        self._plans: list[tuple[Benchmark, Options, dict[int, list[int]]]] = []
         self._total, self._weight = 0, 0.0
-        for choice in choices:
-            benchmark = session.new_benchmark(choice.kind)
-            self._plans.append((benchmark, self._grid(benchmark, choice.in_suite)))
+        for kind, in_suite in choices:
+            benchmark, abridged = session.new_benchmark(kind), in_suite and options.keeps_the_steps
+            is_long, own = abridged and kind in OF_LONG_SUITES, options
+            if is_long and not (options.timeout or options.iterations):
+                own = replace(options, timeout=_LONG_SUITE_SECONDS)
+            grid = self._grid(benchmark, own, abridged=abridged, is_long=is_long)
+            self._plans.append((benchmark, own, grid))
         self._done, self._weight_done, self._began = 0, 0.0, time.monotonic()
 
     @property
@@ -46,21 +53,25 @@ class Sweep:
     def run(self, on_case: Callable[[Result], None] = lambda _: None) -> Iterator[list[Result]]:
         """Each case's results, which only rank 0 gets. `on_case` hears of each before it starts."""
         session = self._session
-        for benchmark, grid in self._plans:
+        for benchmark, options, grid in self._plans:
             if session.sits_out(type(benchmark)):
                 session.everyone.team.sleep_until_met(session.on_progress)
                 continue
             for param, sizes in grid.items():
                 benchmark.param = param
-                cases = [Case(session, benchmark, size, self._options) for size in sizes]
-                yield from self._run_sizes(benchmark, cases, on_case)
+                cases = [Case(session, benchmark, size, options) for size in sizes]
+                yield from self._run_sizes(benchmark, options, cases, on_case)
             session.everyone.team.meet()
 
     def _run_sizes(
-        self, benchmark: Benchmark, cases: list[Case], on_case: Callable[[Result], None]
+        self,
+        benchmark: Benchmark,
+        options: Options,
+        cases: list[Case],
+        on_case: Callable[[Result], None],
     ) -> Iterator[list[Result]]:
         with_param, cut = has_param(type(benchmark)), None
-        team, growth = self._session.group_for(type(benchmark)).team, _Growth(self._options.timeout)
+        team, growth = self._session.group_for(type(benchmark)).team, _Growth(options.seconds)
         on_case(cases[0].blank())
         if with_param:
             benchmark.setparam(benchmark.param)
@@ -69,7 +80,7 @@ class Sweep:
             if obstacle := growth.obstacle(case.size) or case.obstacle():
                 results = case.unmeasured("skipped", obstacle)
             else:
-                iterations = self._options.iterations_for(case.size, has_param=with_param)
+                iterations = options.iterations_for(case.size, has_param=with_param)
                 results, samples = case.measure(min(iterations, cut or iterations))
                 growth.add(case.size, team.maximum([samples.elapsed.min()])[0])
                 if samples.stopped_by == "timeout":  # larger sizes can only be slower
@@ -81,12 +92,18 @@ class Sweep:
             on_case(cases[-1].blank())
             benchmark.endparam()
 
-    def _grid(self, benchmark: Benchmark, in_suite: bool) -> dict[int, list[int]]:
-        options, bounds = self._options, benchmark.param_bounds
+    def _grid(
+        self, benchmark: Benchmark, options: Options, *, abridged: bool, is_long: bool
+    ) -> dict[int, list[int]]:
+        bounds = benchmark.param_bounds
         sizes, params = options.sizes(benchmark.size_bounds), bounds.values() if bounds else [0]
+        if is_long:
+            params = [value for value in params if value <= _LONG_SUITE_COMPUTE_US]
+        if is_long and options.end is None:
+            sizes = [size for size in sizes if size <= _LONG_SUITE_BYTES] or sizes
         if bounds and (chosen := options.params(benchmark.param_label)):
             params = chosen
-        elif bounds and in_suite and options.keeps_the_steps:
+        elif bounds and abridged:
             sizes, params = thinned(sizes, _SIZES_IN_A_SUITE), thinned(params, _PARAMS_IN_A_SUITE)
         if not params:
             raise UsageError(f"{benchmark.name}: its param_bounds hold no value")
