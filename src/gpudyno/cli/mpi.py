@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import sys
 import time
 from typing import TYPE_CHECKING, Annotated, Any
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 _MOST_LOCAL_RANKS = 4096
 _SECONDS_FOR_RANK_0_TO_SPEAK = 1.0
+_SIZE = re.compile(r"\b[0-9.]+[KMGT]i?B?\b(?!.*=)", re.I)  # among the values of an axis
 
 # fmt: off
 _SERIES = [
@@ -110,7 +112,8 @@ def _options(given: dict[str, Any], axes: list[str]) -> "Options":
     }
     if acks := os.environ.get("MPI_BENCH_CALIBRATE"):
         sizes["calibration_acks"] = int(acks) if acks.isdecimal() else 0
-    lists = {a.name: list(map(int, a.axis(int).values)) for a in map(AxisOption.parse, axes)}
+    parsed = [AxisOption.parse(_SIZE.sub(lambda size: str(parse_size(size[0])), a)) for a in axes]
+    lists = {a.name: list(dict.fromkeys(map(int, a.axis(int).values))) for a in parsed}
     if len(lists) < len(axes):
         raise UsageError("an axis is given twice: list its values once, as in size=[8,64]")
     return Options(**given | sizes, axes=lists)

@@ -37,11 +37,11 @@ class Place(NamedTuple):
         )
 
 
-def is_crowded(places: Sequence[Place]) -> bool:
-    """Whether some ranks outnumber the CPUs that they may use."""
+def is_crowded(places: Sequence[Place], threads: Sequence[int] = ()) -> bool:
+    """Whether some ranks, or their threads, outnumber the CPUs that they may use."""
     masks: dict[str, Counter[frozenset[int]]] = defaultdict(Counter)
-    for place in places:
-        masks[place.machine][place.cpus] += 1
+    for place, count in zip(places, threads or [1] * len(places), strict=False):
+        masks[place.machine][place.cpus] += count
     return any(
         sum(ranks for mask, ranks in counts.items() if mask <= cpus) > len(cpus)
         for counts in masks.values()

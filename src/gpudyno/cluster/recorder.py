@@ -1,9 +1,12 @@
 """Collecting steps: the tape in the making, its requests, and the work that is not MPI's."""
 
+import math
 import operator
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from ctypes import c_size_t
 from typing import Any
 
 import numpy as np
@@ -84,14 +87,14 @@ class Recorder(StandIn):
         super().__init__("the benchmark's helpers")
         self.keep: list[object] = []
         self.count = 0
-        self._computes = computes
+        self._computes, self._moved = computes, 0.0
         self._steps: list[Step] = []
         self._open: set[Request] = set()
 
     def tape(self) -> Tape:
         if self._open:
             raise NotReplayable("leaves a request open")
-        return Tape(self._steps, self.keep)
+        return Tape(self._steps, self.keep, self._moved)
 
     def call(self, name: str, *arguments: int) -> "Request | None":
         """MPI_<name>. One that lacks its last argument, the request, is non-blocking."""
@@ -100,6 +103,9 @@ class Recorder(StandIn):
             if letter == "i" and not -(2**31) <= word < 2**31:
                 raise NotReplayable(f"passes {word:,} to MPI_{name}, which takes an int")
         self._add(step := mpi_step(name, signature, words))
+        for message in re.finditer("pih", signature):
+            _, count, datatype = words[message.start() : message.end()]
+            self._moved += count * MPI.Datatype.fromhandle(c_size_t(datatype).value).size
         if len(words) == len(signature):
             return None
         request = Request(self, step)
@@ -117,6 +123,7 @@ class Recorder(StandIn):
         for index, request in enumerate(requests):
             if isinstance(request._source, MPI.Prequest):
                 persistent[index] = handle(request._source)
+                self._moved = math.inf  # its message was set before the recording
             elif request in self._open:
                 self._open.remove(request)
                 request._source.append(start + index * HANDLE_BYTES)
@@ -130,6 +137,7 @@ class Recorder(StandIn):
 
     def vector(self, buffer: Buffer) -> None:
         self._add(own_step("vector", address(buffer, writable=True), buffer.nbytes))
+        self._moved += buffer.nbytes
 
     def poll(self, requests: Sequence["Request"]) -> None:
         words = len(requests), self.cells(requests), HANDLE_BYTES, self.statuses()

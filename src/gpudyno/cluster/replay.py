@@ -1,6 +1,7 @@
 """Tapes of calls, and the C loop that plays and times them."""
 
 import ctypes
+import math
 from collections.abc import Callable, Sequence
 from ctypes import c_double, c_int64, c_void_p
 from importlib.util import find_spec
@@ -56,10 +57,15 @@ def _address(function: Any) -> int:
 
 
 class Tape:
-    """Steps in the form that C plays. It keeps alive what they point to."""
+    """Steps in the form that C plays. It keeps alive what they point to.
 
-    def __init__(self, steps: Sequence[Step], keep: Sequence[object] = ()) -> None:
-        self._keep = keep
+    `moved` is the most bytes that they send and receive, all told.
+    """
+
+    def __init__(
+        self, steps: Sequence[Step], keep: Sequence[object] = (), moved: float = math.inf
+    ) -> None:
+        self._keep, self.moved = keep, moved
         self._words = np.zeros((len(steps) + 1, _WORDS_IN_A_STEP), np.intp)
         for row, step in zip(self._words, steps, strict=False):
             row[: len(step)] = step
@@ -81,6 +87,10 @@ class Tape:
         callback = ctypes.CFUNCTYPE(ctypes.c_int, c_void_p)(call)
         return cls([[_address(callback), 0]], [callback])
 
+    @property
+    def in_other_threads(self) -> list["Tape"]:
+        return [tape for kept in self._keep if isinstance(kept, Crew) for tape in kept.tapes[1:]]
+
     def play(self) -> None:
         _check(_native.play_once(self.address))
 
@@ -99,7 +109,7 @@ class Crew:
     """Threads that play a tape each, all in one step."""
 
     def __init__(self, tapes: Sequence[Tape]) -> None:
-        self._tapes = tapes
+        self.tapes = tapes
         addresses = (c_void_p * len(tapes))(*(tape.address for tape in tapes))
         self._seats = _native.open_crew(addresses, c_int64(len(tapes)))
         if not self._seats:
@@ -107,8 +117,8 @@ class Crew:
         self.step = own_step("crew", self._seats, len(tapes))
 
     def close(self) -> None:
-        _native.close_crew(c_void_p(self._seats), c_int64(len(self._tapes)))
-        for tape in self._tapes:
+        _native.close_crew(c_void_p(self._seats), c_int64(len(self.tapes)))
+        for tape in self.tapes:
             tape.close()
 
 

@@ -1,5 +1,6 @@
 """Every built-in benchmark, briefly, on both real MPIs."""
 
+import os
 from shlex import split
 
 import pytest
@@ -118,6 +119,16 @@ def test_each_pair_has_a_result_and_a_spare_rank_idles(mpi, ranks, pairs):
     assert run["mpi.coll_barrier"].settings["ranks"] == ranks
 
 
+@pytest.mark.skipif(not has_cores(2), reason="needs two cores")
+@pytest.mark.parametrize("launched", [False, True])
+def test_threads_are_noted_just_where_they_outnumber_the_cores(mpich, launched):
+    two_cores = "taskset", "-c", ",".join(map(str, sorted(os.sched_getaffinity(0))[:2]))
+    launcher = *two_cores, *(mpich.launcher(2) if launched else ())  # which binds no rank
+    run = mpich.run("thread", "-E", 0, "-a", "threads=1,2", "-N", 2, launcher=launcher)
+    noted = [any("more threads than CPUs" in note for note in r.notes) for r in run.results]
+    assert noted == [False, True] * 3
+
+
 def test_512_threads(openmpi):
     run = openmpi.run("thread_NtoN", "-S", 8, "-E", 8, "-P", 512, "-N", 1)
     assert run["mpi.thread_NtoN"].params == {"threads": 512, "size": 8}
@@ -131,19 +142,34 @@ def test_a_suite_takes_a_part_of_the_grid_that_a_name_takes(mpich):
         from gpudyno.suites.mpi.session import Session
         from gpudyno.suites.mpi.sweep import Sweep
         session = Session(MPI.COMM_WORLD, start("single"))
-        for target, step in ("mpi_bench_overlap_sender", None), ("overlap", None), ("overlap", 0):
-            first = choose([target], options := Options(increment=step))[:1]
+        for target, given in [
+            ("mpi_bench_overlap_sender", {}),
+            ("overlap", {}),
+            ("overlap", {"increment": 0}),
+            ("colloverlap", {"end": 2**27, "iterations": 5}),
+            ("base", {}),
+        ]:
+            first = choose([target], options := Options(**given))[target == "colloverlap" :][:1]
+            sweep = Sweep(session, first, options)
+            ((_, own, grid),) = sweep._plans
             if MPI.COMM_WORLD.rank == 0:
-                print(Sweep(session, first, options).progress.total)
+                print(sweep.progress.total, max(grid), grid[0][-1] >> 20, own.seconds)
         MPI.Finalize()
     """
-    assert list(map(int, mpich.script(source, 2).split())) == [57 * 28, 15 * 10, 57 * 28]
+    assert mpich.script(source, 2).splitlines() == [
+        f"{57 * 28} 15189 104 3.0",
+        f"{15 * 10} 15189 7 0.25",
+        f"{57 * 28} 15189 104 3.0",
+        f"{15 * 10} 16384 104 3.0",
+        "57 0 104 3.0",
+    ]
 
 
 def test_axes_list_sizes_and_parameters(mpich):
-    run = mpich.run("-b", "noncontig", "-a", "size=[100,8,2^7]", "-a", "block=8,64", "-N", 1)
+    run = mpich.run("-b", "noncontig", "-a", "size=[100,8,0.125K]", "-a", "block=8,2^6,8", "-N", 1)
     cases = [tuple(result.params.values()) for result in run.results]
     assert cases == [(8, 8), (8, 96), (8, 128), (64, 0), (64, 64), (64, 128)]
+    assert not any("Interrupted" in note for note in run.notes)
 
 
 def test_the_example(mpi):

@@ -198,6 +198,79 @@ def test_a_server_that_never_waits_is_held_back_before_each_sample(mpich):
     assert run["mpi.RunsAhead"].status == "ok"
 
 
+def test_there_is_no_bandwidth_for_bytes_that_are_not_sent(mpich):
+    source = f"""{PING_PONG}
+    class Whole(_PingPong):
+        pass
+    class Part(_PingPong):
+        def client(self, buffer):
+            super().client(buffer[:32])
+        def server(self, buffer):
+            super().server(buffer[:32])
+        def check(self, buffer):
+            pass
+    class HalvedOneWay(_PingPong):
+        def client(self, buffer):
+            self.comm.Send(buffer, self.peer)
+        def server(self, buffer):
+            self.comm.Recv(buffer, self.peer)
+    class OneWay(HalvedOneWay):
+        timing = Timing.FULL
+    class Barrier(Benchmark):
+        collective, timing = True, Timing.FULL
+        def client(self, buffer):
+            self.comm.Barrier()
+    """
+    results = mpich.run(mpich.write(source), *ONE_SIZE).results
+    short = [r for r in results if any("less than the size" in note for note in r.notes)]
+    assert [r.benchmark for r in short] == ["mpi.Part", "mpi.HalvedOneWay", "mpi.Barrier"]
+    assert not any("bytes_per_second" in result.metrics for result in short)
+
+
+def test_the_everyday_ways_to_write_a_check(mpich):
+    checks = [
+        "return np.array_equal(buffer, buffer)",
+        "expect(buffer * 0, 0)",
+        "return np.array_equal(buffer, buffer + 1)",
+        "return (buffer == 0).all()",
+        "expect(buffer, 0)",
+        "expect(buffer, buffer[:8])",
+    ]
+    classes = "".join(
+        f"""
+    class Case{number}(_PingPong):
+        def check(self, buffer):
+            {check}
+    """
+        for number, check in enumerate(checks)
+    )
+    run = mpich.run(mpich.write(PING_PONG + classes), *ONE_SIZE, status=1)
+    assert [result.status for result in run.results] == ["ok"] * 2 + ["failed"] * 4
+
+
+@pytest.mark.parametrize(
+    ("method", "statement", "cause"),
+    [
+        ("client", "self.comm.Send(buffer, self.peer)", "more messages than it received"),
+        ("server", "self.ack_send()", "more messages than it received"),
+        ("client", "self.parallel(self.send, 2)", 'needs thread_level = "multiple"'),
+        ("init", "self.background(self.send, 1)", 'needs thread_level = "multiple"'),
+    ],
+)
+def test_a_mistake_that_would_spoil_later_numbers_ends_the_job(mpich, method, statement, cause):
+    source = f"""
+    class Bad(Benchmark):
+        def send(self, index):
+            self.comm.Send(None, MPI.PROC_NULL)
+        def client(self, buffer):
+            pass
+        def {method}(self, buffer):
+            {statement}
+    """
+    (result,) = mpich.run(mpich.write(source), "sendrecv", *ONE_SIZE, status=1).results
+    assert cause in result.reason
+
+
 def test_the_vector_kernel(mpich):
     source = """
     class Kernel(Benchmark):

@@ -42,6 +42,11 @@ def test_outputs_and_record(mpi, launched):
     assert shown.stdout == (mpi.folder / "r.txt").read_text()
 
 
+def test_windows_print_no_errors(openmpi):
+    done = openmpi.execute("rma_put_active", "-S", 8, "-E", 8, "-N", 2, "-q")
+    assert (done.returncode, "Error" in done.stderr) == (0, False), done.stderr
+
+
 def test_the_thread_level_is_the_highest_that_was_chosen(mpich):
     run = mpich.run("sendrecv", "thread_NtoN", "-E", 0, "-P", 1, "-N", 2)
     assert [result.settings["thread_level"] for result in run.results] == ["multiple"] * 2

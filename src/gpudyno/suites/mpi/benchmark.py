@@ -85,8 +85,9 @@ class Benchmark:
     def finalize(self) -> None:
         """Undo `init`."""
 
-    def check(self, buffer: Bytes) -> None:
-        """Raise if the wrong data arrived."""
+    def check(self, buffer: Bytes) -> object:
+        """Raise, or return False, if the wrong data arrived."""
+        return None
 
     def size_sent(self, size: int) -> int:
         """The size to measure and print when this one is asked for."""
@@ -137,11 +138,13 @@ class Benchmark:
     def background(self, method: Callable[[int], object], threads: int) -> "Background":
         """For `init`: start threads that each repeat `method(index)`."""
         try:
-            return Background([record(self, method, index) for index in range(threads)])
+            tapes = [record(self, method, index) for index in range(threads)]
         except NotReplayable as cause:
             raise MeasurementError(
                 f"a background method must be replayable, but it {cause}"
             ) from None
+        require_thread_level(self, tapes)
+        return Background(tapes)
 
     def noncontig(self, data: Bytes, block: int = 32, item: MPI.Datatype = MPI.BYTE) -> list[Any]:
         """For `init`: a message that holds a copy of the data in blocks, with gaps as wide."""
@@ -181,6 +184,12 @@ class Background:
         for thread in self._threads:
             thread.join()
         os.close(self._waiting)
+
+
+def require_thread_level(benchmark: Benchmark, in_other_threads: Sequence[Tape]) -> None:
+    """Without it, MPI may give wrong data or hang, or merely seem faster than it can be."""
+    if benchmark.thread_level != "multiple" and any(any(tape.calls) for tape in in_other_threads):
+        raise MeasurementError('its threads call MPI, so it needs thread_level = "multiple"')
 
 
 def variant(name: str, description: str, *parts: type, **attributes: object) -> type[Benchmark]:

@@ -1,5 +1,6 @@
 """One benchmark at one size and parameter: record, sample, check, and sum up."""
 
+import threading
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,25 +15,32 @@ from gpudyno.cluster.recorder import Work
 from gpudyno.cluster.replay import Tape
 from gpudyno.cluster.stand_ins import NotReplayable
 from gpudyno.engine.metrics import Array
+from gpudyno.errors import MeasurementError
 from gpudyno.results.model import Metric, Param, Result, Where
 from gpudyno.results.text import quantity
-from gpudyno.suites.mpi.benchmark import Benchmark
+from gpudyno.suites.mpi.benchmark import Benchmark, require_thread_level
 from gpudyno.suites.mpi.catalog import has_param
 from gpudyno.suites.mpi.data import Bytes, WrongDataError, pattern
 from gpudyno.suites.mpi.labels import label
 from gpudyno.suites.mpi.options import Options
 from gpudyno.suites.mpi.sampling import ClockSampler, Limits, Sampler, Samples
 from gpudyno.suites.mpi.session import Session
-from gpudyno.suites.mpi.summary import Scale, Timing, add_overlap, summarize
+from gpudyno.suites.mpi.summary import Amounts, Scale, Timing, add_overlap, summarize
 
 _SECONDS_FOR_ACKS = 0.02
+_SENDS_LESS = (
+    "There is no bandwidth, as less than the size is sent in this time. "
+    "Set size_sent, amounts or timing to what the calls do."
+)
 
 
 class _Program(NamedTuple):
-    """`obstacle` is why some rank runs its part in Python."""
+    """`obstacle` is why some rank runs its part in Python. `threads` has each rank's number."""
 
     tape: Tape
     obstacle: str | None
+    threads: list[int]
+    moved: float  # the most bytes that any rank sends and receives
 
 
 @dataclass
@@ -87,7 +95,7 @@ class Case:
         buffer, sampler = pattern(benchmark.rank, self.size), self._sampler()
         benchmark.rounds, benchmark._work = 0, Work()
         benchmark.init(buffer)
-        samples, alone, obstacle = self._sample(sampler, buffer, limits)
+        samples, alone, program = self._sample(sampler, buffer, limits)
         benchmark.rounds = sampler.rounds
         benchmark.finalize()
         fault = self._check(buffer)
@@ -96,7 +104,7 @@ class Case:
         if fault:
             return self.unmeasured("failed", fault), samples
 
-        amounts, results = benchmark.amounts(self.size), []
+        (amounts, notes), results = self._amounts(program.moved), []
         own = np.concatenate([[ack_latency], samples.elapsed, alone.elapsed])
         for client, row in self._of_clients(own):
             (ack_latency,), elapsed, bare = np.split(row, [1, 1 + len(samples.elapsed)])
@@ -112,14 +120,33 @@ class Case:
             )
             if len(bare):
                 add_overlap(result, elapsed, bare, scale, benchmark.param * 1e-6)
-            label(result, self.session, benchmark, sampler, samples, limits, obstacle)
+            result.notes += notes
+            label(
+                result,
+                self.session,
+                benchmark,
+                sampler,
+                samples,
+                limits,
+                program.obstacle,
+                program.threads,
+            )
             result.metrics["wall_time"] = Metric(time.monotonic() - began, "s")
         return results, samples
 
+    def _amounts(self, moved: float) -> tuple[Amounts, list[str]]:
+        """The default takes the size for what is sent, which the recorded calls may belie."""
+        benchmark = self.benchmark
+        moved *= self._team.size if benchmark.collective else 1  # a call counts one block
+        moved /= 2 if benchmark.timing is Timing.HALF else 1
+        if type(benchmark).amounts is Benchmark.amounts and moved < self.size:
+            return Amounts(), [_SENDS_LESS]
+        return benchmark.amounts(self.size), []
+
     def _sample(
         self, sampler: Sampler, buffer: Bytes, limits: Limits
-    ) -> tuple[Samples, Samples, str | None]:
-        """The samples, those without computation if they are needed, and any obstacle to replay."""
+    ) -> tuple[Samples, Samples, _Program]:
+        """The samples, those without computation if they are needed, and what was run."""
         whole, alone = self._program(buffer, computes=True), Samples()
         if not (self.benchmark.overlap and self.benchmark.param):
             sampler.warm_up(whole.tape, limits.iterations)
@@ -133,7 +160,7 @@ class Case:
                 alone = sampler.take(bare, limits)
             bare.close()
         whole.tape.close()
-        return samples, alone, whole.obstacle
+        return samples, alone, whole
 
     def _program(self, buffer: Bytes, *, computes: bool) -> _Program:
         benchmark, obstacle = self.benchmark, None
@@ -150,15 +177,25 @@ class Case:
             tape = record(benchmark, method, buffer, computes=computes)
         except NotReplayable as cause:
             tape, obstacle = Tape.of_python(in_python), f"the {role} {cause}"
-        return _Program(tape, self._team.first(obstacle))
+        require_thread_level(benchmark, tape.in_other_threads)
+        team, own = self._team, threading.active_count() + len(tape.in_other_threads)
+        moved, *threads = team.maximum([tape.moved, *(own * np.eye(1, team.size, team.rank)[0])])
+        return _Program(tape, team.first(obstacle), list(map(int, threads)), moved)
 
     def _check(self, buffer: Bytes) -> str | None:
         """What is wrong with any rank's data."""
+        fault = None
         try:
-            self.benchmark.check(buffer)
+            verdict = self.benchmark.check(buffer)
+            if verdict is False or verdict is np.False_:
+                raise WrongDataError("wrong data: check returned False")
         except WrongDataError as error:
-            return self._team.first(f"rank {self._team.rank} got {error}")
-        return self._team.first(None)
+            fault = f"rank {self._team.rank} got {error}"
+        self._team.meet()
+        # Receives that find a message waiting take no time, in this case and in all later ones.
+        if self._group.comm.Iprobe() or self._group.acks.Iprobe():
+            raise MeasurementError("it was sent more messages than it received")
+        return self._team.first(fault)
 
     def _sampler(self) -> Sampler:
         benchmark, session, team = self.benchmark, self.session, self._team

@@ -43,10 +43,12 @@ def spread(data: Bytes, block: int) -> Bytes:
 
 def expect(received: NDArray[np.generic], expected: NDArray[np.generic]) -> None:
     """Fail unless the two are equal."""
-    if not np.array_equal(received, expected):
-        wrong = np.flatnonzero(received != expected)
+    if np.shape(expected) not in ((), np.shape(received)):
+        raise WrongDataError(f"wrong data: shape {np.shape(received)}, not {np.shape(expected)}")
+    if len(wrong := np.flatnonzero(np.not_equal(received, expected))):
         raise WrongDataError(
-            f"wrong data: {len(wrong):,} of {received.size:,} items differ, first item {wrong[0]}"
+            f"wrong data: {len(wrong):,} of {np.size(received):,} items differ, "
+            f"first item {wrong[0]}"
         )
 
 

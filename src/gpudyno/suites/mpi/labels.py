@@ -1,11 +1,8 @@
 """How a result was taken: its settings, and what a reader of its numbers must know."""
 
-from collections.abc import Iterator
-
-from gpudyno.cluster.library import THREAD_LEVELS
+from gpudyno.cluster.placement import is_crowded
 from gpudyno.results.model import Metric, Result
 from gpudyno.suites.mpi.benchmark import Benchmark
-from gpudyno.suites.mpi.catalog import has_param
 from gpudyno.suites.mpi.sampling import ClockSampler, Limits, Sampler, Samples
 from gpudyno.suites.mpi.session import Session
 from gpudyno.suites.mpi.summary import Timing
@@ -21,14 +18,15 @@ def label(
     samples: Samples,
     limits: Limits,
     obstacle: str | None,
+    threads: list[int],
 ) -> None:
-    """`obstacle` is why it could not be replayed."""
+    """`obstacle` is why it could not be replayed, and `threads` has each rank's number."""
     result.settings = {
         "timing": benchmark.timing.value,
         "engine": "python" if obstacle else "replay",
         "start": sampler.start,
         "thread_level": session.thread_level,
-        "ranks": benchmark.size,
+        "ranks": len(threads),
         "iterations": limits.iterations,
         "timeout": limits.seconds,
         "data_checked": type(benchmark).check is not Benchmark.check,
@@ -46,20 +44,18 @@ def label(
     if samples.stopped_by == "timeout":
         result.notes.append(f"The time limit of {limits.seconds:g} s cut the iterations short.")
     # Python code may sleep, and threads and crowded ranks have notes of their own.
-    expects_a_core = not (obstacle or session.is_crowded or benchmark.thread_level != "single")
+    expects_a_core = not (obstacle or session.is_crowded or max(threads) > 1)
     if expects_a_core and samples.off_core > _NOTABLE_TIME_OFF_CORE:
         result.notes.append(
             "A rank was off its core for much of the time, as under other work or a CPU quota, "
             "so the times may include waiting for it."
         )
-    result.notes += [*session.warnings, *_on_threads(session, benchmark)]
-
-
-def _on_threads(session: Session, benchmark: Benchmark) -> Iterator[str]:
+    result.notes += session.warnings
+    if max(threads) > 1 and is_crowded(session.places, threads):
+        result.notes.append(
+            "There are more threads than CPUs, so the times include waiting for a core."
+        )
     if session.thread_level == "multiple" != benchmark.thread_level:
-        yield "MPI had full thread support, which can slow it. Run this one alone to avoid it."
-    is_threaded = THREAD_LEVELS[benchmark.thread_level] > THREAD_LEVELS["single"]
-    if is_threaded and has_param(type(benchmark)) and benchmark.param_label == "threads":
-        threads = benchmark.param + (benchmark.thread_level == "funneled")  # those beside MPI's own
-        if threads > min(len(place.cpus) for place in session.places):
-            yield "A rank has more threads than CPUs, so the times include waiting for a core."
+        result.notes.append(
+            "MPI had full thread support, which can slow it. Run this one alone to avoid it."
+        )

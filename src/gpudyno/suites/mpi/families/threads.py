@@ -29,8 +29,11 @@ class Listeners(ThreadSweep):
         self.listeners = self.background(self.listen, len(inboxes) * self.is_server)
 
     def listen(self, index: int) -> None:
-        self.comm.Recv(self.inboxes[index], self.peer, index + 1)
-        self.comm.Send(NOTHING, self.peer, index + 1)
+        self.answer(self.inboxes[index], index + 1)
+
+    def answer(self, inbox: Bytes, tag: int) -> None:
+        self.comm.Recv(inbox, self.peer, tag)
+        self.comm.Send(NOTHING, self.peer, tag)
 
     def finalize(self) -> None:
         """After the last reply the threads are told to stop, and an empty message wakes each."""
@@ -53,19 +56,24 @@ class RoundRobin(Listeners):
     timing = Timing.FULL
 
     def init(self, buffer: Bytes) -> None:
-        self.start_listening([zeros(len(buffer) * self.is_server) for _ in range(self.param)])
+        # The main thread is the first of the N. As one more, it would spin on a listener's core.
+        self.start_listening([zeros(len(buffer) * self.is_server) for _ in range(self.param - 1)])
 
     def client(self, buffer: Bytes) -> None:
-        self.in_turn(lambda index: self.ask(buffer, index + 1), self.param)
+        self.in_turn(lambda index: self.ask(buffer, index), self.param)
+
+    def server(self, buffer: Bytes) -> None:
+        self.in_turn(lambda index: None if index else self.answer(buffer, 0), self.param)
 
     def ask(self, buffer: Bytes, tag: int) -> None:
         self.comm.Send(buffer, self.peer, tag)
         self.comm.Recv(NOTHING, self.peer, tag)
 
     def check(self, buffer: Bytes) -> None:
-        sent = pattern(self.peer, len(self.inboxes[0]))
-        for inbox in self.inboxes[: self.rounds]:
-            expect(inbox, sent)
+        if self.is_server:
+            sent = pattern(self.peer, len(buffer))
+            for inbox in [buffer, *self.inboxes][: self.rounds]:
+                expect(inbox, sent)
 
 
 class OneOfMany(Listeners, PingPong):
