@@ -159,6 +159,12 @@ def test_ranks_on_one_core_are_noted_and_bounded_in_time(mpich):
     assert run.results[-1].settings["start"] == "barrier"
 
 
+def test_a_suite_gives_crowded_ranks_less_time(mpich):
+    one_core = "taskset", "-c", min(os.sched_getaffinity(0))
+    run = mpich.run("noise", "-E", 0, launcher=one_core)
+    assert {result.settings["timeout"] for result in run.results} == {0.25}
+
+
 @pytest.mark.skipif(not has_cores(2), reason="needs two cores")
 def test_other_work_on_a_ranks_core_is_noted(mpich):
     source = """
@@ -193,10 +199,16 @@ def test_other_work_on_a_ranks_core_is_noted(mpich):
         ("sendrecv --json no/such/folder", "cannot write"),
         ("absent.py", "cannot import absent.py"),
         ("own.py", "timing must be a Timing"),
+        ("own.py -b Lazy", "cannot be async"),
     ],
 )
 def test_bad_usage(mpich, arguments, cause):
-    mpich.write("class Odd(Benchmark):\n    timing = 0\n    client = print")
+    mpich.write("""
+    class Odd(Benchmark):
+        timing, client = 0, print
+    class Lazy(Benchmark):
+        async def client(self, buffer): ...
+    """)
     assert_refused(mpich.execute(*arguments.split()), cause)
 
 

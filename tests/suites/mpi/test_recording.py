@@ -227,6 +227,19 @@ def test_there_is_no_bandwidth_for_bytes_that_are_not_sent(mpich):
     assert not any("bytes_per_second" in result.metrics for result in short)
 
 
+def test_sizes_may_be_any_kind_of_number(mpich):
+    source = """
+    class Sizes(Benchmark):
+        size_bounds, param_bounds = Bounds(1e3, 2e3, 2), Bounds(np.int64(1), 1)
+        def size_sent(self, size):
+            return np.int64(size)
+        def client(self, buffer):
+            pass
+    """
+    run = mpich.run(mpich.write(source), "-N", 1)
+    assert [tuple(result.params.values()) for result in run.results] == [(1, 1000), (1, 2000)]
+
+
 def test_the_everyday_ways_to_write_a_check(mpich):
     checks = [
         "return np.array_equal(buffer, buffer)",

@@ -71,6 +71,14 @@ def test_the_overlap_interval_holds_the_ratio(both, alone, compute):
     assert ratio.low <= ratio.value <= ratio.high
 
 
+def test_a_time_without_the_computation_gives_no_overlap_ratio():
+    scale = Scale(Timing.HALF, 0.0)
+    result = summary([102] * 9, scale)
+    add_overlap(result, np.full(9, 102 * US), np.full(9, 2 * US), scale, 100 * US)
+    assert "overlap_ratio" not in result.metrics
+    assert "does not hold the computation" in result.notes[0]
+
+
 def test_madmpi_columns():
     scale = Scale(Timing.FULL, 0.0)
     plain = summary(range(12, 1, -1), scale, name="sendrecv", size=2**20)

@@ -3,6 +3,7 @@
 import runpy
 import sys
 from collections.abc import Sequence
+from inspect import iscoroutinefunction, isgeneratorfunction
 from pathlib import Path
 from typing import NamedTuple
 
@@ -117,6 +118,10 @@ def _require_runnable(kind: type[Benchmark], options: Options) -> None:
         in list(THREAD_LEVELS),
         "size_bounds must be Bounds": isinstance(kind.size_bounds, Bounds),
         "param_bounds must be Bounds": isinstance(kind.param_bounds, Bounds | property | None),
+        "client and server cannot be async or yield": not any(
+            iscoroutinefunction(method) or isgeneratorfunction(method)
+            for method in (kind.client, kind.server)
+        ),
         "param_label cannot be size": kind.param_label != "size",
         "overlap needs param_bounds, in microseconds": has_param(kind) or not kind.overlap,
         "a collective has no ack to subtract": not (

@@ -27,7 +27,7 @@ class Bounds:
     increment: int = 0
 
     def values(self) -> list[int]:
-        values, value = [], self.first
+        values, value = [], math.ceil(self.first)  # which may be written as 1e3
         while value <= self.last:
             values.append(value)
             if len(values) > MAX_CASES:

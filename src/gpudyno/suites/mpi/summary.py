@@ -13,6 +13,8 @@ from gpudyno.engine.notes import below_resolution
 from gpudyno.results.model import Metric, Result, Sampling
 from gpudyno.stats.intervals import Estimate, median
 
+_LEAST_SHARE_OF_COMPUTE = 0.75  # under 1, as a server that computes has a head start
+
 
 class Timing(Enum):
     """What a sample is."""
@@ -90,6 +92,9 @@ def add_overlap(result: Result, elapsed: Array, alone: Array, scale: Scale, comp
     result.metrics["comm_time"] = communication
     if communication.value < scale.resolution:
         result.notes.append("There is no overlap ratio, as the communication is too short to time.")
+        return
+    if both.value < _LEAST_SHARE_OF_COMPUTE * compute:
+        result.notes.append("There is no overlap ratio, as the time does not hold the computation.")
         return
     value, low, high = overlap_ratio(_estimate(both), _estimate(communication), compute)
     bounds = (low, high) if math.isfinite(high) else ()

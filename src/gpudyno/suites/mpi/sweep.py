@@ -39,7 +39,8 @@ class Sweep:
         for kind, in_suite in choices:
             benchmark, abridged = session.new_benchmark(kind), in_suite and options.keeps_the_steps
             is_long, own = abridged and kind in OF_LONG_SUITES, options
-            if is_long and not (options.timeout or options.iterations):
+            is_slow = is_long or (abridged and session.is_crowded)
+            if is_slow and not (options.timeout or options.iterations):
                 own = replace(options, timeout=_LONG_SUITE_SECONDS)
             grid = self._grid(benchmark, own, abridged=abridged, is_long=is_long)
             self._plans.append((benchmark, own, grid))
@@ -111,7 +112,9 @@ class Sweep:
             raise UsageError(f"that is over {MAX_CASES:,} cases: raise -M or -I, or fix one -P")
         grid = {}
         for benchmark.param in params:
-            grid[benchmark.param] = sent = list(dict.fromkeys(map(benchmark.size_sent, sizes)))
+            grid[benchmark.param] = sent = list(
+                dict.fromkeys(int(benchmark.size_sent(s)) for s in sizes)
+            )
             self._total += len(sent)
             self._weight += sum(_likely_seconds(benchmark, size) for size in sent)
         return grid
