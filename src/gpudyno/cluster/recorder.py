@@ -103,9 +103,10 @@ class Recorder(StandIn):
             if letter == "i" and not -(2**31) <= word < 2**31:
                 raise NotReplayable(f"passes {word:,} to MPI_{name}, which takes an int")
         self._add(step := mpi_step(name, signature, words))
+        ends = 2 if "a" in signature else 1  # a one-sided call stands for its target's end too
         for message in re.finditer("pih", signature):
             _, count, datatype = words[message.start() : message.end()]
-            self._moved += count * MPI.Datatype.fromhandle(c_size_t(datatype).value).size
+            self._moved += ends * count * MPI.Datatype.fromhandle(c_size_t(datatype).value).size
         if len(words) == len(signature):
             return None
         request = Request(self, step)

@@ -64,6 +64,7 @@ def test_every_benchmark_is_replayed_and_checked(mpi):
     for result in (result for result in results if result.status == "ok"):
         assert result.settings["engine"] == "replay", result
         assert result.settings["data_checked"] or names([result]) <= WITHOUT_DATA
+        assert not any("less than the size" in note for note in result.notes), result
         assert result.sampling.count == len(result.samples["time"]) >= 2
         assert result.metrics["time"].value > 0 or result.params["size"] == 0, result
         if "compute_us" in result.params:
