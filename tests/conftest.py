@@ -8,6 +8,16 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests of one group never run side by side. GPU tests and spinning ranks need that."""
+    for item in items:
+        group = (
+            "mpi" if item.path.parent.name == "mpi" else f"{item.path.parent.name}-{item.path.stem}"
+        )
+        item.add_marker(pytest.mark.xdist_group("gpu" if item.get_closest_marker("gpu") else group))
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu"):
         try:
