@@ -154,10 +154,13 @@ class Case:
         else:
             bare = self._program(buffer, computes=False).tape
             sampler.warm_up(bare, limits.iterations)
-            alone, start = sampler.take(bare, limits), sampler.start
+            # Half before and half after, so that a drift widens the ratio's interval.
+            half = Limits((limits.iterations + 1) // 2, limits.seconds / 2, limits.precise)
+            before, start = sampler.take(bare, half).elapsed, sampler.start
             samples = sampler.take(whole.tape, limits)
-            if sampler.start != start:
-                alone = sampler.take(bare, limits)
+            alone = sampler.take(bare, half._replace(iterations=len(before), precise=False))
+            if sampler.start == start:
+                alone.elapsed = np.concatenate([before, alone.elapsed])
             bare.close()
         whole.tape.close()
         return samples, alone, whole
