@@ -125,12 +125,12 @@ def with_fake_cuda(*arguments):
     return run
 
 
-SIZE = 8 << 20
+SIZE = 32 << 20  # well above the megabytes that a forked Python copies meanwhile
 scenes = {
     "numactl": scene(lambda: os.execvp("numactl", ["numactl", "--hardware"])),
     "topo": scene(cpuset("1-4", "0-1"), command("topo", "--json", "-")),
-    "pages": scene(place((SIZE, 0, 2), (SIZE, 1, 0), (SIZE, 3, 4), (SIZE * 32, 3, 0))),
-    "memory limit": scene(cgroup("memory", max="64M"), place((SIZE, 1, 2), (SIZE * 16, 1, 2))),
+    "pages": scene(place((SIZE, 0, 2), (SIZE, 1, 0), (SIZE, 3, 4), (SIZE * 8, 3, 0))),
+    "memory limit": scene(cgroup("memory", max="96M"), place((SIZE, 1, 2), (SIZE * 4, 1, 2))),
     "pages in a container": scene(container, place((SIZE, 1, 2), (SIZE, 3, 0))),
     "pages unseen": scene(hide_numa_maps, container, place((SIZE, 1, 2))),
     "host": scene(

@@ -52,7 +52,7 @@ def test_pages_past_the_jobs_memory_limit_are_refused(scenes):
 def test_a_container_gets_checked_pages_or_a_mark(scenes):
     near, far = records(scenes["pages in a container"])
     assert near == {"grown": [0, 1, 0], "unverified": ""}
-    assert far == {"refused": "2,048 of 2,048 pages could not be put on node 3"}
+    assert far == {"refused": "8,192 of 8,192 pages could not be put on node 3"}
     assert "not permitted" in records(scenes["pages unseen"])[0]["unverified"]
 
 
