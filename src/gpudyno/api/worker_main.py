@@ -1,9 +1,7 @@
 """The process that imports the users' files and runs their cases, so that a crash ends only it."""
 
 import ast
-import ctypes
 import gc
-import signal
 import sys
 import time
 from contextlib import ExitStack, suppress
@@ -18,12 +16,12 @@ from typing import Any
 from gpudyno.api.benchmark import Benchmark, describe_error, unmeasured
 from gpudyno.api.record import new_run
 from gpudyno.api.worker import Message
+from gpudyno.cluster.supervisor import die_with_parent
 from gpudyno.devices.protocol import Device
 from gpudyno.devices.select import device_label, open_device
 from gpudyno.engine.axes import Case
 from gpudyno.errors import MeasurementError, UsageError
 
-_PR_SET_PDEATHSIG = 1
 _SECONDS_BETWEEN_SIGNS_OF_LIFE = 0.1
 
 
@@ -131,8 +129,7 @@ def _import(path: Path) -> dict[str, object]:
 
 
 if __name__ == "__main__":
-    # Even a parent that is killed outright must not leave us holding the GPU.
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    die_with_parent()  # or we could be left holding the GPU
     connection = Connection(int(sys.argv[1]))
     with suppress(Exception):  # the load reports it, if the parent gets that far
         for module in sys.argv[2:]:

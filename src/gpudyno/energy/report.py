@@ -66,7 +66,7 @@ def energy_results(
     ]
     for total in totals:
         if carbon_intensity is not None and (energy := total.metrics.get("energy")):
-            total.metrics["co2"] = _scaled(energy, carbon_intensity / _JOULES_PER_KWH, "g")
+            total.metrics["co2"] = energy.scaled(carbon_intensity / _JOULES_PER_KWH, "g")
     return [*results, *totals]
 
 
@@ -128,7 +128,7 @@ def _sensor_result(node: str, entry: Entry) -> Result:
     result.settings["method"] = outcome.method
     result.metrics["energy"] = energy = Metric(outcome.joules, "J", outcome.low, outcome.high)
     if outcome.seconds:
-        result.metrics["power"] = _scaled(energy, 1 / outcome.seconds, "W")
+        result.metrics["power"] = energy.scaled(1 / outcome.seconds, "W")
         result.metrics["duration"] = Metric(outcome.seconds, "s")
     if outcome.flaw:
         result.status, result.reason = "partial", outcome.flaw
@@ -166,8 +166,3 @@ def _total(kind: Kind, parts: list[Result], nodes: list[str], left_out: list[str
             None if gaps else sum(energy.high or 0.0 for energy in energies),
         )
     return total
-
-
-def _scaled(metric: Metric, factor: float, unit: str) -> Metric:
-    low, high = (None if bound is None else bound * factor for bound in (metric.low, metric.high))
-    return Metric(metric.value * factor, unit, low, high)

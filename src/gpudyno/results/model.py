@@ -37,6 +37,11 @@ class Metric(Struct, frozen=True):
     def __repr__(self) -> str:
         return f"{quantity(self.value, self.unit)} {self.interval()}".rstrip()
 
+    def scaled(self, factor: float, unit: str) -> "Metric":
+        """It and its bounds, times a factor of 0 or more."""
+        low, high = (None if bound is None else bound * factor for bound in (self.low, self.high))
+        return Metric(self.value * factor, unit, low, high)
+
     def interval(self) -> str:
         """The bounds as text, or nothing where there are none."""
         if self.low is None or self.high is None:

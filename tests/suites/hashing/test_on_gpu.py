@@ -8,6 +8,7 @@ from gpudyno import MeasurementError, UsageError, hash_rows
 from gpudyno.suites.hashing.algorithms import CHUNK_BITS, NAMES, STANDARD, Algorithm
 
 from commands import cli
+from hash_packages import PACKAGES
 
 pytestmark = pytest.mark.gpu
 
@@ -34,14 +35,7 @@ def run_hash(*axes, flags=()):
 
 @pytest.mark.parametrize("name", STANDARD)
 def test_every_length_at_every_alignment(cupy, name):
-    xxhash, mmh3, fnvhash = map(pytest.importorskip, ["xxhash", "mmh3", "fnvhash"])
-    package = {
-        "xxh32": xxhash.xxh32_intdigest,
-        "xxh64": xxhash.xxh64_intdigest,
-        "murmur3_32": lambda data: mmh3.hash(data, signed=False),
-        "fnv1a_32": fnvhash.fnv1a_32,
-        "fnv1a_64": fnvhash.fnv1a_64,
-    }[name]
+    package = PACKAGES[name]
     rows = random_rows(16, 4097)  # an odd stride, so each row has another alignment
     on_gpu = cupy.asarray(rows)
     for size in range(1, 4097):

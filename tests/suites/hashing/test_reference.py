@@ -1,8 +1,5 @@
-import fnvhash
-import mmh3
 import numpy as np
 import pytest
-import xxhash
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -10,13 +7,8 @@ from gpudyno import UsageError, hash_rows
 from gpudyno.suites.hashing import quality
 from gpudyno.suites.hashing.algorithms import CHUNK_BITS, NAMES, STANDARD, Algorithm
 
-PACKAGES = {
-    "xxh32": xxhash.xxh32_intdigest,
-    "xxh64": xxhash.xxh64_intdigest,
-    "murmur3_32": lambda data: mmh3.hash(data, signed=False),
-    "fnv1a_32": fnvhash.fnv1a_32,
-    "fnv1a_64": fnvhash.fnv1a_64,
-}
+from hash_packages import PACKAGES
+
 # What the original's kernels give for the bytes 200 to 223, with its shifts kept within the hash.
 ORIGINAL = {
     "fnv": 0xAFB884E75A61D651,

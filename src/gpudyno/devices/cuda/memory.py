@@ -193,7 +193,8 @@ class Stream(_Resource):
     @contextmanager
     def fork(self, others: Sequence["Stream"]) -> Iterator[None]:
         """What the block queues on the others starts and ends within this stream's time."""
-        self.record(self._mark)
+        if others:  # an event that nobody waits for would only add to the time
+            self.record(self._mark)
         for other in others:
             other.wait(self._mark)
         yield

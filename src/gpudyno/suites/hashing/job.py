@@ -98,8 +98,7 @@ class Job:
 
     def queue(self, *steps: Callable[[Part], None]) -> None:
         """Every part's steps, all at once, and within the time of the first GPU's stream."""
-        others = [part.stream for part in self.parts[1:]]
-        with self.stream.fork(others) if others else ExitStack():
+        with self.stream.fork([part.stream for part in self.parts[1:]]):
             for part in self.parts:
                 for step in steps:
                     step(part)

@@ -80,8 +80,7 @@ def summarize(
         result.notes.append(below_resolution(scale.resolution))
     metrics.add_rates(result, Throughput(amounts.items or None, amounts.bytes or None), None)
     if amounts.bus_factor and (rate := result.metrics.get("bytes_per_second")):
-        value, low, high = (x and x * amounts.bus_factor for x in (rate.value, rate.low, rate.high))
-        result.metrics["bus_bytes_per_second"] = Metric(value or 0.0, rate.unit, low, high)
+        result.metrics["bus_bytes_per_second"] = rate.scaled(amounts.bus_factor, rate.unit)
 
 
 def add_overlap(result: Result, elapsed: Array, alone: Array, scale: Scale, compute: float) -> None:

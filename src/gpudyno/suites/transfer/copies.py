@@ -1,7 +1,7 @@
 """Copies that run at once, timed by the engine, with the data of each one checked."""
 
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack
 from functools import partial
 from itertools import count
 from typing import Any, NamedTuple
@@ -130,7 +130,7 @@ class Copies:
 
     def _queue(self) -> None:
         self._is_unchecked = True
-        with self._stream.fork(self._others) if self._others else nullcontext():
+        with self._stream.fork(self._others):
             for lane in self._lanes:
                 if self._times_legs:
                     lane.stream.record(lane.events[0])
