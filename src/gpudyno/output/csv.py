@@ -3,11 +3,12 @@
 import csv
 import io
 
-from gpudyno.results.model import Result, Run
+from gpudyno.results.model import Finding, Result, Run
 from gpudyno.results.text import printable
 
 _FIRST = ["benchmark", "host", "device"]
 _MIDDLE = ["status", "reason", "samples"]
+_VERDICT = ["verdict", "judged_metric", "against", "advice"]
 _LAST = ["notes"]
 
 
@@ -15,7 +16,8 @@ def to_csv(run: Run) -> str:
     """Each metric has three columns: `time (s)`, `time_low (s)` and `time_high (s)`."""
     params = [_params(result) for result in run.results]
     metrics = [_metrics(result) for result in run.results]
-    header = [*_FIRST, *_names(params), *_MIDDLE, *_names(metrics), *_LAST]
+    verdict = _VERDICT if any(result.verdict for result in run.results) else []
+    header = [*_FIRST, *_names(params), *_MIDDLE, *verdict, *_names(metrics), *_LAST]
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(map(inert, header))
@@ -26,6 +28,7 @@ def to_csv(run: Run) -> str:
 
 
 def _fixed(result: Result) -> dict[str, object]:
+    finding = result.finding or Finding()
     return {
         "benchmark": result.benchmark,
         "host": result.where.host,
@@ -33,12 +36,16 @@ def _fixed(result: Result) -> dict[str, object]:
         "status": result.status,
         "reason": result.reason,
         "samples": result.sampling.count if result.sampling else None,
+        "verdict": result.verdict,
+        "judged_metric": finding.metric,
+        "against": finding.against,
+        "advice": finding.advice,
         "notes": " ".join(result.notes),
     }
 
 
 def _params(result: Result) -> dict[str, object]:
-    ours = {*_FIRST, *_MIDDLE, *_LAST}
+    ours = {*_FIRST, *_MIDDLE, *_VERDICT, *_LAST}
     return {f"params.{name}" if name in ours else name: v for name, v in result.params.items()}
 
 

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from gpudyno.output.tables import Table, tables
+from gpudyno.output.table import Table
+from gpudyno.output.tables import tables
 from gpudyno.results.model import Run
 from gpudyno.results.text import printable
 
@@ -20,7 +21,9 @@ def to_markdown(run: Run) -> str:
 def _blocks(table: Table) -> Iterator[str]:
     header, *rows = [list(map(_escape, row)) for row in [table.header, *table.rows]]
     yield f"## {_escape(table.title)}"
-    yield "\n".join(f"| {' | '.join(row)} |" for row in [header, ["--:"] * len(header), *rows])
+    rule = [":--" if heading in table.prose else "--:" for heading in table.header]
+    if rows:
+        yield "\n".join(f"| {' | '.join(row)} |" for row in [header, rule, *rows])
     yield from map(_escape, table.footnotes)
 
 

@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import compress
-from typing import NamedTuple
+from typing import get_args
 
+from gpudyno.output.comparison import comparison_tables
+from gpudyno.output.health import health_tables
+from gpudyno.output.table import Table, tidy_table
 from gpudyno.output.topology import GPU_HEADER, NODE_HEADER, gpu_row, node_row
-from gpudyno.results.model import Host, Metric, Result, Run, Where
-from gpudyno.results.text import printable, quantity
+from gpudyno.results.model import Change, Health, Host, Metric, Result, Run, Where
+from gpudyno.results.text import quantity
 
 _HEADINGS = {
     "ratio": "Ratio",
@@ -55,29 +57,31 @@ _LEFT_TO_THE_FILE = {
 }
 
 
-class Table(NamedTuple):
-    title: str
-    header: list[str]
-    rows: list[list[str]]
-    footnotes: list[str]
-
-
 def tables(run: Run) -> Iterator[Table]:
-    """In the order of the results. A run without any shows its hosts."""
+    """Verdicts first, then the rest in the order of the results. A run without any shows hosts."""
     if not run.results:
         yield from (table for host in run.hosts for table in _host_tables(host))
+    if checked := [result for result in run.results if result.verdict in get_args(Health)]:
+        yield from health_tables(run, checked)
+    if compared := [result for result in run.results if result.verdict in get_args(Change)]:
+        yield from comparison_tables(run, compared)
+    yield from measured_tables(run, [result for result in run.results if not result.verdict])
+
+
+def measured_tables(run: Run, results: list[Result]) -> Iterator[Table]:
+    """One for each benchmark and device."""
     groups: dict[tuple[str, Where | None], list[Result]] = defaultdict(list)
-    for result in run.results:  # sensors have a result each, so they share a table
+    for result in results:  # sensors have a result each, so they share a table
         is_sensor = result.benchmark in ("energy", "energy.total")
         groups[result.benchmark, None if is_sensor else result.where].append(result)
     gpus = run.gpus()
-    for (benchmark, where), results in groups.items():
+    for (benchmark, where), group in groups.items():
         if where is None:
-            yield _table(benchmark, results, places=True)
+            yield _table(benchmark, group, places=True)
             continue
         host = f"{where.host} " if len(run.hosts) > 1 else ""
         model = f" ({gpus[where].name})" if where in gpus else ""
-        yield _table(f"{benchmark} on {host}{where.device}{model}", results, places=False)
+        yield _table(f"{benchmark} on {host}{where.device}{model}", group, places=False)
 
 
 def _table(title: str, results: list[Result], *, places: bool) -> Table:
@@ -108,22 +112,14 @@ def _table(title: str, results: list[Result], *, places: bool) -> Table:
         for result in results
     ]
     footnotes = [f"[{number}] {remark}" for remark, number in numbers.items()]
-    return _without_empty_columns(title, header, rows, footnotes)
+    return tidy_table(title, header, rows, footnotes)
 
 
 def _host_tables(host: Host) -> Iterator[Table]:
     if rows := [node_row(host, node) for node in host.numa_nodes]:
-        yield _without_empty_columns(f"NUMA nodes of {host.name}", NODE_HEADER, rows, [])
+        yield tidy_table(f"NUMA nodes of {host.name}", NODE_HEADER, rows, [])
     if rows := [gpu_row(gpu) for gpu in host.gpus]:
-        yield _without_empty_columns(f"GPUs of {host.name}", GPU_HEADER, rows, [])
-
-
-def _without_empty_columns(
-    title: str, header: list[str], rows: list[list[str]], footnotes: list[str]
-) -> Table:
-    filled = [any(column) for column in zip(*rows, strict=True)]
-    header, *rows = [list(map(printable, compress(row, filled))) for row in [header, *rows]]
-    return Table(printable(title), header, rows, list(map(printable, footnotes)))
+        yield tidy_table(f"GPUs of {host.name}", GPU_HEADER, rows, [])
 
 
 def time_text(result: Result) -> str:

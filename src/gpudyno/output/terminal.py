@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from rich.cells import cell_len
 
-from gpudyno.output.tables import Table, tables, time_text
+from gpudyno.output.table import Table
+from gpudyno.output.tables import tables, time_text
 from gpudyno.results.model import Result, Run
 from gpudyno.results.text import printable, quantity
 
@@ -26,8 +27,13 @@ def log_line(result: Result) -> str:
 
 def _lines(table: Table) -> Iterator[str]:
     widths = [max(map(cell_len, column)) for column in zip(table.header, *table.rows, strict=True)]
+    is_prose = [heading in table.prose for heading in table.header]
     yield table.title
-    for row in [table.header, ["-" * width for width in widths], *table.rows]:
-        cells = (" " * (w - cell_len(cell)) + cell for cell, w in zip(row, widths, strict=True))
-        yield "  ".join(cells).rstrip()
+    for row in [table.header, ["-" * w for w in widths], *table.rows] if table.rows else []:
+        yield "  ".join(map(_padded, row, widths, is_prose)).rstrip()
     yield from table.footnotes
+
+
+def _padded(cell: str, width: int, is_prose: bool) -> str:
+    padding = " " * (width - cell_len(cell))
+    return cell + padding if is_prose else padding + cell

@@ -17,6 +17,8 @@ from gpudyno.results.text import printable, quantity, value_text
 FORMAT_VERSION = 1
 
 Param = bool | int | float | str
+Health = Literal["pass", "warn", "fail", "skipped"]
+Change = Literal["faster", "slower", "same", "unsure", "new", "missing", "failed", "fixed"]
 
 
 class Metric(Struct, frozen=True):
@@ -67,6 +69,14 @@ class Sampling(Struct, frozen=True, kw_only=True):
     below_resolution: bool = False
 
 
+class Finding(Struct, frozen=True):
+    """What is behind a verdict: the metric judged, its yardstick, and what to look at next."""
+
+    metric: str | None = None
+    against: str = ""
+    advice: str = ""
+
+
 class Result(Struct, kw_only=True, dict=True):
     """One case of one benchmark on one device."""
 
@@ -75,6 +85,8 @@ class Result(Struct, kw_only=True, dict=True):
     where: Where
     status: Literal["ok", "partial", "skipped", "failed"] = "ok"
     reason: str | None = None
+    verdict: Health | Change | None = None
+    finding: Finding | None = None
     notes: list[str] = []
     metrics: dict[str, Metric] = {}
     pow2_axes: list[str] = []
