@@ -6,7 +6,7 @@ from gpudyno.cli.parser import Parser
 from gpudyno.errors import UsageError
 
 SUMMARY = "The energy of a job: between --save and --diff, or of a command."
-_OUTPUTS = ("json", "csv", "md")
+_OUTPUTS = ("json", "csv", "md", "html")
 
 
 def main(arguments: list[str]) -> int:
@@ -53,4 +53,5 @@ def _parser() -> Parser:
     add("--json", metavar="PATH", help="Write the result file. A PATH of - is standard output.")
     add("--csv", metavar="PATH", help="Write one CSV table.")
     add("--md", "--markdown", metavar="PATH", help="Write Markdown tables.")
+    add("--html", metavar="PATH", help="Write a report with charts, as one HTML file.")
     return parser

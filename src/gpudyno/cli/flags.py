@@ -44,6 +44,7 @@ PLAIN_OUTPUTS = [
     Flag("json", "--json", str, "Write the result file. A PATH of - is standard output.", "PATH"),
     Flag("csv", "--csv", str, "Write one CSV table.", "PATH"),
     Flag("md", "--md --markdown", str, "Write Markdown tables.", "PATH"),
+    Flag("html", "--html", str, "Write a report with charts, as one HTML file.", "PATH"),
 ]
 OUTPUTS = [
     *PLAIN_OUTPUTS,

@@ -16,10 +16,18 @@ from gpudyno.results.model import Run
 from gpudyno.results.nvbench.write import sample_folders, to_nvbench
 from gpudyno.results.text import printable
 
+
+def _to_html(run: Run) -> str:
+    from gpudyno.output.html.page import to_html  # Matplotlib takes 0.5 s and 50 MB to import
+
+    return to_html(run)
+
+
 _WRITERS: dict[str, Callable[[Run], str]] = {
     "json": Run.to_json,
     "csv": to_csv,
     "md": to_markdown,
+    "html": _to_html,
     "madmpi": to_madmpi,
     "nvbench_json": to_nvbench,
     "table": to_text,
