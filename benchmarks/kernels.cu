@@ -15,6 +15,13 @@ extern "C" __global__ void copy(const uint4* from, uint4* to) {
     to[i] = from[i];
 }
 
+// Each step waits for the last, so the time follows the steps.
+extern "C" __global__ void multiply_add(float* out, u64 steps) {
+    float x = threadIdx.x;
+    for (unsigned step = 0; step < unsigned(steps); ++step) x = fmaf(x, 0.999f, 1.0f);
+    out[blockIdx.x * blockDim.x + threadIdx.x] = x;
+}
+
 // These two precede each of CUPTI's records: time for the host to queue, then a cold cache.
 // The wait is about as long as the GPU idles before a sample, which changes a matmul's clock.
 extern "C" __global__ void truth_wait() {

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from gpudyno.api.measure import measure, race
     from gpudyno.api.meter import EnergyMeter
     from gpudyno.engine.axes import pow2
+    from gpudyno.results.compare import compare
     from gpudyno.results.load import load
     from gpudyno.results.model import Metric, Result, Run
     from gpudyno.suites.hashing.arrays import hash_rows
@@ -25,6 +26,7 @@ __all__ = [
     "State",
     "UsageError",
     "benchmark",
+    "compare",
     "hash_rows",
     "load",
     "measure",
@@ -40,6 +42,7 @@ _MODULE_OF = {
     "Run": "results.model",
     "State": "api.benchmark",
     "benchmark": "api.benchmark",
+    "compare": "results.compare",
     "hash_rows": "suites.hashing.arrays",
     "load": "results.load",
     "measure": "api.measure",

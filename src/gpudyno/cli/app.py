@@ -6,6 +6,7 @@ import typer
 
 from gpudyno.cli import bind, energy
 from gpudyno.cli.affinity import affinity
+from gpudyno.cli.compare import compare
 from gpudyno.cli.hash import hash
 from gpudyno.cli.mpi import mpi
 from gpudyno.cli.run import run
@@ -22,7 +23,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in run, topo, transfer, affinity, hash, mpi, show:
+for command in run, topo, transfer, affinity, hash, mpi, show, compare:
     app.command()(command)
 
 

@@ -34,6 +34,12 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
+def clipped(text: str, length: int) -> str:
+    """Printable, and no longer than that. The middle goes, since the end often tells most."""
+    text, half = printable(text), (length - 3) // 2
+    return text if len(text) <= length else f"{text[:half]}...{text[-half:]}"
+
+
 def abridged(items: Sequence[str], separator: str) -> str:
     """A list that stays a line long, even with a thousand nodes."""
     rest = len(items) - _MOST_LISTED

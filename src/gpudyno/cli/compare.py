@@ -1,0 +1,28 @@
+"""gpudyno compare"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from gpudyno.cli.flags import PLAIN_OUTPUTS, with_flags
+
+
+@with_flags(outputs=PLAIN_OUTPUTS)
+def compare(
+    old: Annotated[Path, Argument(help="The result file from before, of gpudyno or nvbench.")],
+    new: Annotated[Path, Argument(help="The one from after.")],
+    *,
+    threshold: Annotated[
+        float, Option(help="A change within this is no change.", metavar="PERCENT")
+    ] = 2,
+    outputs: dict[str, str],
+) -> None:
+    """Say what is faster, slower, the same or unsure. Exit 1 on a regression."""
+    from gpudyno.cli.outputs import Outputs
+    from gpudyno.results import compare as comparing
+
+    destinations = Outputs(outputs, [old, new])
+    run = comparing.compare(old, new, threshold=threshold / 100)
+    if not destinations.write(run) or any(map(comparing.is_regression, run.results)):
+        raise Exit(1)

@@ -1,0 +1,104 @@
+"""Which case of one run is which case of another."""
+
+import re
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable
+from functools import partial
+from typing import NamedTuple
+
+from gpudyno.results.model import Param, Result, Run
+
+_NUMBER = re.compile(r"-?\d{1,30}(\.\d+)?(e[-+]\d+)?")
+_POWER_OF_TWO = re.compile(r"2\^(\d{1,2})")
+_TRUTHS = {"True": True, "true": True, "False": False, "false": False}
+# Parameters that say what a command found there, and not which case it is.
+_FOUND = {"energy": {"sensor"}, "affinity": {"gpu", "nodes", "cpus", "chosen_by"}}
+_ADDED_BY_SHOW = "result file"
+
+_Key = Callable[[Result], Hashable]
+
+
+class Pair(NamedTuple):
+    """A case in both runs, or in one."""
+
+    old: Result | None
+    new: Result | None
+
+
+def pair_up(old: Run, new: Run) -> list[Pair]:
+    """In the new run's order, and then what it lacks. Repeats of a case pair in their order."""
+    foreign = is_nvbench(old) or is_nvbench(new)
+    by_host = spans_hosts(old, new)
+
+    def key(result: Result, *, plain: bool) -> Hashable:
+        host, device = result.where.host, result.where.device
+        if foreign and not device.startswith("gpu:"):  # that format has only GPUs and a CPU
+            device = "cpu"
+        return _case(result, plain=plain), device, host if by_host else None
+
+    # Exact values come first, so that "1" and 1 stay apart in runs that have both.
+    keys: list[_Key] = [partial(key, plain=False), partial(key, plain=True), _job_key(old, new)]
+    left, partners = dict(enumerate(old.results)), dict[int, Result]()
+    for key_of in keys:
+        waiting: dict[Hashable, deque[int]] = defaultdict(deque)
+        for number, result in left.items():
+            waiting[key_of(result)].append(number)
+        for number, result in enumerate(new.results):
+            if left and number not in partners and (queue := waiting.get(key_of(result))):
+                partners[number] = left.pop(queue.popleft())
+    pairs = [Pair(partners.get(number), result) for number, result in enumerate(new.results)]
+    return [*pairs, *(Pair(result, None) for result in left.values())]
+
+
+def spans_hosts(old: Run, new: Run) -> bool:
+    """Whether it takes the host to tell the cases apart."""
+    several = any(len({result.where.host for result in run.results}) > 1 for run in (old, new))
+    return several and not (is_nvbench(old) or is_nvbench(new))
+
+
+def is_nvbench(run: Run) -> bool:
+    """Whether it came from nvbench's format, which names no host."""
+    return [host.name for host in run.hosts] == ["unknown"]
+
+
+def findings(result: Result) -> dict[str, Param]:
+    """The parameters that are no part of the case."""
+    found = _FOUND.get(result.benchmark, ())
+    return {name: value for name, value in result.params.items() if name in found}
+
+
+def _job_key(*runs: Run) -> _Key:
+    """A job's total, and its ranks, are the same on whichever nodes it got."""
+
+    def hostless(result: Result) -> Hashable:
+        is_of_job = result.benchmark == "energy.total" or result.where.device.startswith("ranks:")
+        return (_case(result, plain=True), result.where.device) if is_of_job else None
+
+    on_several = set()
+    for run in runs:
+        hosts: dict[Hashable, str] = {}
+        for result in run.results:
+            if hosts.setdefault(key := hostless(result), result.where.host) != result.where.host:
+                on_several.add(key)
+    return lambda result: key if (key := hostless(result)) and key not in on_several else object()
+
+
+def _case(result: Result, *, plain: bool) -> Hashable:
+    ignored = {_ADDED_BY_SHOW, *findings(result)}
+    return result.benchmark, frozenset(
+        (name, _plain(value) if plain else value)
+        for name, value in result.params.items()
+        if name not in ignored
+    )
+
+
+def _plain(value: Param) -> Param:
+    """What a text spells. Python already takes 1, 1.0 and True for equal."""
+    if not isinstance(value, str):
+        return value
+    if power := _POWER_OF_TWO.fullmatch(value):
+        return 1 << int(power[1])
+    if _NUMBER.fullmatch(value):
+        number = int(value) if value.lstrip("-").isdecimal() else float(value)
+        return number if str(number) == value else value  # version "1.10" is not 1.1
+    return _TRUTHS.get(value, value)

@@ -1,0 +1,166 @@
+"""Which metrics of a case are compared, and how far each can be trusted from run to run."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from gpudyno.results.model import Metric, Result
+from gpudyno.stats.intervals import median
+from gpudyno.stats.ratios import Side
+
+_COSTS = ("s", "J")
+_RATES = ("/s", "/J")
+# These describe the measuring, or are another view of `time` or `energy`.
+_NOT_COMPARED = {
+    "ack_latency",
+    "batch_time",
+    "clock_error",
+    "comm_time",
+    "duration",
+    "energy_above_idle",
+    "event_time",
+    "host_time",
+    "host_time_mean",
+    "round_trip_time",
+    "time_mean",
+    "time_min",
+    "timer_overhead",
+    "wall_time",
+}
+# A declared amount over that cost.
+_COST_OF = {
+    f"{amount}_per_{unit}": cost
+    for amount in ("items", "bytes", "flops", "input_bytes", "bus_bytes")
+    for unit, cost in (("second", "time"), ("joule", "energy"))
+}
+_SAME_AMOUNT = 1e-3
+
+_BLOCKS = 8  # behind a stored interval
+# Of the error in the timer's cost. The rest is noise in each run's own reading of that cost.
+_SHARED_PART = 0.75
+# nvbench's files hold no order of samples, and so no sign of wander. Nor do they show how the
+# timer's own cost differs between processes.
+_MOST_INDEPENDENT_SAMPLES = 64
+_EVENT_COST_ERROR = 0.1e-6
+
+
+class Duel(NamedTuple):
+    """One metric of one case in both runs. `shared` is the error that moves both one way."""
+
+    name: str
+    old: Metric
+    new: Metric
+    sides: tuple[Side, Side]
+    shared: float = 0.0
+    amount_ratio: float | None = None  # new over old, of a rate whose declared amount changed
+
+    @property
+    def is_rate(self) -> bool:
+        return self.new.unit.endswith(_RATES)
+
+
+def own_metrics(result: Result) -> dict[str, Metric]:
+    """Its costs and rates, without those that only restate another."""
+    restating = _COST_OF | {"latency": "time"}
+    return {
+        name: metric
+        for name, metric in _comparable(result).items()
+        if restating.get(name) not in result.metrics
+    }
+
+
+def duels(old: Result, new: Result, *, same_timer: bool) -> Iterator[Duel]:
+    """For each metric that both have, and that is a comparison of its own."""
+    before, own = _comparable(old), own_metrics(old) | own_metrics(new)
+    for name, metric in _comparable(new).items():
+        if name not in before or before[name].unit != metric.unit:
+            continue
+        if name == "time":
+            yield _time_duel(old, new, same_timer)
+        elif name in own:
+            yield Duel(name, before[name], metric, (_side(old, name), _side(new, name)))
+        elif change := _amount_ratio(old, new, name):
+            sides = _rate_side(old, name), _rate_side(new, name)
+            yield Duel(name, before[name], metric, sides, amount_ratio=change)
+
+
+def _comparable(result: Result) -> dict[str, Metric]:
+    judged = result.finding and result.finding.metric  # by a check
+    return {
+        name: metric
+        for name, metric in result.metrics.items()
+        if (metric.unit in _COSTS or metric.unit.endswith(_RATES))
+        and (name not in _NOT_COMPARED or name == judged)
+    }
+
+
+def _is_nvbench(result: Result) -> bool:
+    time = result.metrics.get("time")
+    return bool(time) and time == result.metrics.get("event_time") and not result.samples
+
+
+def _time_duel(old: Result, new: Result, same_timer: bool) -> Duel:
+    # nvbench's time includes the timer's cost, so ours must too.
+    is_plain = any(map(_is_nvbench, (old, new))) and all(
+        "event_time" in result.metrics for result in (old, new)
+    )
+    name = "event_time" if is_plain else "time"
+    shared = _SHARED_PART * min(map(_timer_error, (old, new))) * (same_timer and not is_plain)
+    sides = _narrowed(_side(old, name), shared), _narrowed(_side(new, name), shared)
+    return Duel("time", old.metrics[name], new.metrics[name], sides, shared)
+
+
+def _timer_error(result: Result) -> float:
+    """What the interval of `time` was widened by, for the cost that was taken off it."""
+    cost, time = result.metrics.get("timer_overhead"), result.metrics["time"]
+    if not (cost and cost.high and time.low and time.high):
+        return 0.0
+    return max(min(cost.high - cost.value, time.value - time.low, time.high - time.value), 0.0)
+
+
+def _narrowed(side: Side, by: float) -> Side:
+    return side._replace(low=side.low + by, high=side.high - by)
+
+
+def _side(result: Result, name: str) -> Side:
+    """A bound that is missing, or on the wrong side of the value, is no bound."""
+    metric, samples = result.metrics[name], result.samples.get(name)
+    value, low, high = metric.value, metric.low, metric.high
+    count = len(samples) if samples else result.sampling.count if result.sampling else _BLOCKS
+    if value < 0:
+        return Side(0.0, 0.0, math.inf, 1)
+    if low is None and high is None and samples:
+        _, low, high = median(samples)
+    if result.status == "partial" and metric.unit == "J":  # there were more joules than these
+        high = None
+    low = 0.0 if low is None or low > value else max(low, 0.0)
+    high = math.inf if high is None or high < value else high
+    if name in ("time", "event_time") and _is_nvbench(result):
+        wander = math.sqrt(max(count / _MOST_INDEPENDENT_SAMPLES, 1))
+        timer = _EVENT_COST_ERROR * result.where.device.startswith("gpu:")
+        low = max(value - wander * (value - low) - timer, 0.0)
+        high = value + wander * (high - value) + timer
+    return Side(value, low, high, min(max(count, 2), _BLOCKS) - 1)
+
+
+def _amount_ratio(old: Result, new: Result, name: str) -> float | None:
+    """New over old, if the rate's declared amount is known to have changed."""
+    before, after = _amount(old, name), _amount(new, name)
+    if not before or after is None or math.isclose(before, after, rel_tol=_SAME_AMOUNT):
+        return None
+    return after / before
+
+
+def _amount(result: Result, name: str) -> float | None:
+    cost = _COST_OF.get(name, "")
+    if _is_nvbench(result):  # its own rates are over the mean, and ours over a time it lacks
+        cost = "time_mean" if "nvbench" in result.origin.versions else ""
+    metrics = result.metrics
+    return metrics[name].value * metrics[cost].value if cost in metrics else None
+
+
+def _rate_side(result: Result, name: str) -> Side:
+    """A declared amount is exact, so the rate is as well known as the cost."""
+    cost, rate = _side(result, _COST_OF[name]), max(result.metrics[name].value, 0.0)
+    high = rate * (cost.value / cost.low) if cost.low else math.inf
+    return Side(rate, rate * (cost.value / cost.high) if cost.high else 0.0, high, cost.degrees)
