@@ -134,6 +134,11 @@ class State:
         ).results
         return self._result
 
+    def report(self) -> Result:
+        """An empty result to fill, for a case whose figures are read and not timed."""
+        self._result = Result(benchmark=self._name, where=where(self.device))
+        return self._result
+
     def skip(self, reason: str) -> NoReturn:
         """End this case, and store it as skipped."""
         raise _Skip(str(reason))

@@ -11,6 +11,8 @@ def quantity(value: float, unit: str) -> str:
     """Four significant digits and a prefixed unit: `5.123 us`, `4.230 TB/s`, `0.52%`."""
     if unit == "1":
         return f"{100 * value:.2f}%"
+    if unit == "count":
+        return f"{value:,.0f}"
     if unit == "x":
         return f"{value:.3f}x" if value >= 0.1 else f"{value:.3g}x"
     # Rounding comes first, so that 999.97 us becomes 1.000 ms.
