@@ -32,7 +32,8 @@ class Job(Struct, kw_only=True):
 
     @property
     def files(self) -> dict[str, str]:
-        return {kind: target for kind, target in self.outputs.items() if is_file(target)}
+        """Those that are kept current. Drawing a report takes too long for that."""
+        return {k: target for k, target in self.outputs.items() if is_file(target) and k != "html"}
 
     @property
     def streams(self) -> dict[str, str]:

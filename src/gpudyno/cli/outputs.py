@@ -67,19 +67,23 @@ class Outputs:
         With `spare`, a file that exists stays, and its output gets that suffix.
         """
         written = True
-        # Files come first: a closed or full pipe must not cost them.
-        for kind, target in sorted(self._targets.items(), key=lambda item: item[1] in _STREAMS):
+        for kind, target in sorted(self._targets.items(), key=_urgency):
             is_taken = target not in _STREAMS and Path(target).is_file()
             try:
                 _write(kind, target + spare * is_taken, run)
             except BrokenPipeError:
                 raise
-            except OSError as error:
-                print(
-                    printable(f"gpudyno: cannot write {target}: {error.strerror}"), file=sys.stderr
-                )
+            except Exception as error:  # whatever goes wrong with one must not cost the others
+                cause = error.strerror if isinstance(error, OSError) else repr(error)
+                print(printable(f"gpudyno: cannot write {target}: {cause}"), file=sys.stderr)
                 written = False
         return written
+
+
+def _urgency(output: tuple[str, str]) -> tuple[bool, bool]:
+    """A closed or full pipe must not cost the files, nor a kill during the drawing the data."""
+    kind, target = output
+    return target in _STREAMS, kind == "html"
 
 
 def is_file(target: str) -> bool:

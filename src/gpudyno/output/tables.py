@@ -11,6 +11,7 @@ from gpudyno.output.topology import GPU_HEADER, NODE_HEADER, gpu_row, node_row
 from gpudyno.results.model import Change, Health, Host, Metric, Result, Run, Where
 from gpudyno.results.text import quantity
 
+_HEALTH, _CHANGE = get_args(Health), get_args(Change)
 _HEADINGS = {
     "ratio": "Ratio",
     "latency": "Latency",
@@ -60,12 +61,17 @@ _LEFT_TO_THE_FILE = {
 def tables(run: Run) -> Iterator[Table]:
     """Verdicts first, then the rest in the order of the results. A run without any shows hosts."""
     if not run.results:
-        yield from (table for host in run.hosts for table in _host_tables(host))
-    if checked := [result for result in run.results if result.verdict in get_args(Health)]:
-        yield from health_tables(run, checked)
-    if compared := [result for result in run.results if result.verdict in get_args(Change)]:
-        yield from comparison_tables(run, compared)
+        yield from (table for host in run.hosts for table in host_tables(host))
+    yield from verdict_tables(run)
     yield from measured_tables(run, [result for result in run.results if not result.verdict])
+
+
+def verdict_tables(run: Run) -> Iterator[Table]:
+    """Those of a check, and of a comparison."""
+    if checked := [result for result in run.results if result.verdict in _HEALTH]:
+        yield from health_tables(run, checked)
+    if compared := [result for result in run.results if result.verdict in _CHANGE]:
+        yield from comparison_tables(run, compared)
 
 
 def measured_tables(run: Run, results: list[Result]) -> Iterator[Table]:
@@ -115,7 +121,7 @@ def _table(title: str, results: list[Result], *, places: bool) -> Table:
     return tidy_table(title, header, rows, footnotes)
 
 
-def _host_tables(host: Host) -> Iterator[Table]:
+def host_tables(host: Host) -> Iterator[Table]:
     if rows := [node_row(host, node) for node in host.numa_nodes]:
         yield tidy_table(f"NUMA nodes of {host.name}", NODE_HEADER, rows, [])
     if rows := [gpu_row(gpu) for gpu in host.gpus]:

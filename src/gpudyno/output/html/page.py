@@ -1,11 +1,105 @@
-"""The page."""
+"""The page: its parts in order, poured into the template."""
 
-from html import escape
+import shlex
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple, get_args
 
-from gpudyno.output.terminal import to_text
-from gpudyno.results.model import Run
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from gpudyno.output.html import listing
+from gpudyno.output.html.chart import Chart, Picture, picture_of
+from gpudyno.output.html.charts import (
+    changes,
+    curves,
+    distributions,
+    dots,
+    energy,
+    numa,
+    overlap,
+    pairs,
+    power,
+)
+from gpudyno.output.html.marks import VERDICTS
+from gpudyno.output.tables import verdict_tables
+from gpudyno.results.model import Change, Run
+from gpudyno.results.text import clipped, printable
+
+_MOST_CHARTS = 40  # of one kind
+_MOST_NOTES = 200
+_LONGEST_TEXT = 1000
+
+
+class Section(NamedTuple):
+    heading: str
+    pictures: list[Picture]
+    left_out: int
 
 
 def to_html(run: Run) -> str:
-    """One file that needs no network."""
-    return f'<!doctype html><meta charset="utf-8"><pre>{escape(to_text(run))}</pre>\n'
+    """One file that needs no network and runs no script."""
+    environment = Environment(
+        loader=PackageLoader(__package__, "templates"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["text"] = lambda text: clipped(printable(text), _LONGEST_TEXT)
+    counts = Counter[str | None](result.verdict for result in run.results)
+    return environment.get_template("page.html").render(
+        run=run,
+        subject=_subject(run),
+        command=shlex.join(run.command),
+        marks=VERDICTS,
+        tally={verdict: counts[verdict] for verdict in VERDICTS if counts[verdict]},
+        statuses=Counter(r.status for r in run.results if not r.verdict and r.status != "ok"),
+        verdicts=listing.within_room(verdict_tables(run)),
+        notes=run.notes[:_MOST_NOTES],
+        sections=[_section(*part) for part in _charts(run).items()],
+        measurements=listing.measurements(run),
+        hosts=listing.hosts(run),
+    )
+
+
+def _subject(run: Run) -> str:
+    hosts = [host.name for host in run.hosts]
+    gpus = Counter(gpu.name for gpu in run.gpus().values())
+    return " · ".join(
+        [
+            *(hosts if len(hosts) <= 2 else [f"{len(hosts):,} hosts"]),
+            *(f"{count:,} x {name}" if count > 1 else name for name, count in gpus.most_common(3)),
+            *([run.started] if run.started else []),
+        ]
+    )
+
+
+def _charts(run: Run) -> dict[str, list[Iterable[Chart]]]:
+    """The kinds of chart in each section."""
+    kinds = get_args(Change)
+    compared = [result for result in run.results if result.verdict in kinds]
+    measured = [result for result in run.results if result.verdict not in kinds]
+    return {
+        "Charts": [
+            changes.charts(compared),
+            dots.peak_charts(measured),
+            power.charts(measured),
+            pairs.charts(measured),
+            numa.charts(measured) if run.results else numa.distance_charts(run.hosts),
+            dots.sibling_charts(measured),
+            overlap.charts(measured),
+            curves.charts(measured),
+            dots.charts(measured),
+            energy.charts(measured),
+        ],
+        "Samples": [distributions.charts(measured)],
+    }
+
+
+def _section(heading: str, kinds: list[Iterable[Chart]]) -> Section:
+    pictures: list[Picture] = []
+    left_out = 0
+    for charts in map(list, kinds):
+        pictures += map(picture_of, charts[:_MOST_CHARTS])
+        left_out += len(charts[_MOST_CHARTS:])
+    return Section(heading, pictures, left_out)

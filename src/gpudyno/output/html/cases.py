@@ -1,0 +1,173 @@
+"""What charts ask of results: their groups, their names, and the figures that can be drawn."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from operator import attrgetter
+from typing import NamedTuple, TypeVar
+
+from gpudyno.output.html.marks import VERDICTS
+from gpudyno.results.model import Metric, Result
+from gpudyno.results.text import value_text
+
+K = TypeVar("K", bound=Hashable)
+T = TypeVar("T")
+
+_SUITES = ("mpi.", "transfer.", "affinity.", "check.")
+_PLACES = {"peer", "node", "cpu_node", "memory_node", "round", "gpu"}  # numbers, but no amounts
+_HEADLINES = [
+    ("bytes_per_second", "items_per_second", "flops_per_second"),
+    ("latency", "time"),
+]
+_WORDS = {
+    "bytes_per_second": "bandwidth",
+    "items_per_second": "items a second",
+    "flops_per_second": "compute rate",
+    "utilization": "share of the peak",
+}
+_PLACE_OF = [attrgetter(path) for path in ("benchmark", "where.host", "where.device")]
+_SEVERITY = {verdict: rank for rank, verdict in enumerate(VERDICTS)}
+
+
+class Sweep(NamedTuple):
+    """A numeric axis, and how its values read."""
+
+    name: str
+    unit: str | None
+    pow2: bool
+
+    def text(self, value: float) -> str:
+        if self.unit == "B" and value >= 1024:
+            power = min(int(value).bit_length() - 1, 40) // 10
+            return f"{value / 1024**power:.4g} {' KMGT'[power]}iB"
+        if self.unit == "us" and value >= 1000:
+            return f"{value / 1000:.4g} ms"
+        whole = abs(value) < 1e9 and value == int(value)
+        number = value_text(int(value), pow2=self.pow2) if whole or self.pow2 else f"{value:.4g}"
+        return f"{number} {self.unit}" if self.unit else number
+
+
+def sweep_of(result: Result, name: str) -> Sweep:
+    """Only the suites' axes have units that we know."""
+    unit = None
+    if _is_ours(result) and not result.benchmark.startswith("mpi.reqs"):  # whose size is a count
+        unit = {"size": "B", "block": "B", "compute_us": "us"}.get(name)
+    return Sweep(name, unit, not unit and name in result.pow2_axes)
+
+
+def swept(results: Sequence[Result]) -> Sweep | None:
+    """The numeric axis with the most values, if any has two."""
+    first = results[0]
+    counts = {
+        name: len(values)
+        for name in first.params
+        if not (_is_ours(first) and name in _PLACES)
+        and len(values := {result.params.get(name) for result in results}) > 1
+        and all(type(value) in (int, float) for value in values)
+    }
+    if not counts:
+        return None
+    is_by_size = _is_ours(first) and "size" in counts
+    return sweep_of(first, "size" if is_by_size else max(counts, key=counts.__getitem__))
+
+
+def _is_ours(result: Result) -> bool:
+    return result.benchmark == "hash" or result.benchmark.startswith(_SUITES)
+
+
+def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    groups: dict[K, list[T]] = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return groups
+
+
+def by_benchmark(results: Iterable[Result]) -> dict[str, list[Result]]:
+    return grouped(results, lambda result: result.benchmark)
+
+
+def figure(result: Result, name: str) -> Metric | None:
+    """A time that the timer cannot resolve is only a ceiling, so it is absent here too."""
+    if name == "time" and result.sampling and result.sampling.below_resolution:
+        return None
+    return result.metrics.get(name)
+
+
+def having(results: Iterable[Result], name: str) -> list[Result]:
+    return [result for result in results if figure(result, name)]
+
+
+def headlines(results: Sequence[Result]) -> list[str]:
+    """The rate and the time that say most about a benchmark, as far as it has them."""
+    present = ([name for name in kind if having(results, name)] for kind in _HEADLINES)
+    return [names[0] for names in present if names]
+
+
+def peak(result: Result, name: str) -> float | None:
+    """The hardware's most, which a bandwidth's utilization is a share of."""
+    share = result.metrics.get("utilization")
+    if name == "bytes_per_second" and name in result.metrics and share and share.value > 0:
+        return float(f"{result.metrics[name].value / share.value:.4g}")
+    return None
+
+
+def words(metric: str) -> str:
+    return _WORDS.get(metric) or metric.replace("_", " ")
+
+
+def severity(result: Result) -> int:
+    """A key that sorts the worst verdict first."""
+    return _SEVERITY[result.verdict or ("failed" if result.status == "failed" else "pass")]
+
+
+def param_words(result: Result, name: str) -> str:
+    """`size=4KiB`. A word such as `pinned` speaks for itself."""
+    value = result.params[name]
+    if isinstance(value, str):
+        return value if value[:1].isalpha() and name != "peer" else f"{name}={value}"
+    if (sweep := sweep_of(result, name)).unit and 0 <= value < 2**60:
+        return f"{name.removesuffix('_us')}={sweep.text(value).replace(' ', '')}"
+    return f"{name}={result.param_text(name)}"
+
+
+def namer(results: Sequence[Result], without: Collection[str] = ()) -> Callable[[Result], str]:
+    """It names one of the results, by no more than it takes to tell it from the others."""
+    seen: list[Hashable] = [None] * len(results)
+
+    def tells_more(values: list[object]) -> bool:
+        nonlocal seen
+        numbers: dict[Hashable, int] = {}
+        before = len(set(seen))
+        seen = [numbers.setdefault(pair, len(numbers)) for pair in zip(seen, values, strict=True)]
+        return len(numbers) > before
+
+    places = [place for place in _PLACE_OF if len(set(map(place, results))) > 1]
+    for place in places:
+        tells_more(list(map(place, results)))
+    every = dict.fromkeys(name for result in results for name in result.params)
+    params = [
+        name
+        for name in every
+        if name not in without
+        and (tells_more([r.params.get(name) for r in results]) or name == "peer")
+    ]
+
+    def name_of(result: Result) -> str:
+        own = (param_words(result, name) for name in params if name in result.params)
+        return " ".join([*(place(result) for place in places), *own]) or result.benchmark
+
+    return name_of
+
+
+def spaced(items: Sequence[T], most: int) -> list[T]:
+    """Evenly picked, with both ends."""
+    if len(items) <= most:
+        return list(items)
+    return [items[round(at * (len(items) - 1) / (most - 1))] for at in range(most)]
+
+
+def absent(count: int) -> str:
+    """A caption's sentence on the cases that have no figure."""
+    return (
+        f" Not drawn, for lack of a figure: {count:,} {'case' if count == 1 else 'cases'}."
+        * bool(count)
+    )

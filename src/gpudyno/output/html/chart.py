@@ -1,0 +1,57 @@
+"""What every chart is, and how it becomes a picture."""
+
+import io
+import warnings
+from base64 import b64encode
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from matplotlib import style
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from gpudyno.output.html.marks import Key
+
+_WIDTH = 5.2  # inches, so that the text can still be read on a phone
+
+
+class Chart(NamedTuple):
+    """`draw` gives the legend, which the page lays out so that long names wrap."""
+
+    title: str
+    draw: Callable[[Axes], list[Key]]
+    caption: str = ""
+    height: float = 3.0
+
+
+class Picture(NamedTuple):
+    """Without a `source`, the caption says why."""
+
+    title: str
+    caption: str
+    source: str | None
+    keys: list[Key]
+
+
+def picture_of(chart: Chart) -> Picture:
+    """An SVG, as a data URI. A chart that cannot be drawn costs only itself."""
+    svg = io.BytesIO()
+    try:
+        # Matplotlib warns of glyphs that its font lacks, but the browser draws the text.
+        with (
+            warnings.catch_warnings(action="ignore"),
+            style.context(Path(__file__).with_suffix(".mplstyle"), after_reset=True),
+        ):
+            figure = Figure(figsize=(_WIDTH, chart.height), layout="constrained")
+            keys = chart.draw(figure.add_subplot())
+            figure.savefig(svg, format="svg", metadata={"Date": None})
+    except Exception as error:
+        return Picture(chart.title, f"It could not be drawn: {error!r}", None, [])
+    source = f"data:image/svg+xml;base64,{b64encode(svg.getvalue()).decode()}"
+    return Picture(chart.title, chart.caption, source, keys)
+
+
+def height_of(rows: int, *, each: float = 0.22) -> float:
+    """Of a chart that has a row for each case."""
+    return 0.7 + each * rows

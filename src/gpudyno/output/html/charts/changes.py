@@ -1,0 +1,70 @@
+"""Old against new: each ratio with its interval, and the figures themselves."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from matplotlib.axes import Axes
+from matplotlib.ticker import FixedLocator, MaxNLocator
+
+from gpudyno.output.html import cases
+from gpudyno.output.html.chart import Chart, height_of
+from gpudyno.output.html.marks import BLACK, PEAK, Key, verdict_points
+from gpudyno.output.html.scales import label_axis, row_axis, short, value_axis
+from gpudyno.results.model import Metric, Result
+
+_MOST_ROWS = 20
+_LEAST_REACH = 1.05  # of the axis on each side of 1, or a tiny change would look large
+
+
+def charts(results: Sequence[Result]) -> Iterator[Chart]:
+    """`results` are a comparison's."""
+    by_metric = cases.grouped(results, lambda r: (r.finding and r.finding.metric) or "figure")
+    for metric, group in by_metric.items():
+        name = cases.words(metric)
+        if rated := [r for r in cases.having(group, "ratio") if r.metrics["ratio"].value > 0]:
+            shown = sorted(rated, key=_worst_first)[:_MOST_ROWS]
+            caption = f"Bars are intervals.{cases.absent(len(group) - len(rated))}"
+            if len(shown) < len(rated):
+                caption += f" These are the worst {len(shown)} of {len(rated):,} cases."
+            height = height_of(len(shown), each=0.3)
+            yield Chart(f"New {name} over old", partial(_ratios, shown, name), caption, height)
+        if len(both := cases.having(cases.having(group, "old"), "new")) > 1:
+            yield Chart(f"Old {name} against new", partial(_scatter, both, name))
+
+
+def _worst_first(result: Result) -> tuple[int, float]:
+    return cases.severity(result), -abs(math.log(result.metrics["ratio"].value))
+
+
+def _ratios(results: list[Result], name: str, axes: Axes) -> list[Key]:
+    ratios = [result.metrics["ratio"] for result in results]
+    verdicts = [result.verdict for result in results]
+    values = [ratio.value for ratio in ratios]
+    reach = max(_LEAST_REACH, max(values), 1 / min(values))
+    bounds = [bound for ratio in ratios for bound in (ratio.low, ratio.high) if bound and bound > 0]
+    # An endless interval runs off the edge, so that it does not squeeze the others.
+    reach = min(max([reach, *bounds, *(1 / bound for bound in bounds)]), reach**2) ** 1.1
+    axes.set(xscale="log", xlim=(1 / reach, reach))
+    axes.axvline(1, color=BLACK, linestyle="--", linewidth=1)
+    keys = verdict_points(axes, range(len(ratios)), ratios, verdicts, rows=True)
+    row_axis(axes, list(map(cases.namer(results), results)))
+    for row, ratio in enumerate(ratios):
+        text = short(ratio.value, "x")
+        axes.text(1.02, row, text, transform=axes.get_yaxis_transform(), va="center")
+    step = 1 + max(t for t in MaxNLocator(3).tick_values(0, reach - 1) if t < reach - 1)
+    axes.xaxis.set_major_locator(FixedLocator([1 / step, 1, step]))
+    label_axis(axes.xaxis, f"{name}, new over old", lambda x: short(float(f"{x:.3g}"), "x"))
+    return [*keys, (PEAK, "unchanged")]
+
+
+def _scatter(results: list[Result], name: str, axes: Axes) -> list[Key]:
+    olds = [result.metrics["old"].value for result in results]
+    news: list[Metric] = [result.metrics["new"] for result in results]
+    keys = verdict_points(axes, olds, news, [result.verdict for result in results], rows=False)
+    values = [*olds, *(new.value for new in news)]
+    ends = min(values), max(values)
+    axes.plot(ends, ends, "--", color=BLACK, linewidth=1, zorder=1)
+    value_axis(axes.xaxis, f"old {name}", news[0].unit, values)
+    value_axis(axes.yaxis, f"new {name}", news[0].unit, values)
+    return [*keys, (PEAK, "unchanged")]

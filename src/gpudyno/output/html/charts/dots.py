@@ -1,0 +1,101 @@
+"""One figure of many cases side by side: siblings in a check, or cases without a numeric axis."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from statistics import median
+
+from matplotlib.axes import Axes
+
+from gpudyno.output.html import cases
+from gpudyno.output.html.chart import Chart, height_of
+from gpudyno.output.html.marks import BLACK, PEAK, Key, verdict_points
+from gpudyno.output.html.scales import metric_axis, row_axis, short, value_axis
+from gpudyno.results.model import Finding, Result
+from gpudyno.results.text import clipped
+
+_MOST_ROWS = 16
+
+
+def peak_charts(results: Sequence[Result]) -> Iterator[Chart]:
+    """Of a check that is small enough for a row each."""
+    shares = cases.having((result for result in results if result.verdict), "utilization")
+    if 0 < len(shares) <= _MOST_ROWS:
+        yield _chart("Bandwidth as a share of the hardware's peak", shares, "utilization")
+
+
+def sibling_charts(results: Sequence[Result]) -> Iterator[Chart]:
+    """Each figure that a check judged, beside those of the other GPUs, nodes or links."""
+    judged = [result for result in results if result.verdict]
+    for (benchmark, metric, size), group in cases.grouped(judged, _siblings).items():
+        if metric and len(cases.having(group, metric)) > 1:
+            yield _chart(f"{benchmark}{size}: {cases.words(metric)}", group, metric)
+
+
+def _siblings(result: Result) -> tuple[str, str | None, str]:
+    size = f" {cases.param_words(result, 'size')}" if "size" in result.params else ""
+    return result.benchmark, (result.finding or Finding()).metric, size
+
+
+def charts(results: Sequence[Result]) -> Iterator[Chart]:
+    """Benchmarks of one case, as a race has them, share a chart."""
+    groups = cases.by_benchmark(result for result in results if not result.verdict)
+    singles = [group[0] for group in groups.values() if len(group) == 1]
+    if len(timed := cases.having(singles, "time")) > 1:
+        yield _chart("Time of each benchmark", timed, "time")
+    for benchmark, group in groups.items():
+        if len(group) > 1 and not cases.swept(group):
+            for metric in ["energy"] if benchmark == "energy" else cases.headlines(group)[:1]:
+                if cases.having(group, metric):
+                    yield _chart(f"{benchmark}: {cases.words(metric)}", group, metric)
+
+
+def _chart(title: str, results: list[Result], metric: str) -> Chart:
+    shown = cases.having(results, metric)
+    caption = f"Bars are 95% intervals.{cases.absent(len(results) - len(shown))}"
+    if len(shown) <= _MOST_ROWS:
+        return Chart(title, partial(_rows, shown, metric), caption, height_of(len(shown), each=0.3))
+    return Chart(title, partial(_crowd, shown, metric), f"{len(shown):,} cases. {caption}", 2.6)
+
+
+def _rows(results: list[Result], metric: str, axes: Axes) -> list[Key]:
+    figures = [result.metrics[metric] for result in results]
+    verdicts = [result.verdict for result in results]
+    keys = verdict_points(axes, range(len(results)), figures, verdicts, rows=True)
+    name_of = cases.namer(results, without=["kind", "sensor"] * (metric == "energy"))
+    row_axis(axes, [name_of(r) + " (partial)" * (r.status == "partial") for r in results])
+    peaks = [1.0 if metric == "utilization" else cases.peak(r, metric) for r in results]
+    for row, (found, peak) in enumerate(zip(figures, peaks, strict=True)):
+        text = short(found.value, found.unit)
+        axes.text(1.02, row, text, transform=axes.get_yaxis_transform(), va="center")
+        if peak:
+            axes.plot([peak, peak], [row - 0.5, row + 0.5], "--", color=BLACK, linewidth=1)
+    values = [*(found.value for found in figures), *filter(None, peaks)]
+    value_axis(axes.xaxis, cases.words(metric), figures[0].unit, values)
+    return [*keys, *[(PEAK, "peak")] * any(peaks)]
+
+
+def _crowd(results: list[Result], metric: str, axes: Axes) -> list[Key]:
+    """In the order of the run, with a name on the flagged case that lies farthest out."""
+    figures = [result.metrics[metric] for result in results]
+    verdicts = [result.verdict for result in results]
+    keys = verdict_points(axes, range(len(results)), figures, verdicts, rows=False)
+    keys += metric_axis(axes, results, metric)
+    values = [found.value for found in figures]
+    name_of, middle = cases.namer(results), median(values)
+    ticks = cases.spaced(range(len(results)), 4)
+    is_by_host = results[0].where.host != results[-1].where.host
+    labels = (results[at].where.host if is_by_host else name_of(results[at]) for at in ticks)
+    axes.set_xticks(ticks, [clipped(label, 14) for label in labels])
+    flagged = [at for at, verdict in enumerate(verdicts) if verdict in ("fail", "warn")]
+    if flagged:
+        at = max(flagged, key=lambda at: abs(values[at] - middle))
+        side = 1 if at < len(results) / 2 else -1
+        axes.annotate(
+            clipped(name_of(results[at]), 30),
+            (at, values[at]),
+            (6 * side, 0),
+            textcoords="offset points",
+            ha="left" if side > 0 else "right",
+            va="center",
+        )
+    return keys

@@ -1,0 +1,75 @@
+"""Heat maps of NUMA nodes: as each GPU sees them, and as they see each other."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from gpudyno.output.html import cases
+from gpudyno.output.html.chart import Chart
+from gpudyno.output.html.grid import Grid, Side
+from gpudyno.results.model import Host, Result
+
+_MOST_HOSTS = 2
+# Each benchmark's metric, its name, the parameters of the rows and columns, and what a cell is.
+_MAPS = {
+    "affinity.score": ("score", "GPU", None, "node", "The best rate to the GPU plus that back."),
+    "transfer.host": (
+        "bytes_per_second",
+        "node of the CPUs",
+        "cpu_node",
+        "memory_node",
+        "Bytes read and written by one node's CPUs in one node's memory.",
+    ),
+}
+
+
+def charts(results: Sequence[Result]) -> Iterator[Chart]:
+    """On a large job, only for the hosts with the worst verdicts."""
+    for benchmark, (metric, rows, row_param, column_param, caption) in _MAPS.items():
+        own = [r for r in results if r.benchmark == benchmark and column_param in r.params]
+        by_host = cases.grouped(sorted(own, key=cases.severity), lambda result: result.where.host)
+        maps = [(h, g) for h, g in by_host.items() if len(g) > 1 and cases.having(g, metric)]
+        for host, group in maps[:_MOST_HOSTS]:
+            grid = _grid(group, metric, rows, _row_of(row_param), column_param)
+            place = f" on {host}" * (len(by_host) > 1)
+            some = f" It is one of {len(maps):,} hosts." * (len(maps) > _MOST_HOSTS)
+            yield grid.chart(f"{benchmark}{place}: {rows} by NUMA node", caption + some)
+
+
+def _row_of(param: str | None) -> Callable[[Result], str]:
+    return lambda result: str(result.params.get(param, "")) if param else result.where.device
+
+
+def _grid(
+    results: list[Result], metric: str, name: str, row_of: Callable[[Result], str], column: str
+) -> Grid:
+    name_of = cases.namer(results, without=["node", "cpu_node", "memory_node"])
+    cells = [(row_of(result), str(result.params[column])) for result in results]
+    if len(set(cells)) < len(cells):  # more axes were swept, so each of their cases gets a row
+        cells = [(f"{row_of(r)} {name_of(r)}", str(r.params[column])) for r in results]
+    return Grid.of(results, cells, metric, name, "node of the memory")
+
+
+def distance_charts(hosts: Sequence[Host]) -> Iterator[Chart]:
+    """What the firmware says, for a run that measured nothing."""
+    for host in hosts[:_MOST_HOSTS]:
+        nodes = host.numa_nodes
+        if len(nodes) < 2 or any(len(node.distances) != len(nodes) for node in nodes):
+            continue
+        ids = [str(node.id) for node in nodes]
+        distances = {node.id: node.distances for node in nodes}
+        gpus = {
+            f"GPU {gpu.index if gpu.number is None else gpu.number}": distances[gpu.numa_node]
+            for gpu in host.gpus
+            if gpu.numa_node in distances
+        }
+        for what, rows in ("GPU", gpus), ("node", dict(zip(ids, distances.values(), strict=False))):
+            values = {
+                (row, column): float(distance)
+                for row, own in enumerate(rows.values())
+                for column, distance in enumerate(own)
+            }
+            if values:
+                sides = Side(what, list(rows)), Side("node of the memory", ids)
+                yield Grid(*sides, values, "distance", "", colours="viridis_r").chart(
+                    f"{host.name}: distance from each {what} to each NUMA node",
+                    "The firmware's distances, in which 10 is local. They are not measured.",
+                )

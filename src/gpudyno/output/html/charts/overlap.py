@@ -1,0 +1,52 @@
+"""Overlap maps: how much of a message hides behind a computation, by the size of each."""
+
+from collections.abc import Iterator, Sequence
+
+from gpudyno.output.html import cases
+from gpudyno.output.html.chart import Chart
+from gpudyno.output.html.grid import Grid, Side
+from gpudyno.results.model import Result
+
+_METRIC = "overlap_ratio"
+_CAPTION = "0 is full overlap, 1 is none, and more is worse than taking turns."
+
+
+def charts(results: Sequence[Result]) -> Iterator[Chart]:
+    swept = [result for result in results if all(map(_is_number, _cell(result)))]
+    for benchmark, group in cases.by_benchmark(swept).items():
+        if not cases.having(group, _METRIC):
+            continue
+        maps = cases.grouped(group, cases.namer(group, without=["size", "compute_us"]))
+        for name, own in maps.items():
+            if cases.having(own, _METRIC):
+                place = f" {name}" * (len(maps) > 1)
+                yield _grid(own).chart(f"{benchmark}{place}: overlap", _CAPTION)
+
+
+def _cell(result: Result) -> tuple[object, object]:
+    return result.params.get("compute_us"), result.params.get("size", 0)
+
+
+def _is_number(value: object) -> bool:
+    return type(value) in (int, float)
+
+
+def _grid(results: list[Result]) -> Grid:
+    """No computation gives no ratio, so it gets no row."""
+    cells = [(float(r.params["compute_us"]), float(r.params.get("size", 0))) for r in results]
+    ratios = {
+        cell: result.metrics[_METRIC].value
+        for cell, result in zip(cells, results, strict=True)
+        if _METRIC in result.metrics
+    }
+    times = sorted({cell[0] for cell in cells if cell[0] or cell in ratios}, reverse=True)
+    sizes = sorted({size for _, size in cells})
+    return Grid(
+        Side("compute time", list(map(cases.Sweep("", "us", False).text, times))),
+        Side("size", list(map(cases.Sweep("", "B", False).text, sizes))),
+        {(times.index(time), sizes.index(size)): ratio for (time, size), ratio in ratios.items()},
+        "overlap ratio",
+        "",
+        limits=(0, 2),
+        colours="viridis_r",
+    )

@@ -1,0 +1,81 @@
+"""Heat maps of links: node by node, and GPU by GPU."""
+
+from collections.abc import Iterator, Sequence
+from statistics import median
+
+from gpudyno.output.html import cases
+from gpudyno.output.html.chart import Chart
+from gpudyno.output.html.grid import Grid
+from gpudyno.results.model import Result
+
+_MOST_NODES = 24
+_MOST_GPU_MAPS = 4
+
+
+def charts(results: Sequence[Result]) -> Iterator[Chart]:
+    paired = [result for result in results if "peer" in result.params]
+    yield from _node_charts([r for r in paired if r.benchmark.startswith(("mpi.", "check."))])
+    yield from _gpu_charts([r for r in paired if r.benchmark.startswith("transfer.")])
+
+
+def _node_charts(results: list[Result]) -> Iterator[Chart]:
+    for title, metric, group in _cases([r for r in results if isinstance(r.params["peer"], str)]):
+        every = {node for result in group for node in _ends(result)}
+        nodes = every if len(every) <= _MOST_NODES else _suspects(group, metric)
+        shown = [result for result in group if nodes.issuperset(_ends(result))]
+        grid = Grid.of(shown, list(map(_ends, shown)), metric, "node", "node", mirrored=True)
+        caption = "A slow node darkens its row, and a slow link one cell."
+        if len(nodes) < len(every):
+            caption += f" These {len(nodes)} of {len(every):,} nodes have the worst links."
+        yield grid.chart(f"{title}, node by node", caption)
+
+
+def _gpu_charts(results: list[Result]) -> Iterator[Chart]:
+    """Of each benchmark's largest size, and on a large job of the host with the worst verdict."""
+    for group in cases.by_benchmark(results).values():
+        host = min(group, key=cases.severity).where.host
+        own = [result for result in group if result.where.host == host]
+        size = own[-1].params.get("size")
+        found = list(_cases([result for result in own if result.params.get("size") == size]))
+        for title, metric, shown in found[:_MOST_GPU_MAPS]:
+            cells = [(result.where.device, f"gpu:{result.params['peer']}") for result in shown]
+            if len(set(cells)) > 2:
+                grid = Grid.of(shown, cells, metric, "GPU", "its peer")
+                yield grid.chart(f"{title}, GPU by GPU", f"On {host}.")
+
+
+def _cases(results: list[Result]) -> Iterator[tuple[str, str, list[Result]]]:
+    """The title, the metric and the results of each case that was run between many pairs."""
+
+    def case_of(result: Result) -> tuple[object, ...]:
+        return result.benchmark, *(item for item in result.params.items() if item[0] != "peer")
+
+    for group in cases.grouped(results, case_of).values():
+        judged = (r.finding.metric for r in group if r.finding and r.finding.metric)
+        metrics = [*dict.fromkeys(judged), *cases.headlines(group)]
+        if metric := next((name for name in metrics if cases.having(group, name)), None):
+            first = group[0]
+            params = (cases.param_words(first, name) for name in first.params if name != "peer")
+            yield f"{' '.join([first.benchmark, *params])}: {cases.words(metric)}", metric, group
+
+
+def _ends(result: Result) -> tuple[str, str]:
+    return result.where.host, str(result.params["peer"])
+
+
+def _suspects(results: list[Result], metric: str) -> set[str]:
+    """The ends of the links with the worst verdicts, and then with the worst figures."""
+    measured = cases.having(results, metric)
+    middle = median(result.metrics[metric].value for result in measured)
+    sign = -1 if measured[0].metrics[metric].unit == "s" else 1
+
+    def rank(result: Result) -> tuple[int, float]:
+        found = cases.figure(result, metric)
+        return cases.severity(result), sign * (found.value if found else middle)
+
+    nodes = set(_ends(min(measured, key=rank)))
+    for result in sorted(results, key=rank):
+        if len(more := nodes.union(_ends(result))) > _MOST_NODES:
+            break
+        nodes = more
+    return nodes

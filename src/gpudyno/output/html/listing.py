@@ -1,0 +1,80 @@
+"""The page's tables, cut to a size that a browser opens at once."""
+
+from collections.abc import Iterable
+from itertools import chain, islice
+from typing import NamedTuple, get_args
+
+from gpudyno.output.html import cases
+from gpudyno.output.table import Table, tidy_table
+from gpudyno.output.tables import host_tables, measured_tables
+from gpudyno.results.model import Change, Host, Result, Run
+from gpudyno.results.text import abridged
+
+_MOST_RESULTS = 6000
+_ROOM = 1_500_000  # characters in one part of the page
+_MARKUP = 16  # characters around a cell or a line
+_MOST_DETAILED_HOSTS = 4
+
+
+class Listing(NamedTuple):
+    """`is_cut` says that the result file has more."""
+
+    tables: list[Table]
+    is_cut: bool
+
+
+def within_room(tables: Iterable[Table]) -> Listing:
+    """The first tables and rows. A table that is cut gets more room for its footnotes."""
+    kept, room = [], _ROOM
+    for table in tables:
+        room -= _length([table.title, *table.header]) + 10 * _MARKUP
+        rows = [row for row in table.rows if (room := room - _length(row)) > 0]
+        is_cut = len(rows) < len(table.rows)
+        room += _ROOM // 4 * is_cut
+        notes = [note for note in table.footnotes if (room := room - _length([note])) > 0]
+        kept.append(table._replace(rows=rows, footnotes=notes))
+        if is_cut or room <= 0:
+            return Listing(kept, is_cut=True)
+    return Listing(kept, is_cut=False)
+
+
+def _length(cells: list[str]) -> int:
+    return sum(map(len, cells)) + _MARKUP * len(cells)
+
+
+def measurements(run: Run) -> Listing:
+    """Each benchmark gets its share of the rows, and gives them to its worst cases first."""
+    kinds = get_args(Change)
+    measured = [result for result in run.results if result.verdict not in kinds]
+    groups = sorted(cases.by_benchmark(measured).values(), key=len)
+    chosen: list[Result] = []
+    for at, group in enumerate(groups):
+        share = (_MOST_RESULTS - len(chosen)) // (len(groups) - at)
+        chosen += sorted(group, key=cases.severity)[:share]
+    ids = set(map(id, chosen))
+    tables, is_cut = within_room(measured_tables(run, [r for r in measured if id(r) in ids]))
+    return Listing(tables, is_cut or len(chosen) < len(measured))
+
+
+def hosts(run: Run) -> Listing:
+    """A few in detail. Many are first listed by their kind, so that an odd one stands out."""
+    if len(run.hosts) <= _MOST_DETAILED_HOSTS:
+        return within_room(table for host in run.hosts for table in host_tables(host))
+    kinds = cases.grouped(run.hosts, _kind)
+    rows = [
+        [f"{len(own):,}", *kind, abridged([host.name for host in own], ", ")]
+        for kind, own in kinds.items()
+    ]
+    header = ["Hosts", "NUMA nodes", "CPUs", "GPUs", "Names"]
+    overview = tidy_table("Kinds of host", header, rows, [], prose=["GPUs", "Names"])
+    examples = islice(kinds.values(), _MOST_DETAILED_HOSTS)
+    return within_room(chain([overview], *(host_tables(own[0]) for own in examples)))
+
+
+def _kind(host: Host) -> tuple[str, str, str]:
+    models = cases.grouped(host.gpus, lambda gpu: gpu.name)
+    return (
+        str(len(host.numa_nodes) or ""),
+        str(sum(len(node.cpus) for node in host.numa_nodes) or ""),
+        ", ".join(f"{len(own)} x {name}" for name, own in models.items()) or "none",
+    )
