@@ -1,11 +1,125 @@
-"""The tables of `gpudyno check`."""
+"""The tables of `gpudyno check`: the worst first, and of a large job's passes only a summary."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from gpudyno.output.table import Table, tidy_table
-from gpudyno.results.model import Result, Run
+from gpudyno.results.model import Finding, Metric, Result, Run
+from gpudyno.results.text import abridged, quantity
+
+_WORST_FIRST = ("fail", "warn", "pass", "skipped")
+_MOST_LINES = 128  # all of a node with eight GPUs
+_MOST_TROUBLES = 50
+_LONGEST_REASON_IN_LINE = 60
+_LONGEST_REMARK = 500
 
 
 def health_tables(run: Run, results: list[Result]) -> Iterator[Table]:
-    rows = [[result.verdict or "", result.title()] for result in results]
-    yield tidy_table("Verdicts", ["Verdict", "Case"], rows, [], prose=["Verdict", "Case"])
+    """The first table's title is the summary."""
+    ordered = [r for verdict in _WORST_FIRST for r in _of(results, verdict)]
+    has_hosts = len(run.hosts) > 1 or len({result.where.host for result in results}) > 1
+    if len(results) <= _MOST_LINES:
+        yield _lines(summary(results), ordered, [], has_hosts=has_hosts)
+        return
+    troubles = [result for result in ordered if result.verdict in ("fail", "warn")]
+    shown = _one_of_each_first(troubles)[:_MOST_TROUBLES]
+    remarks = [
+        f"Nodes that {verdict}: {abridged(hosts, ', ')}."
+        for verdict in ("fail", "warn")
+        if (hosts := sorted({result.where.host for result in _of(troubles, verdict)}))
+    ]
+    if left := len(troubles) - len(shown):
+        remarks.append(f"{left:,} more lines fail or warn: --csv and --json have them all.")
+    yield _lines(summary(results), shown, remarks, has_hosts=has_hosts)
+    yield _by_part(results)
+
+
+def summary(results: list[Result]) -> str:
+    """`FAIL on n1: 1 fail, 2 warn, 11 pass`. Nothing but skips is no pass."""
+    counts = Counter(str(result.verdict) for result in results)
+    present = [verdict for verdict in _WORST_FIRST if verdict in counts]
+    tally = ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in present)
+    hosts = {result.where.host for result in results}
+    place = f"{len(hosts):,} nodes" if len(hosts) > 1 else min(hosts)
+    return f"{present[0].upper()} on {place}: {tally}"
+
+
+def _of(results: list[Result], verdict: str) -> list[Result]:
+    return [result for result in results if result.verdict == verdict]
+
+
+def _one_of_each_first(troubles: list[Result]) -> list[Result]:
+    """So that one node's many lines, or one fault of many nodes, cannot hide the others."""
+    seen: Counter[object] = Counter()
+    ranks = []
+    for result in troubles:
+        keys = (result.verdict, result.where.host), (result.verdict, result.benchmark)
+        ranks.append((result.verdict != "fail", min(seen[key] for key in keys), seen[keys[1]]))
+        seen.update(keys)
+    return [troubles[at] for at in sorted(range(len(troubles)), key=ranks.__getitem__)]
+
+
+def _lines(title: str, results: list[Result], remarks: list[str], *, has_hosts: bool) -> Table:
+    numbers: dict[str, int] = {}
+    rows = []
+    for result in results:
+        finding = result.finding or Finding(against=result.reason or "")
+        against, own = finding.against, [finding.advice, *result.notes]
+        if not finding.metric and len(against) > _LONGEST_REASON_IN_LINE:
+            against, own = "", [against, *own]
+        marks = (numbers.setdefault(text, len(numbers) + 1) for text in own if text)
+        figure = _figure(result)
+        rows.append(
+            [
+                str(result.verdict),
+                f"{result.where.host} {result.where.device}" if has_hosts else result.where.device,
+                _part(result, with_places=True),
+                quantity(figure.value, figure.unit) if figure else "",
+                "".join(f"[{number}]" for number in marks),
+                against,
+            ]
+        )
+    header = ["Verdict", "Where", "Part", "Figure", "Next", "Held against"]
+    footnotes = [f"[{number}] {text[:_LONGEST_REMARK]}" for text, number in numbers.items()]
+    prose = [heading for heading in header if heading != "Figure"]
+    return tidy_table(title, header, rows, [*footnotes, *remarks], prose)
+
+
+def _by_part(results: list[Result]) -> Table:
+    groups: dict[tuple[str, str], list[Result]] = defaultdict(list)
+    for result in results:
+        kind = "links" if isinstance(result.params.get("peer"), str) else result.where.device
+        groups[_part(result, with_places=False), kind.partition(":")[0]].append(result)
+    rows = []
+    for (part, kind), group in list(groups.items())[:_MOST_LINES]:
+        counts = Counter(str(result.verdict) for result in group)
+        figures = [figure for result in _of(group, "pass") if (figure := _figure(result))]
+        values = sorted(figure.value for figure in figures if figure.unit == figures[0].unit)
+        places = (0, len(values) // 2, -1)
+        rows.append(
+            [
+                part,
+                kind,
+                *(f"{counts[verdict]:,}" if counts[verdict] else "" for verdict in _WORST_FIRST),
+                *(quantity(values[at], figures[0].unit) if values else "" for at in places),
+            ]
+        )
+    header = ["Part", "On", *map(str.capitalize, _WORST_FIRST), "Lowest", "Median", "Highest"]
+    footnote = "The figures are of those that pass."
+    return tidy_table("All parts", header, rows, [footnote], prose=["Part", "On"])
+
+
+def _figure(result: Result) -> Metric | None:
+    return result.metrics.get(result.finding.metric or "") if result.finding else None
+
+
+def _part(result: Result, *, with_places: bool) -> str:
+    """With the parameters that tell one line from another."""
+    params, words = result.params, [result.benchmark]
+    if "size" in params and result.benchmark.startswith("mpi."):
+        words.append(f"{result.param_text('size')} B")
+    if with_places and "cpu_node" in params:
+        words.append(f"node {params['cpu_node']}")
+    if with_places and (peer := params.get("peer")) is not None:
+        words.append(f"to {peer}" if isinstance(peer, str) else f"to gpu:{peer}")
+    return " ".join(words)

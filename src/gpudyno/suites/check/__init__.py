@@ -1,0 +1,1 @@
+"""The short version of every suite, with verdicts."""

@@ -1,0 +1,104 @@
+"""The GPUs that this job should have, and those that it can use."""
+
+import os
+import re
+from collections.abc import Mapping
+
+from gpudyno.cluster.local import job_cpus
+from gpudyno.devices import probe
+from gpudyno.devices.select import device_labels
+from gpudyno.errors import UsageError
+from gpudyno.results.model import Metric, Result
+from gpudyno.suites.transfer.sites import usable_gpus
+from gpudyno.topology.gpus import PciGpu
+from gpudyno.topology.machine import Machine
+from gpudyno.topology.sysfs import read
+from gpudyno.topology.visible import view_of
+
+_MASK = "CUDA_VISIBLE_DEVICES"
+_DRIVERS_FOR_GUESTS = ("vfio-pci", "pci-stub")
+
+
+def take(result: Result, machine: Machine, environment: Mapping[str, str], devices: str) -> None:
+    """Fill in `check.gpus`. The setting `chosen` has the GPUs to test, or `refused` a bad -d."""
+    usable, why_none = usable_gpus()
+    view = view_of(machine, environment, probe.cuda_uuids)
+    amd = [gpu for gpu in machine.gpus if gpu.vendor == "AMD" and gpu.accessible]
+    is_amd = view.vendor == "AMD"
+    allotted = 0 if is_amd else _allotted(machine, environment.get(_MASK), len(view.gpus))
+    counts = {
+        "gpus": len(usable),
+        "allotted": max(allotted, len(usable)),
+        "amd_gpus": len(view.gpus if is_amd else amd),
+    }
+    result.metrics = {name: Metric(count, "count") for name, count in counts.items()}
+    result.settings = {"processor": _processor(machine), "cpus": len(job_cpus(machine))}
+    if allotted > len(usable):
+        result.settings["cause"] = _cause(machine, environment.get(_MASK), why_none)
+    try:
+        # Where the GPUs are out of reach, that is the node's fault and not the user's.
+        chosen = device_labels(devices) if devices and (usable or not allotted) else usable
+        result.settings["chosen"] = ",".join(
+            dict.fromkeys(
+                "gpu:0" if label == "gpu" else label for label in chosen if label != "cpu"
+            )
+        )
+    except UsageError as error:
+        result.settings["refused"] = str(error)
+
+
+def _allotted(machine: Machine, mask: str | None, visible: int) -> int:
+    if mask is not None:
+        # CUDA stops at an entry such as -1, and may show one MIG slice only.
+        named = re.match(r"(\s*([0-9]+|(GPU|MIG)-[^,]+)\s*(,|$))*", mask)
+        entries = {entry.strip() for entry in (named[0] if named else "").split(",")} - {""}
+        return len({"MIG" if entry.startswith("MIG-") else entry for entry in entries})
+    if driverless := _driverless(machine):
+        return sum(gpu.accessible and gpu not in driverless for gpu in _nvidia(machine)) + len(
+            driverless
+        )
+    if _nvidia(machine):
+        return visible
+    files = (machine.root / "dev").glob("nvidia[0-9]*")  # a sandbox hides the bus
+    return visible or sum(os.access(file, os.R_OK | os.W_OK) for file in files)
+
+
+def _nvidia(machine: Machine) -> list[PciGpu]:
+    return [gpu for gpu in machine.gpus if gpu.vendor == "NVIDIA"]
+
+
+def _driverless(machine: Machine) -> list[PciGpu]:
+    """Those on the bus that NVIDIA's driver lacks. In a share of a node they are not ours."""
+    drivers = {gpu: _driver(machine, gpu) for gpu in _nvidia(machine)}
+    if any(driver == "nvidia" and not gpu.accessible for gpu, driver in drivers.items()):
+        return []
+    return [gpu for gpu, own in drivers.items() if own not in ("nvidia", *_DRIVERS_FOR_GUESTS)]
+
+
+def _driver(machine: Machine, gpu: PciGpu) -> str:
+    if (machine.root / "proc/driver/nvidia/gpus" / gpu.pci).exists():
+        return "nvidia"
+    link = machine.root / "sys/bus/pci/devices" / gpu.pci / "driver"
+    if link.is_symlink():
+        return link.readlink().name
+    # A sandbox may show the bus and the device files, but no drivers.
+    is_hidden = gpu.accessible and not (machine.root / "proc/driver/nvidia/gpus").exists()
+    return "nvidia" if is_hidden and (machine.root / "dev/nvidiactl").exists() else ""
+
+
+def _cause(machine: Machine, mask: str | None, why_none: str) -> str:
+    if mask is None and (driverless := _driverless(machine)):
+        addresses = ", ".join(gpu.pci for gpu in driverless)
+        return f"on the PCI bus, but not seen by NVIDIA's driver: {addresses}"
+    if why_none and why_none != "no GPU is visible":
+        return why_none
+    source = "the machine has" if mask is None else f"{_MASK} names"
+    return f"CUDA shows fewer GPUs than {source}: see nvidia-smi, and dmesg for Xid errors"
+
+
+def _processor(machine: Machine) -> str:
+    """Its name on x86, and its part number on Arm."""
+    found = re.search(
+        r"^(?:model name|CPU part)\s*: (.*)", read(machine.root / "proc/cpuinfo"), re.M
+    )
+    return found[1] if found else ""
