@@ -2,9 +2,10 @@
 
 import ctypes
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from ctypes import c_double, c_int64, c_void_p
 from importlib.util import find_spec
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +26,9 @@ _native.read_clock.restype = c_int64
 _native.open_crew.restype = c_void_p
 
 _WORDS_IN_A_STEP = 16
+# A step of its own for each call of a window costs up to 15%, through the CPU's predictors.
+_FEWEST_IN_A_LOOP = 8
+_loop_of_call: dict[int, int] = {}
 _function_names: dict[int, str] = {}
 _python_errors: list[BaseException] = []
 
@@ -33,8 +37,10 @@ Step = list[int]  # the C function that runs it, the MPI function if any, and it
 
 def mpi_step(name: str, signature: str, words: Sequence[int]) -> Step:
     """A call of MPI_<name>. replay_calls.c explains the signature."""
-    handles = "int" if HANDLE_BYTES == 4 else "pointer"
-    return [_address(getattr(_native, f"call_{signature}_{handles}")), _function(name), *words]
+    suffix = f"{signature}_{'int' if HANDLE_BYTES == 4 else 'pointer'}"
+    call, loop = (_address(getattr(_native, f"{kind}_{suffix}")) for kind in ("call", "loop"))
+    _loop_of_call[call] = loop
+    return [call, _function(name), *words]
 
 
 def own_step(name: str, *words: int, calling: str | None = None) -> Step:
@@ -56,6 +62,13 @@ def _address(function: Any) -> int:
     return c_void_p.from_buffer(function).value or 0
 
 
+def _as_words(steps: Sequence[Step]) -> NDArray[np.intp]:
+    words = np.zeros((len(steps) + 1, _WORDS_IN_A_STEP), np.intp)
+    for row, step in zip(words, steps, strict=False):
+        row[: len(step)] = step
+    return words
+
+
 class Tape:
     """Steps in the form that C plays. It keeps alive what they point to.
 
@@ -66,11 +79,19 @@ class Tape:
         self, steps: Sequence[Step], keep: Sequence[object] = (), moved: float = math.inf
     ) -> None:
         self._keep, self.moved = keep, moved
-        self._words = np.zeros((len(steps) + 1, _WORDS_IN_A_STEP), np.intp)
-        for row, step in zip(self._words, steps, strict=False):
-            row[: len(step)] = step
+        self._loops: list[NDArray[np.intp]] = []
+        # The first call stays a step of its own, for `play_until`.
+        self._words = _as_words([*steps[:1], *self._with_loops(steps[1:])])
         self.calls = [_function_names.get(step[1]) for step in steps]  # None where it is not MPI
         self.address = c_void_p(self._words.ctypes.data)
+
+    def _with_loops(self, steps: Sequence[Step]) -> Iterator[Step]:
+        for (call, function), group in groupby(steps, key=lambda step: step[:2]):
+            if len(alike := list(group)) >= _FEWEST_IN_A_LOOP and call in _loop_of_call:
+                self._loops.append(_as_words(alike))
+                yield [_loop_of_call[call], function, self._loops[-1].ctypes.data]
+            else:
+                yield from alike
 
     @classmethod
     def of_python(cls, function: Callable[[], object]) -> "Tape":

@@ -14,14 +14,22 @@ typedef intptr_t A;
 #define a(n) (A) step->word[n]
 #define h(n) (H) step->word[n]
 
-#define CALL_WITH(handle, name, parameters, ...)                  \
-    int name(const Step *step) {                                  \
-        typedef handle H __attribute__((unused));                 \
-        return ((int(*) parameters)step->function)(__VA_ARGS__);  \
+/* call_ makes the step's call. loop_ makes those of the tape in its first word, which are alike. */
+#define CALL_WITH(handle, name, parameters, ...)                        \
+    int call_##name(const Step *step) {                                 \
+        typedef handle H __attribute__((unused));                       \
+        return ((int(*) parameters)step->function)(__VA_ARGS__);        \
+    }                                                                   \
+    int loop_##name(const Step *step) {                                 \
+        typedef handle H __attribute__((unused));                       \
+        int code = 0;                                                   \
+        for (step = p(0); step->run && !code; step++)                   \
+            code = ((int(*) parameters)step->function)(__VA_ARGS__);    \
+        return code;                                                    \
     }
-#define CALL(name, ...)                               \
-    CALL_WITH(int, call_##name##_int, __VA_ARGS__)    \
-    CALL_WITH(P, call_##name##_pointer, __VA_ARGS__)
+#define CALL(name, ...)                        \
+    CALL_WITH(int, name##_int, __VA_ARGS__)    \
+    CALL_WITH(P, name##_pointer, __VA_ARGS__)
 
 /* Requests and synchronization */
 CALL(p, (P), p(0))

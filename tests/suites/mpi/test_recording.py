@@ -321,7 +321,14 @@ def letter(parameter):
     return {"int": "i", "MPI_Aint": "a", **handles}[kind]
 
 
-@pytest.mark.parametrize("call", ["self.comm.Send(buffer, 99)", "self.parallel(self.send, 2)"])
+@pytest.mark.parametrize(
+    "call",
+    [
+        "self.comm.Send(buffer, 99)",
+        "self.parallel(self.send, 2)",
+        "[self.send(index == 10) for index in range(20)]",
+    ],
+)
 def test_an_error_code_ends_the_job(mpich, call):
     source = f"""
     class Bad(Benchmark):
