@@ -126,6 +126,28 @@ def test_without_a_gpu_host_memory_is_still_measured():
     assert "not memory's rate" in results[-1]["notes"][-1]
 
 
+@pytest.mark.parametrize(("read", "write", "peak"), [(614400, 204800, 300 * 2**30), (1, 1, None)])
+def test_host_memorys_peak_is_the_firmwares_rating(tmp_path, read, write, peak):
+    rating = tmp_path / "sys/devices/system/node/node0/access1/initiators"
+    (rating / "node0").mkdir(parents=True)
+    (rating / "read_bandwidth").write_text(f"{read}\n")
+    (rating / "write_bandwidth").write_text(f"{write}\n")
+    near, far = transfer(tmp_path, "-b host -a size=2^20")
+    assert "utilization" not in far["metrics"]
+    if peak:
+        assert near["metrics"]["bytes_per_second"]["value"] / peak == value(near, "utilization")
+    else:
+        assert "utilization" not in near["metrics"]
+        assert "1.049 MB/s, is too low" in " ".join(near["notes"])
+
+
+def test_a_missing_sensor_costs_the_energy_and_not_the_times(tmp_path):
+    flags = "-d 0 -b local -b read_latency -a size=2^20 -a engine=copy --energy"
+    for result in transfer(tmp_path, flags, status=1):
+        assert (result["status"], "no energy" in result["reason"]) == ("partial", True)
+        assert result["metrics"].keys() & {"bytes_per_second", "latency"}
+
+
 def test_a_host_copy_that_loses_a_byte_fails(monkeypatch):
     from gpudyno.suites.transfer import benchmarks
 

@@ -109,6 +109,17 @@ class Machine:
                 sizes[read(folder / "shared_cpu_list")] = kibibytes << 10
         return sum(sizes.values())
 
+    def rated_bandwidth(self, cpu_node: int, memory_node: int) -> float:
+        """Bytes a second, half read and half written, by the firmware's HMAT table. 0 is unknown.
+
+        Linux gives it only for the CPUs that are nearest to the memory.
+        """
+        folder = self.root / _NODES / f"node{memory_node}/access1/initiators"
+        rates = [number(read(folder / f"{way}_bandwidth")) or 0 for way in ("read", "write")]
+        if not (all(rates) and (folder / f"node{cpu_node}").exists()):
+            return 0.0
+        return 2 / sum(1 / (mebibytes << 20) for mebibytes in rates)
+
     def spare_bytes(self, node: int) -> int:
         """What the node could give the job now, by dropping cached files too."""
         sizes = _meminfo(self.root, node)

@@ -19,6 +19,7 @@ from gpudyno.suites.hashing.case import Case
 from gpudyno.suites.hashing.launch import WARP, Launch
 from gpudyno.suites.hashing.plan import default_axes
 from gpudyno.suites.hashing.reference import hash_on_cpu
+from gpudyno.suites.measuring import measure_or_skip
 from gpudyno.topology.cpuset import free_memory
 
 _SPARE_BYTES = 2**29  # for the timer's flush, or NumPy's work
@@ -69,7 +70,7 @@ def _on_cpu(state: State, case: Case, options: dict[str, Any]) -> Result:
     memory = np.random.default_rng(0).integers(0, 256, needed, np.uint8)
     hashes, rows = np.split(memory, [case.rows * case.algorithm.hash_bytes])
     rows, hashes = rows.reshape(case.rows, -1), hashes.view(case.algorithm.dtype)
-    result = _measure(state, partial(hash_on_cpu, rows, case.algorithm, hashes), **options)
+    result = measure_or_skip(state, partial(hash_on_cpu, rows, case.algorithm, hashes), **options)
     half = needed // 2
     copy = partial(np.copyto, memory[half : 2 * half], memory[:half])
     _add_rates(result, case, _time_beside(result, copy, device="cpu"), half)
@@ -89,7 +90,7 @@ def _on_gpus(state: State, case: Case, options: dict[str, Any]) -> Result:
     with ExitStack() as stack:
         job = Job(stack, case)
         work = partial(job.queue, Part.scatter, Part.hash, Part.gather)
-        result = _measure(state, work, stream=job.stream, **options)
+        result = measure_or_skip(state, work, stream=job.stream, **options)
         job.check()
 
         def time_of(step: Callable[[Part], None]) -> Metric | None:
@@ -111,13 +112,6 @@ def _on_gpus(state: State, case: Case, options: dict[str, Any]) -> Result:
         "rows_per_thread": case.launch.rows_per_thread,
         "blocks": case.launch.blocks(job.parts[0].shard.rows),
     }
-    return result
-
-
-def _measure(state: State, work: Callable[[], object], **options: Any) -> Result:
-    result = state.measure(work, **options)
-    if result.status == "skipped":
-        state.skip(str(result.reason))
     return result
 
 

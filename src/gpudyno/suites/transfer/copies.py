@@ -13,6 +13,7 @@ from gpudyno.devices.cuda.driver import check, cu
 from gpudyno.devices.cuda.memory import DeviceBuffer, Event, Stream
 from gpudyno.errors import MeasurementError
 from gpudyno.results.model import Result
+from gpudyno.suites.measuring import measure_or_skip
 from gpudyno.suites.transfer.ends import THREADS, End, kernel
 from gpudyno.suites.transfer.sites import unverified
 
@@ -116,9 +117,7 @@ class Copies:
 
     def _measure(self, work: Callable[[], None], **options: Any) -> Result:
         setup = None if self._state.wants_energy else self._check
-        result = self._state.measure(work, setup=setup, batch=False, **options)
-        if result.reason:
-            self._state.skip(result.reason)
+        result = measure_or_skip(self._state, work, setup=setup, batch=False, **options)
         self._check()
         for lane in self._lanes:
             lane.require_no_faults()

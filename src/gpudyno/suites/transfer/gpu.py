@@ -18,9 +18,10 @@ from gpudyno.devices.cuda.memory import (
 )
 from gpudyno.engine.metrics import metric
 from gpudyno.errors import MeasurementError
-from gpudyno.results.model import Metric, Result
+from gpudyno.results.model import Result
 from gpudyno.results.text import quantity
 from gpudyno.stats.intervals import median
+from gpudyno.suites.measuring import measure_or_skip
 from gpudyno.suites.transfer.copies import Copies, Leg
 from gpudyno.suites.transfer.ends import End, device_end, host_end, kernel
 from gpudyno.suites.transfer.sites import Site, site_near, unverified
@@ -131,19 +132,16 @@ def read_latency(state: State, peer: str | None) -> None:
             notes = [*site.notes, *unverified(pages)]
         total = stack.enter_context(DeviceBuffer(label, 8))
         stream, chase = stack.enter_context(Stream(label)), kernel(label, "chase", 1, 1)
-        result = state.measure(
+        result = measure_or_skip(
+            state,
             lambda: stream.launch(chase, address, _HOPS, total.address),
             stream=stream,
             batch=False,
             **_SAMPLING,
         )
-        if result.reason:
-            state.skip(result.reason)
         if total.read().view(np.uint64)[0] != places.sum():
             raise MeasurementError(f"wrong data: {label} misread {peer or 'the host'}'s memory")
-    time = result.metrics["time"]
-    low, high = (bound and bound / _HOPS for bound in (time.low, time.high))
-    result.metrics["latency"] = Metric(time.value / _HOPS, "s", low, high)
+    result.metrics["latency"] = result.metrics["time"].scaled(1 / _HOPS, "s")
     result.notes += notes
 
 

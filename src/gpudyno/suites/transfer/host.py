@@ -10,6 +10,8 @@ import numpy as np
 
 from gpudyno.api.benchmark import State
 from gpudyno.errors import MeasurementError
+from gpudyno.results.text import quantity
+from gpudyno.suites.measuring import measure_or_skip
 from gpudyno.suites.transfer.sites import cpu_nodes, site_of, unverified
 from gpudyno.topology.machine import this_machine
 from gpudyno.topology.numa import bind_cpus
@@ -83,7 +85,8 @@ def copy_on_node(state: State, cpu_node: int, memory_node: int, size: int) -> No
                 task.result()
 
         on_all(_Part.fill)
-        result = state.measure(
+        result = measure_or_skip(
+            state,
             lambda: on_all(_Part.copy),
             setup=None if state.wants_energy else lambda: on_all(_Part.check),
             batch=False,
@@ -91,18 +94,21 @@ def copy_on_node(state: State, cpu_node: int, memory_node: int, size: int) -> No
             timeout=1.0,
         )
         on_all(_Part.check)
-    if result.reason:
-        state.skip(result.reason)
     source.check()
     target.check()
     if any(part.is_wrong for part in parts):
         raise MeasurementError(f"wrong data after copies in the memory of node {memory_node}")
-    state.throughput(bytes=2 * size * passes)
     result.notes += [
         f"Threads: {len(cores)}. Copies in each timed call: {passes}.",
-        "There is no share of the peak, since Linux does not give the memory's peak.",
         *unverified(source, target),
     ]
+    moved, time = 2 * size * passes, result.metrics["time"]
+    peak = machine.rated_bandwidth(cpu_node, memory_node)
+    if moved > peak * (time.high or time.value):
+        why = f"its rating, {quantity(peak, 'B/s')}, is too low" if peak else "it gives no rating"
+        result.notes.append(f"There is no share of the peak. The firmware must tell it, and {why}.")
+        peak = 0
+    state.throughput(bytes=moved, peak=peak)
     if size < max(_TIMES_THE_CACHE * machine.cache_bytes(site.cpus), _MIB):
         result.notes.append(
             "The buffers are small beside the caches, so this is not memory's rate."
