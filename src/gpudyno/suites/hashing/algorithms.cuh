@@ -30,7 +30,11 @@ struct Block {
 };
 
 inline u32 rot(u32 value, u32 bits) { return __funnelshift_l(value, value, bits); }
-inline u64 rot64(u64 value, u32 bits) { return value << bits | value >> (64 - bits); }
+// By under 32 bits. Plain shifts get folded into the multiplications beside them, which adds more.
+inline u64 rot64(u64 value, u32 bits) {
+    const u32 low = value, high = value >> 32;
+    return u64(__funnelshift_l(low, high, bits)) << 32 | __funnelshift_l(high, low, bits);
+}
 inline u32 mirror(u32 value) { return __brev(value); }
 inline u64 mirror(u64 value) { return __brevll(value); }
 
