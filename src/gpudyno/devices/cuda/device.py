@@ -72,6 +72,8 @@ class CudaDevice:
 
 
 def _current_index() -> int | None:
+    if not int(check(cu.cuCtxGetCurrent())):  # compute-sanitizer counts a call that fails
+        return None
     status, device = cu.cuCtxGetDevice()
     return None if status else int(device)
 
