@@ -11,18 +11,22 @@ import sys
 import tempfile
 import threading
 import time
+import zlib
 from contextlib import contextmanager, nullcontext
-from statistics import mean, median
+from statistics import median
 
+import numpy as np
 import pynvml
 import torch
+from numpy.lib.stride_tricks import sliding_window_view
 from zeus.monitor import ZeusMonitor
 
 import gpudyno
+from gpudyno.stats.intervals import mean
 
 MIB = 2**20
 LONG_RUN, SHORT_RUN, WINDOW = 20.0, 2.5, 0.25
-WINDOWS, LOOP_PAIRS = 15, 12
+WINDOWS, LOOP_ROUNDS, LOOP_SECONDS = 15, 8, 2.1
 
 pynvml.nvmlInit()
 BOARD = pynvml.nvmlDeviceGetHandleByUUID(f"GPU-{torch.cuda.get_device_properties().uuid}")
@@ -137,33 +141,63 @@ def report_windows(work):
     return ["a 250 ms window: within 3%"] * (median(errors["gpudyno"]) > 0.03)
 
 
+def lost_share(work):
+    """How much longer the loop takes than at its own pace, and its seconds a chunk.
+
+    A machine's pace drifts by several percent within seconds, metered or not. So each chunk is held
+    against the median of those around it, which leaves the time that interruptions took.
+    """
+    ticks = [time.perf_counter()]
+    while ticks[-1] - ticks[0] < LOOP_SECONDS:
+        for _ in range(100):
+            work()
+        torch.cuda.synchronize()
+        ticks.append(time.perf_counter())
+    chunks = np.diff(ticks)
+    pace = np.median(sliding_window_view(np.pad(chunks, 20, "reflect"), 41), axis=1)
+    return chunks.sum() / pace.sum() - 1, chunks.mean()
+
+
+@contextmanager
+def thief():
+    """A control: a thread that takes 2% of the CPU, in one burst a second."""
+    stop = threading.Event()
+
+    def steal():
+        while not stop.wait(0.98):
+            end = time.thread_time() + 0.02
+            while time.thread_time() < end:
+                zlib.crc32(bytes(2**18))  # without the interpreter's lock, as NVML's calls run
+
+    thread = threading.Thread(target=steal)
+    thread.start()
+    yield
+    stop.set()
+    thread.join()
+
+
 def report_slowdown():
     """On one CPU, which the meter's thread must then share with the loop."""
     x, cpus = torch.zeros(1, device="cuda"), os.sched_getaffinity(0)
     x.neg_()
-
-    def run(metered):
-        """Seconds a call, and the share of the time that other threads ran."""
-        time.sleep(0 if metered else 0.25)  # a meter rests as long before its block
-        with gpudyno.EnergyMeter() if metered else nullcontext():
-            began, others = time.perf_counter(), time.process_time() - time.thread_time()
-            calls = loop(x.neg_, 1.1, chunk=1000)
-            seconds = time.perf_counter() - began
-            return seconds / calls, (time.process_time() - time.thread_time() - others) / seconds
-
+    beside = {"nothing": nullcontext, "the meter": gpudyno.EnergyMeter, "a 2% control": thief}
+    taken = {name: [] for name in beside}
     os.sched_setaffinity(0, {max(cpus)})
-    orders = [(False, True), (True, False)] * (LOOP_PAIRS // 2)
-    pairs = [{metered: run(metered) for metered in order} for order in orders]
+    for turn in range(LOOP_ROUNDS):
+        for name in np.roll(list(beside), turn):
+            with beside[name]():
+                taken[name].append(lost_share(x.neg_))
     os.sched_setaffinity(0, cpus)
-    slowdowns = sorted(pair[True][0] / pair[False][0] - 1 for pair in pairs)
-    taken = mean(pair[True][1] - pair[False][1] for pair in pairs)
-    print(
-        f"A metered launch-bound loop takes {median(slowdowns):+.2%} longer "
-        f"(pairs from {slowdowns[0]:+.1%} to {slowdowns[-1]:+.1%}); "
-        f"the meter uses {taken:.2%} of the CPU"
-    )
-    # Loops differ by more than 1% by themselves. The median is above the third of 12 at 98%.
-    return ["slowdown: under 1%"] * (taken >= 0.01 or slowdowns[2] >= 0.01)
+    plain, bounds = np.array(taken.pop("nothing")), {}
+    for name, own in taken.items():
+        lost, paced = np.array(own).T
+        lost, whole = mean(lost - plain[:, 0]), mean(paced / plain[:, 1] - 1)
+        bounds[name] = lost.high
+        print(
+            f"Beside {name} a launch-bound loop loses {lost.value:+.2%} +/- {lost.half_width:.2%}; "
+            f"with the machine's drift, it takes {whole.value:+.1%} +/- {whole.half_width:.1%}"
+        )
+    return ["slowdown: under 1%"] * (bounds["the meter"] >= 0.01)
 
 
 def report_processes():
