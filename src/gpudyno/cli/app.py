@@ -7,6 +7,7 @@ import typer
 from gpudyno.cli import bind, energy
 from gpudyno.cli.affinity import affinity
 from gpudyno.cli.compare import compare
+from gpudyno.cli.flags import Flag, with_flags
 from gpudyno.cli.hash import hash
 from gpudyno.cli.mpi import mpi
 from gpudyno.cli.run import run
@@ -18,7 +19,6 @@ from gpudyno.version import VERSION
 
 app = typer.Typer(
     no_args_is_help=True,
-    add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
@@ -27,10 +27,18 @@ for command in run, topo, transfer, affinity, hash, mpi, show, compare:
     app.command()(command)
 
 
-@app.command("energy", help=energy.SUMMARY)
-@app.command("bind", help=bind.SUMMARY)
-def _listed_only() -> None:
+def _listed_only(flags: object) -> None:
     raise UsageError("the command's name must come first")
+
+
+# These parse their own flags, and are here for the help and the shell's completion.
+for name, module in ("energy", energy), ("bind", bind):
+    flags = [
+        Flag(option.dest, " ".join(option.option_strings), str if option.nargs != 0 else bool, text)
+        for option in module.new_parser().options
+        if (text := option.help)
+    ]
+    app.command(name, help=module.SUMMARY)(with_flags(flags=flags)(_listed_only))
 
 
 def _print_version(asked: bool) -> None:

@@ -12,7 +12,7 @@ SUMMARY = "Start one rank of a job on its GPU, and on the CPUs and memory near t
 def main(arguments: list[str]) -> int:
     from gpudyno.cli.bind_call import BindCall
 
-    flags = _parser().parse_args(arguments)
+    flags = new_parser().parse_args(arguments)
     command = flags.command[1:] if flags.command[:1] == ["--"] else flags.command
     planning = flags.dry_run or flags.slurm
     if not (planning or any(command[:1])):
@@ -24,7 +24,7 @@ def main(arguments: list[str]) -> int:
     return 0
 
 
-def _parser() -> Parser:
+def new_parser() -> Parser:
     parser = Parser("bind", "[OPTIONS] -- CMD...", SUMMARY)
     add = parser.add_argument
     add("command", nargs=REMAINDER, metavar="CMD", help="The rank's command.")

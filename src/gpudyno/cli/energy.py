@@ -14,7 +14,7 @@ def main(arguments: list[str]) -> int:
 
     wraps = "--" in arguments
     split = arguments.index("--") if wraps else len(arguments)
-    flags, command = _parser().parse_args(arguments[:split]), arguments[split + 1 :]
+    flags, command = new_parser().parse_args(arguments[:split]), arguments[split + 1 :]
     outputs = {kind: path for kind in _OUTPUTS if (path := getattr(flags, kind)) is not None}
     if flags.save + flags.diff + wraps > 1:
         raise UsageError("give one of --save [FILE], --diff [FILE] and -- CMD")
@@ -39,7 +39,7 @@ def main(arguments: list[str]) -> int:
     return call.wrap(command) if wraps else call.counters()
 
 
-def _parser() -> Parser:
+def new_parser() -> Parser:
     usage = "[OPTIONS] [--save [FILE] | --diff [FILE] | -- CMD...]"
     parser = Parser("energy", usage, f"{SUMMARY} Without either it prints what the counters hold.")
     add = parser.add_argument
