@@ -62,12 +62,17 @@ def swept(results: Sequence[Result]) -> Sweep | None:
         for name in first.params
         if not (_is_ours(first) and name in _PLACES)
         and len(values := {result.params.get(name) for result in results}) > 1
-        and all(type(value) in (int, float) for value in values)
+        and all(map(is_number, values))
     }
     if not counts:
         return None
     is_by_size = _is_ours(first) and "size" in counts
     return sweep_of(first, "size" if is_by_size else max(counts, key=counts.__getitem__))
+
+
+def is_number(value: object) -> bool:
+    """One that an axis can hold."""
+    return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e100
 
 
 def _is_ours(result: Result) -> bool:
@@ -153,7 +158,10 @@ def namer(results: Sequence[Result], without: Collection[str] = ()) -> Callable[
 
     def name_of(result: Result) -> str:
         own = (param_words(result, name) for name in params if name in result.params)
-        return " ".join([*(place(result) for place in places), *own]) or result.benchmark
+        return (
+            " ".join([*(place(result) for place in places), *own])
+            or f"{result.benchmark} {result.where.device}"
+        )
 
     return name_of
 

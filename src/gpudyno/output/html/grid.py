@@ -29,7 +29,7 @@ class Side(NamedTuple):
 
 
 class Grid(NamedTuple):
-    """`flags` has the verdicts to mark. Without `limits`, the colours span the values."""
+    """The worse is the darker: the higher if it `is_cost`, else the lower. `flags` are verdicts."""
 
     rows: Side
     columns: Side
@@ -38,7 +38,7 @@ class Grid(NamedTuple):
     unit: str
     flags: Mapping[Cell, str] = {}
     limits: tuple[float, float] | None = None
-    colours: str = "viridis"
+    is_cost: bool = False
 
     @staticmethod
     def of(
@@ -65,7 +65,7 @@ class Grid(NamedTuple):
             words(metric),
             unit,
             {cell: r.verdict for cell, r in by_cell.items() if r.verdict in ("fail", "warn")},
-            colours="viridis_r" if unit == "s" else "viridis",  # the worse is the darker
+            is_cost=unit == "s",
         )
 
     def chart(self, title: str, caption: str) -> Chart:
@@ -77,13 +77,14 @@ class Grid(NamedTuple):
         for cell, value in self.values.items():
             cells[cell] = value
         least, most = np.nanmin(cells), np.nanmax(cells)
-        low, high = self.limits or (min(least, most - (_LEAST_SPAN * abs(most) or 1)), most)
+        span = max(most - least, _LEAST_SPAN * abs(most)) or 1
+        low, high = self.limits or ((least, least + span) if self.is_cost else (most - span, most))
         axes.grid(visible=False)
         axes.patch.set(hatch="////", edgecolor="#d0d0d0")
         mesh = axes.pcolormesh(
             *(np.arange(count + 1) - 0.5 for count in cells.shape[::-1]),
             cells,
-            cmap=self.colours,
+            cmap="viridis_r" if self.is_cost else "viridis",
             norm=Normalize(low, high),
             rasterized=cells.size > MOST_VECTORS,
             edgecolors="white" if max(cells.shape) <= 24 else "face",
@@ -94,8 +95,10 @@ class Grid(NamedTuple):
         _label(axes.xaxis, self.columns, 24)
         if sum(len(label) + 2 for label in self.columns.labels) > _WIDTH:
             axes.tick_params(axis="x", labelrotation=90)
-        beyond = [["neither", "max"], ["min", "both"]][int(least < low)][int(most > high)]
-        bar = axes.figure.colorbar(mesh, extend=beyond, ticks=MaxNLocator(5), aspect=14)
+        beyond = "both" if self.limits else "neither"
+        bar = axes.figure.colorbar(
+            mesh, extend=beyond, ticks=MaxNLocator(5, steps=[1, 2, 5, 10]), aspect=14
+        )
         label_axis(bar.ax.yaxis, self.name, lambda value: short(value, self.unit))
         texts = {cell: short(float(f"{v:.3g}"), self.unit) for cell, v in self.values.items()}
         if (max(map(len, texts.values())) + 1) * cells.shape[1] <= _WIDTH and len(cells) <= 16:

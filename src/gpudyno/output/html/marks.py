@@ -75,7 +75,7 @@ def points(
         *((values, places) if rows else (places, values)),
         linestyle="none",
         marker=mark.marker,
-        markersize=1.5 if is_crowd else 6.5 if mark.symbol == "✖" else 4.5,
+        markersize=1.5 if is_crowd else 5 if mark.symbol in "●■◆" else 6.5,
         markeredgewidth=0,
         color=mark.colour,
         rasterized=is_crowd,

@@ -9,10 +9,12 @@ from matplotlib.ticker import FixedLocator, MaxNLocator
 
 from gpudyno.output.html import cases
 from gpudyno.output.html.chart import Chart, height_of
-from gpudyno.output.html.marks import BLACK, PEAK, Key, verdict_points
+from gpudyno.output.html.marks import BLACK, PEAK, Key, Mark, verdict_points
 from gpudyno.output.html.scales import label_axis, row_axis, short, value_axis
-from gpudyno.results.model import Metric, Result
+from gpudyno.results.model import Result
+from gpudyno.results.text import quantity
 
+_BAND = Mark("█", "#dde9f2")
 _MOST_ROWS = 20
 _LEAST_REACH = 1.05  # of the axis on each side of 1, or a tiny change would look large
 
@@ -22,22 +24,26 @@ def charts(results: Sequence[Result]) -> Iterator[Chart]:
     by_metric = cases.grouped(results, lambda r: (r.finding and r.finding.metric) or "figure")
     for metric, group in by_metric.items():
         name = cases.words(metric)
+        benchmarks = cases.by_benchmark(group)
+        of = f" of {group[0].benchmark}" * (len(benchmarks) == 1)
         if rated := [r for r in cases.having(group, "ratio") if r.metrics["ratio"].value > 0]:
             shown = sorted(rated, key=_worst_first)[:_MOST_ROWS]
-            caption = f"Bars are intervals.{cases.absent(len(group) - len(rated))}"
+            caption = f"Bars are the intervals that the verdicts rest on.{cases.absent(len(group) - len(rated))}"
             if len(shown) < len(rated):
                 caption += f" These are the worst {len(shown)} of {len(rated):,} cases."
             height = height_of(len(shown), each=0.3)
-            yield Chart(f"New {name} over old", partial(_ratios, shown, name), caption, height)
+            yield Chart(
+                f"New {name}{of} over old", partial(_ratios, shown, group, name), caption, height
+            )
         if len(both := cases.having(cases.having(group, "old"), "new")) > 1:
-            yield Chart(f"Old {name} against new", partial(_scatter, both, name))
+            yield Chart(f"Old {name}{of} against new", partial(_scatter, both, name))
 
 
 def _worst_first(result: Result) -> tuple[int, float]:
     return cases.severity(result), -abs(math.log(result.metrics["ratio"].value))
 
 
-def _ratios(results: list[Result], name: str, axes: Axes) -> list[Key]:
+def _ratios(results: list[Result], among: list[Result], name: str, axes: Axes) -> list[Key]:
     ratios = [result.metrics["ratio"] for result in results]
     verdicts = [result.verdict for result in results]
     values = [ratio.value for ratio in ratios]
@@ -48,9 +54,12 @@ def _ratios(results: list[Result], name: str, axes: Axes) -> list[Key]:
     axes.set(xscale="log", xlim=(1 / reach, reach))
     axes.axvline(1, color=BLACK, linestyle="--", linewidth=1)
     keys = verdict_points(axes, range(len(ratios)), ratios, verdicts, rows=True)
-    row_axis(axes, list(map(cases.namer(results), results)))
+    if isinstance(threshold := results[0].settings.get("threshold"), float) and threshold > 0:
+        axes.axvspan(1 / (1 + threshold), 1 + threshold, color=_BAND.colour, zorder=0)
+        keys.append((_BAND, "within the threshold"))
+    row_axis(axes, list(map(cases.namer(among), results)))
     for row, ratio in enumerate(ratios):
-        text = short(ratio.value, "x")
+        text = quantity(ratio.value, "x")
         axes.text(1.02, row, text, transform=axes.get_yaxis_transform(), va="center")
     step = 1 + max(t for t in MaxNLocator(3).tick_values(0, reach - 1) if t < reach - 1)
     axes.xaxis.set_major_locator(FixedLocator([1 / step, 1, step]))
@@ -60,7 +69,7 @@ def _ratios(results: list[Result], name: str, axes: Axes) -> list[Key]:
 
 def _scatter(results: list[Result], name: str, axes: Axes) -> list[Key]:
     olds = [result.metrics["old"].value for result in results]
-    news: list[Metric] = [result.metrics["new"] for result in results]
+    news = [result.metrics["new"] for result in results]
     keys = verdict_points(axes, olds, news, [result.verdict for result in results], rows=False)
     values = [*olds, *(new.value for new in news)]
     ends = min(values), max(values)

@@ -42,11 +42,12 @@ def charts(results: Sequence[Result]) -> Iterator[Chart]:
     singles = [group[0] for group in groups.values() if len(group) == 1]
     if len(timed := cases.having(singles, "time")) > 1:
         yield _chart("Time of each benchmark", timed, "time")
+    if cases.having(sensors := groups.pop("energy", []), "energy"):
+        yield _chart("Energy of each sensor", sensors, "energy")
     for benchmark, group in groups.items():
         if len(group) > 1 and not cases.swept(group):
-            for metric in ["energy"] if benchmark == "energy" else cases.headlines(group)[:1]:
-                if cases.having(group, metric):
-                    yield _chart(f"{benchmark}: {cases.words(metric)}", group, metric)
+            for metric in cases.headlines(group)[:1]:
+                yield _chart(f"{benchmark}: {cases.words(metric)}", group, metric)
 
 
 def _chart(title: str, results: list[Result], metric: str) -> Chart:
@@ -93,9 +94,10 @@ def _crowd(results: list[Result], metric: str, axes: Axes) -> list[Key]:
         axes.annotate(
             clipped(name_of(results[at]), 30),
             (at, values[at]),
-            (6 * side, 0),
+            (7 * side, -9),
             textcoords="offset points",
             ha="left" if side > 0 else "right",
             va="center",
+            bbox={"color": "white", "alpha": 0.85, "pad": 1},
         )
     return keys

@@ -69,7 +69,7 @@ def distance_charts(hosts: Sequence[Host]) -> Iterator[Chart]:
             }
             if values:
                 sides = Side(what, list(rows)), Side("node of the memory", ids)
-                yield Grid(*sides, values, "distance", "", colours="viridis_r").chart(
+                yield Grid(*sides, values, "distance", "", is_cost=True).chart(
                     f"{host.name}: distance from each {what} to each NUMA node",
                     "The firmware's distances, in which 10 is local. They are not measured.",
                 )

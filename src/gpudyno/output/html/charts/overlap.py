@@ -12,7 +12,7 @@ _CAPTION = "0 is full overlap, 1 is none, and more is worse than taking turns."
 
 
 def charts(results: Sequence[Result]) -> Iterator[Chart]:
-    swept = [result for result in results if all(map(_is_number, _cell(result)))]
+    swept = [result for result in results if all(map(cases.is_number, _cell(result)))]
     for benchmark, group in cases.by_benchmark(swept).items():
         if not cases.having(group, _METRIC):
             continue
@@ -27,15 +27,11 @@ def _cell(result: Result) -> tuple[object, object]:
     return result.params.get("compute_us"), result.params.get("size", 0)
 
 
-def _is_number(value: object) -> bool:
-    return type(value) in (int, float)
-
-
 def _grid(results: list[Result]) -> Grid:
     """No computation gives no ratio, so it gets no row."""
     cells = [(float(r.params["compute_us"]), float(r.params.get("size", 0))) for r in results]
     ratios = {
-        cell: result.metrics[_METRIC].value
+        cell: round(result.metrics[_METRIC].value, 3)
         for cell, result in zip(cells, results, strict=True)
         if _METRIC in result.metrics
     }
@@ -48,5 +44,5 @@ def _grid(results: list[Result]) -> Grid:
         "overlap ratio",
         "",
         limits=(0, 2),
-        colours="viridis_r",
+        is_cost=True,
     )
