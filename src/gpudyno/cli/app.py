@@ -6,6 +6,7 @@ import typer
 
 from gpudyno.cli import bind, energy
 from gpudyno.cli.affinity import affinity
+from gpudyno.cli.check import check
 from gpudyno.cli.compare import compare
 from gpudyno.cli.flags import Flag, with_flags
 from gpudyno.cli.hash import hash
@@ -23,7 +24,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in run, topo, transfer, affinity, hash, mpi, show, compare:
+for command in check, run, topo, transfer, affinity, hash, mpi, show, compare:
     app.command()(command)
 
 

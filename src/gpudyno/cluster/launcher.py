@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from importlib.metadata import distributions
@@ -12,10 +13,16 @@ from pathlib import Path
 from gpudyno.cluster.rank import Rank
 from gpudyno.errors import UsageError
 
-SRUN = "Slurm's srun"
-_SECONDS_TO_ANSWER = 20
+SRUN, HYDRA = "Slurm's srun", "MPICH's mpiexec (Hydra)"
+_SECONDS_TO_ANSWER, _SECONDS_TO_PASS_ON_OUTPUT = 20, 0.5
+_OF_A_PMI_SERVER = ("PMI_RANK", "PMIX_RANK", "PALS_RANKID")
 # With these a launcher would spread the ranks over the batch job's nodes.
 _OF_A_BATCH_SYSTEM = ("SLURM_", "PBS_", "LSB_", "PE_HOSTFILE", "PMI_", "PMIX_")
+# With these it would take itself, or its ranks, for part of the launch that started us.
+_OF_A_LAUNCH = re.compile(
+    "OMPI_(?!MCA_)|OMPI_MCA_(ess|orte_|pmix$|num_procs|initial_wdir|mpi_oversubscribe)"
+    "|PRTE_LAUNCHED|MPI_LOCAL|HYDI_|HYDRA_(BOOTSTRAP|HOST_FILE|LAUNCHER|RMK)|PALS_"
+)
 
 
 def current_launcher(environment: Mapping[str, str] = os.environ) -> str | None:
@@ -23,13 +30,11 @@ def current_launcher(environment: Mapping[str, str] = os.environ) -> str | None:
     if "OMPI_COMM_WORLD_SIZE" in environment:
         return "Open MPI's mpiexec"
     if "PMI_SIZE" in environment and "MPI_LOCALNRANKS" in environment:
-        return "MPICH's mpiexec (Hydra)"
+        return HYDRA
     rank = Rank.current(environment)
     if rank.launch and "SLURM_STEP_ID" in environment:
         return SRUN if rank.size > 1 else None  # one task is a shell, as from `srun --pty`
-    if any(name in environment for name in ("PMI_RANK", "PMIX_RANK", "PALS_RANKID")):
-        return "a PMI launcher"
-    return None
+    return "a PMI launcher" if offers_pmi(environment) else None
 
 
 def mismatch(launcher: str, library: str) -> str:
@@ -45,19 +50,40 @@ def mismatch(launcher: str, library: str) -> str:
 def end_job(launcher: str | None) -> None:
     """srun lets the other ranks wait for one that failed. An mpiexec ends them itself."""
     if launcher == SRUN:
-        step = f"{os.environ['SLURM_JOB_ID']}.{os.environ['SLURM_STEP_ID']}"
-        with suppress(OSError, subprocess.TimeoutExpired):
-            subprocess.run(["scancel", "--signal=TERM", step], timeout=_SECONDS_TO_ANSWER)
+        _signal_step("TERM")
+
+
+def end_hung_ranks(launcher: str | None) -> None:
+    """Also those that are stopped, or never started MPI, for which MPICH's mpiexec would wait."""
+    if launcher == SRUN:
+        _signal_step("CONT")
+        _signal_step("TERM")
+    elif launcher == HYDRA:
+        time.sleep(_SECONDS_TO_PASS_ON_OUTPUT)
+        with suppress(OSError, KeyError):  # this is what MPI_Abort says to it
+            os.write(int(os.environ["PMI_FD"]), b"cmd=abort exitcode=1\n")
+
+
+def _signal_step(name: str) -> None:
+    step = f"{os.environ['SLURM_JOB_ID']}.{os.environ['SLURM_STEP_ID']}"
+    with suppress(OSError, subprocess.TimeoutExpired):
+        subprocess.run(["scancel", f"--signal={name}", step], timeout=_SECONDS_TO_ANSWER)
+
+
+def offers_pmi(environment: Mapping[str, str] = os.environ) -> bool:
+    """Whether the launcher lets MPI's ranks find each other, as `srun --mpi=none` does not."""
+    return any(name in environment for name in _OF_A_PMI_SERVER)
 
 
 def local_launch(
     library: Path, ranks: int, command: Sequence[str], *, open_mpi: bool
 ) -> tuple[list[str], dict[str, str]]:
     """The command line and environment that start ranks on this node, unbound."""
-    environment = {
+    environment = {"PATH": os.defpath} | {  # a Slurm prolog has none
         name: value
         for name, value in os.environ.items()
         if not name.startswith(_OF_A_BATCH_SYSTEM) or name.startswith("PMIX_MCA_")
+        if not (_OF_A_LAUNCH.match(name) and current_launcher())
     }
     options = ["-launcher", "fork"]
     if open_mpi:

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gpudyno.files import write_privately
 
@@ -49,8 +49,11 @@ class Parent:
 
     def tell(self, message: object) -> None:
         """It returns when the parent has dealt with the message, and so disturbs no sample."""
+        self.ask(message)
+
+    def ask(self, message: object) -> Any:
         self._pipe.send(message)
-        self._pipe.recv()
+        return self._pipe.recv()
 
 
 class Child:
@@ -58,6 +61,7 @@ class Child:
 
     def __init__(self, work: Callable[[Parent], None], hang_timeout: float) -> None:
         context = multiprocessing.get_context("fork")
+        self.answer: object = None  # what the child's `ask` returns
         self._hang_timeout = hang_timeout
         self._pipe, far_end = context.Pipe()
         self._last_sign = context.RawValue(ctypes.c_double, time.monotonic())
@@ -67,8 +71,11 @@ class Child:
         self._process.start()
         far_end.close()
 
-    def messages(self) -> Iterator[object]:
-        """What it tells until its clean exit, and a Silence now and then while it is silent."""
+    def messages(self, *, every_look: bool = False) -> Iterator[object]:
+        """What it tells until its clean exit, and a Silence now and then while it is silent.
+
+        `every_look` gives one between its pulses too, for a parent that has other duties.
+        """
         while True:
             wait([self._pipe], _SECONDS_BETWEEN_LOOKS)
             status = self._process.exitcode
@@ -76,7 +83,7 @@ class Child:
                 yield message
                 self._last_sign.value = time.monotonic()
                 with suppress(OSError):
-                    self._pipe.send(None)
+                    self._pipe.send(self.answer)
             elif status == 0:
                 return
             elif status is not None:
@@ -86,7 +93,7 @@ class Child:
                     f"stuck: no progress in {self._hang_timeout:g} s "
                     "(--hang-timeout gives it longer)"
                 )
-            elif silence > _SECONDS_BETWEEN_LOOKS:
+            elif every_look or silence > _SECONDS_BETWEEN_LOOKS:
                 yield Silence(silence)
 
     def kill(self) -> None:

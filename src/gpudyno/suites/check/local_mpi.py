@@ -1,0 +1,91 @@
+"""MPI between two ranks that are started on this node."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from importlib import import_module
+from typing import IO, Literal
+
+import msgspec
+
+from gpudyno.api.record import new_run, where
+from gpudyno.cluster.launcher import local_launch
+from gpudyno.cluster.supervisor import die_with_parent
+from gpudyno.errors import UsageError
+from gpudyno.results.model import Result, Run
+from gpudyno.suites.check.links import SIZES
+
+_PROGRAM = "gpudyno.suites.check.messages"
+_RANKS = "ranks:0-1"
+_SECONDS_TO_END = 5.0
+_LONGEST_EXCERPT = 300
+
+
+def measure(hang_timeout: float) -> Iterator[Run]:
+    """A run for each case. It loads the MPI library, so call it in a process that can be spared."""
+    # The ranks reach a file without a name through /proc, and so no kill leaves one behind.
+    with tempfile.TemporaryFile("w+") as file:
+        try:
+            failure = _run(*_launch(f"/proc/{os.getpid()}/fd/{file.fileno()}"), hang_timeout)
+        except UsageError as error:
+            yield from (_unmeasured(name, "skipped", str(error)) for name in SIZES)
+            return
+        runs = [msgspec.convert(json.loads(line), Run) for line in file if line.endswith("\n")]
+    for run in runs:  # the ranks were not told Slurm's name for the node
+        run.results[0].where, run.hosts = where(_RANKS), new_run([]).hosts
+        yield run
+    yield from (_unmeasured(name, "failed", failure) for name in list(SIZES)[len(runs) :])
+
+
+def _launch(path: str) -> tuple[list[str], dict[str, str]]:
+    from gpudyno.cluster.library import is_open_mpi, library_path
+
+    import_module("gpudyno.cluster.replay")  # which refuses if it was not built
+    if len(os.sched_getaffinity(0)) < 2:
+        raise UsageError("two ranks need two CPUs, and this job has one here")
+    command = [sys.executable, "-P", "-m", _PROGRAM, path]
+    try:
+        return local_launch(library_path(), 2, command, open_mpi=is_open_mpi())
+    except UsageError:  # whose advice is for `gpudyno mpi`
+        raise UsageError(f"found no mpiexec that belongs to {library_path()}") from None
+
+
+def _run(command: list[str], environment: dict[str, str], hang_timeout: float) -> str:
+    """How it ended, in case results are missing."""
+    with tempfile.TemporaryFile("w+", errors="replace") as log:
+        launcher = subprocess.Popen(
+            command,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+            preexec_fn=partial(die_with_parent, signal.SIGTERM),
+        )
+        try:
+            return f"mpiexec exited with status {launcher.wait(hang_timeout)}{_excerpt(log)}"
+        except subprocess.TimeoutExpired:
+            launcher.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                launcher.wait(_SECONDS_TO_END)
+            launcher.kill()
+            return f"stuck: not done in {hang_timeout:g} s (--hang-timeout gives it longer)"
+
+
+def _excerpt(log: IO[str]) -> str:
+    log.seek(0)
+    words = " ".join(word for word in log.read(2**16).split() if word.strip("-=*"))
+    return words and f": {words[:_LONGEST_EXCERPT]}"
+
+
+def _unmeasured(name: str, status: Literal["skipped", "failed"], reason: str) -> Run:
+    params: dict[str, int | float | str] = {"size": SIZES[name]}
+    return new_run(
+        [Result(benchmark=name, params=params, where=where(_RANKS), status=status, reason=reason)]
+    )

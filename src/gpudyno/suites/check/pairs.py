@@ -1,0 +1,47 @@
+"""Which nodes meet in which round. Nodes are numbered as the launcher lists them."""
+
+from math import gcd
+
+Round = list[tuple[int, int]]
+
+MOST_ROUNDS = 8
+
+
+def rounds(nodes: int) -> list[Round]:
+    """Every pair of up to 8 nodes. With more, each meets 4 to 8 others, near and far."""
+    if nodes <= MOST_ROUNDS:
+        every = _round_robin(nodes)
+    else:
+        every = [half for step in _distances(nodes) for half in _around_the_ring(nodes, step)]
+    return [sorted((min(pair), max(pair)) for pair in pairs) for pairs in every if pairs]
+
+
+def _round_robin(nodes: int) -> list[Round]:
+    """The circle method: the last of an even number stays, and the rest turn."""
+    turning = nodes - 1 + nodes % 2
+    return [
+        [((turn + k) % turning, (turn - k) % turning) for k in range(1, (turning + 1) // 2)]
+        + [(turn, turning)] * (turning < nodes)
+        for turn in range(turning)
+    ]
+
+
+def _distances(nodes: int) -> list[int]:
+    """From the neighbour, which shares a switch, to the far side, in geometric steps."""
+    steps, farthest = MOST_ROUNDS // 2, (nodes - 1) // 2
+    return [max(k + 1, round(farthest ** (k / (steps - 1)))) for k in range(steps)]
+
+
+def _around_the_ring(nodes: int, step: int) -> tuple[Round, Round]:
+    """Two rounds, in which each node meets those `step` before and after it, or one of them."""
+    cycles = gcd(nodes, step)
+    length = nodes // cycles
+    first, second = (
+        [
+            ((start + k * step) % nodes, (start + (k + 1) * step) % nodes)
+            for start in range(cycles)
+            for k in range(parity, length - length % 2, 2)
+        ]
+        for parity in (0, 1)
+    )
+    return first, second
