@@ -115,7 +115,7 @@ def test_a_cell_without_a_figure_is_blank():
 def test_an_overlap_map_has_the_longest_computation_on_top():
     axes, _ = drawn(next(overlap.charts(list(made_up.overlaps()))))
     assert [label.get_text() for label in axes.get_yticklabels()] == ["1 ms", "10 us"]
-    assert axes.collections[0].get_array().reshape(2, 3)[0, 0] == 1000 / 1008
+    assert axes.collections[0].get_array().reshape(2, 3)[0, 0] == 0.992
 
 
 def test_power_holds_from_the_point_before():

@@ -1,13 +1,16 @@
 import json
 import os
+import threading
+from contextlib import suppress
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import gpudyno
+from gpudyno.cli.outputs import Outputs
 from gpudyno.files import write_atomically
-from gpudyno.results import load as loader
+from gpudyno.results import limit
 
 import made_up
 from commands import TESTS
@@ -74,10 +77,47 @@ def test_a_bad_file_is_named_with_its_fault(path, text, cause):
 
 def test_a_huge_file_is_refused_unread(tmp_path):
     with (tmp_path / "huge").open("wb") as file:
-        file.truncate(loader.MAX_FILE_BYTES + 1)
+        file.truncate(limit.MAX_FILE_BYTES + 1)
     for huge in tmp_path / "huge", "/dev/zero":
         with pytest.raises(gpudyno.UsageError, match="2 GiB"):
             gpudyno.load(huge)
+
+
+def test_an_endless_pipe_is_refused(tmp_path, monkeypatch):
+    def flood():
+        with suppress(BrokenPipeError), (tmp_path / "pipe").open("wb") as pipe:
+            while True:
+                pipe.write(b" " * 2**16)
+
+    monkeypatch.setattr(limit, "MAX_FILE_BYTES", 2**20)
+    os.mkfifo(tmp_path / "pipe")
+    threading.Thread(target=flood, daemon=True).start()
+    with pytest.raises(gpudyno.UsageError, match="2 GiB"):
+        gpudyno.load(tmp_path / "pipe")
+
+
+def test_a_run_too_large_to_open_is_written_with_fewer_samples(path, monkeypatch):
+    monkeypatch.setattr(limit, "MOST_SAMPLES", 100)
+    long, short = (made_up.case(samples={"time": list(range(n)), "none": []}) for n in (1000, 10))
+    Outputs({"json": str(path)}, [], table=False).write(made_up.run_of([long, short]))
+    stored = gpudyno.load(path)
+    assert stored.results[0].samples["time"] == list(range(0, 1000, 17))
+    assert (stored.results[0].metrics, stored.results[1]) == (long.metrics, short)
+    assert "at most 62 samples" in stored.notes[0]
+
+
+@pytest.mark.parametrize("number", ["NaN", "1e999"])
+def test_a_sample_that_is_not_finite_is_refused(path, number):
+    run = made_up.run_of([made_up.case(samples={"time": [7.5]})])
+    path.write_text(run.to_json().replace("7.5", number))
+    with pytest.raises(gpudyno.UsageError, match="not a finite"):
+        gpudyno.load(path)
+
+
+def test_stray_bytes_in_a_name_read_back(path):
+    run = made_up.run_of([made_up.case("\udc80 \ud800")])
+    run.save(path)
+    assert gpudyno.load(path) == run
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from gpudyno.cli.outputs import is_file
+from gpudyno.cli.outputs import kept_current
 from gpudyno.results.text import printable
 from gpudyno.suites.mpi.options import Options
 
@@ -32,8 +32,7 @@ class Job(Struct, kw_only=True):
 
     @property
     def files(self) -> dict[str, str]:
-        """Those that are kept current. Drawing a report takes too long for that."""
-        return {k: target for k, target in self.outputs.items() if is_file(target) and k != "html"}
+        return kept_current(self.outputs)
 
     @property
     def streams(self) -> dict[str, str]:

@@ -12,6 +12,7 @@ from gpudyno.output.csv import to_csv
 from gpudyno.output.markdown import to_markdown
 from gpudyno.output.mpi_text import to_madmpi
 from gpudyno.output.terminal import to_text
+from gpudyno.results.limit import within_limit
 from gpudyno.results.model import Run
 from gpudyno.results.nvbench.write import sample_folders, to_nvbench
 from gpudyno.results.text import printable
@@ -24,7 +25,7 @@ def _to_html(run: Run) -> str:
 
 
 _WRITERS: dict[str, Callable[[Run], str]] = {
-    "json": Run.to_json,
+    "json": lambda run: within_limit(run).to_json(),
     "csv": to_csv,
     "md": to_markdown,
     "html": _to_html,
@@ -89,6 +90,11 @@ def _urgency(output: tuple[str, str]) -> tuple[bool, bool]:
 def is_file(target: str) -> bool:
     """Whether an output can be written again and again, as a stream or a pipe cannot."""
     return target not in _STREAMS and not is_stream(Path(target))
+
+
+def kept_current(targets: Mapping[str, str]) -> dict[str, str]:
+    """The outputs to write again and again while measuring. A report takes too long to draw."""
+    return {kind: target for kind, target in targets.items() if is_file(target) and kind != "html"}
 
 
 def _check_paths(targets: Mapping[str, str], inputs: Sequence[Path]) -> None:

@@ -12,6 +12,8 @@ from gpudyno.results.model import Change, Health, Host, Metric, Result, Run, Whe
 from gpudyno.results.text import quantity
 
 _HEALTH, _CHANGE = get_args(Health), get_args(Change)
+_SENSORS = ("energy", "energy.total")
+_MOST_HOSTS_APART = 8
 _HEADINGS = {
     "ratio": "Ratio",
     "latency": "Latency",
@@ -75,11 +77,15 @@ def verdict_tables(run: Run) -> Iterator[Table]:
 
 
 def measured_tables(run: Run, results: list[Result]) -> Iterator[Table]:
-    """One for each benchmark and device."""
+    """One for each benchmark and device, unless that would leave each with a row or two."""
+    hosts: dict[str, set[str]] = defaultdict(set)
+    for result in results:
+        hosts[result.benchmark].add(result.where.host)
     groups: dict[tuple[str, Where | None], list[Result]] = defaultdict(list)
-    for result in results:  # sensors have a result each, so they share a table
-        is_sensor = result.benchmark in ("energy", "energy.total")
-        groups[result.benchmark, None if is_sensor else result.where].append(result)
+    for result in results:
+        name = result.benchmark
+        shares = name in _SENSORS or result.finding or len(hosts[name]) > _MOST_HOSTS_APART
+        groups[name, None if shares else result.where].append(result)
     gpus = run.gpus()
     for (benchmark, where), group in groups.items():
         if where is None:
@@ -110,7 +116,7 @@ def _table(title: str, results: list[Result], *, places: bool) -> Table:
             f"{result.where.host} {result.where.device}" if places else "",
             *(result.param_text(name) if name in result.params else "" for name in params),
             str(result.sampling.count) if result.sampling else "",
-            "" if places else time_text(result),
+            "" if result.benchmark in _SENSORS else time_text(result),
             _margin(result),
             *(_cell(result.metrics.get(name)) for name in metrics),
             "".join(f"[{numbers[remark]}]" for remark in _remarks(result)),
@@ -153,4 +159,6 @@ def _cell(metric: Metric | None) -> str:
 
 
 def _remarks(result: Result) -> list[str]:
-    return [*([f"{result.status}: {result.reason}"] if result.reason else []), *result.notes]
+    reason = [f"{result.status}: {result.reason}"] if result.reason else []
+    advice = [result.finding.advice] if result.finding and result.finding.advice else []
+    return [*reason, *advice, *result.notes]

@@ -2,34 +2,40 @@
 
 import json
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
 from gpudyno.errors import UsageError
+from gpudyno.results.limit import read_within_limit
 from gpudyno.results.model import FORMAT_VERSION, Run
 from gpudyno.results.nvbench.read import from_nvbench
 from gpudyno.results.text import finite
 
-MAX_FILE_BYTES = 2 * 2**30
+_AS_WE_WRITE = b'{"format": "gpudyno", "version": %d, ' % FORMAT_VERSION
 
 
 def load(path: str | os.PathLike[str]) -> Run:
     """Read a result file of gpudyno or nvbench."""
     try:
-        return _convert(_parse(Path(path)))
+        return _parse(read_within_limit(Path(path)))
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
+    except MemoryError:
+        raise UsageError(f"{path}: there is not enough memory to open it") from None
     except json.JSONDecodeError as error:
         raise UsageError(f"{path}: not JSON, or cut short: {error}") from None
     except (ValueError, RecursionError, msgspec.ValidationError) as error:
         raise UsageError(f"{path}: {error}") from None
 
 
-def _parse(path: Path) -> object:
-    if path.stat().st_size > MAX_FILE_BYTES or path.is_char_device():
-        raise ValueError("a result file is a file of at most 2 GiB")
-    return json.loads(path.read_bytes(), parse_float=finite, parse_constant=finite)
+def _parse(data: bytearray) -> Run:
+    # msgspec needs a fraction of the time and memory, but only json takes escaped stray bytes.
+    with suppress(msgspec.DecodeError):
+        if data.startswith(_AS_WE_WRITE) and (run := msgspec.json.decode(data, type=Run)).results:
+            return run
+    return _convert(json.loads(data, parse_float=finite, parse_constant=finite))
 
 
 def _convert(document: object) -> Run:

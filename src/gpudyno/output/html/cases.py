@@ -86,6 +86,11 @@ def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     return groups
 
 
+def is_judged(result: Result) -> bool:
+    """A link that counts against one of its nodes has a finding, but no verdict."""
+    return bool(result.verdict or result.finding)
+
+
 def by_benchmark(results: Iterable[Result]) -> dict[str, list[Result]]:
     return grouped(results, lambda result: result.benchmark)
 
@@ -121,7 +126,9 @@ def words(metric: str) -> str:
 
 def severity(result: Result) -> int:
     """A key that sorts the worst verdict first."""
-    return _SEVERITY[result.verdict or ("failed" if result.status == "failed" else "pass")]
+    if result.verdict:
+        return _SEVERITY[result.verdict]
+    return _SEVERITY["failed" if result.status == "failed" or result.finding else "pass"]
 
 
 def param_words(result: Result, name: str) -> str:

@@ -96,5 +96,5 @@ def verdict_points(
         if own := [at for at, other in enumerate(verdicts) if other == verdict]:
             mark = VERDICTS[verdict] if verdict else FAINT if any(verdicts) else PLAIN
             points(axes, [places[at] for at in own], [metrics[at] for at in own], mark, rows=rows)
-            keys += [(mark, verdict or "not judged")] if any(verdicts) else []
+            keys += [(mark, verdict or "no verdict of its own")] if any(verdicts) else []
     return keys[::-1]

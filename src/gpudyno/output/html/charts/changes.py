@@ -15,6 +15,7 @@ from gpudyno.results.model import Result
 from gpudyno.results.text import quantity
 
 _BAND = Mark("█", "#dde9f2")
+_CAPTION = "Bars are the intervals that the verdicts rest on."
 _MOST_ROWS = 20
 _LEAST_REACH = 1.05  # of the axis on each side of 1, or a tiny change would look large
 
@@ -28,7 +29,7 @@ def charts(results: Sequence[Result]) -> Iterator[Chart]:
         of = f" of {group[0].benchmark}" * (len(benchmarks) == 1)
         if rated := [r for r in cases.having(group, "ratio") if r.metrics["ratio"].value > 0]:
             shown = sorted(rated, key=_worst_first)[:_MOST_ROWS]
-            caption = f"Bars are the intervals that the verdicts rest on.{cases.absent(len(group) - len(rated))}"
+            caption = _CAPTION + cases.absent(len(group) - len(rated))
             if len(shown) < len(rated):
                 caption += f" These are the worst {len(shown)} of {len(rated):,} cases."
             height = height_of(len(shown), each=0.3)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import filterfalse
 from statistics import median
 
 from matplotlib.axes import Axes
@@ -22,7 +23,7 @@ _GAP = math.nan, math.nan
 
 
 def charts(results: Sequence[Result]) -> Iterator[Chart]:
-    for benchmark, group in cases.by_benchmark(r for r in results if not r.verdict).items():
+    for benchmark, group in cases.by_benchmark(filterfalse(cases.is_judged, results)).items():
         if not (sweep := cases.swept(group)):
             continue
         parts = _parts(cases.grouped(group, cases.namer(group, without=[sweep.name])))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import filterfalse
 from statistics import median
 
 from matplotlib.axes import Axes
@@ -25,7 +26,7 @@ def peak_charts(results: Sequence[Result]) -> Iterator[Chart]:
 
 def sibling_charts(results: Sequence[Result]) -> Iterator[Chart]:
     """Each figure that a check judged, beside those of the other GPUs, nodes or links."""
-    judged = [result for result in results if result.verdict]
+    judged = filter(cases.is_judged, results)
     for (benchmark, metric, size), group in cases.grouped(judged, _siblings).items():
         if metric and len(cases.having(group, metric)) > 1:
             yield _chart(f"{benchmark}{size}: {cases.words(metric)}", group, metric)
@@ -38,7 +39,7 @@ def _siblings(result: Result) -> tuple[str, str | None, str]:
 
 def charts(results: Sequence[Result]) -> Iterator[Chart]:
     """Benchmarks of one case, as a race has them, share a chart."""
-    groups = cases.by_benchmark(result for result in results if not result.verdict)
+    groups = cases.by_benchmark(filterfalse(cases.is_judged, results))
     singles = [group[0] for group in groups.values() if len(group) == 1]
     if len(timed := cases.having(singles, "time")) > 1:
         yield _chart("Time of each benchmark", timed, "time")
