@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable
-from functools import partial
 from typing import NamedTuple
 
 from gpudyno.results.model import Param, Result, Run
@@ -13,7 +12,7 @@ _POWER_OF_TWO = re.compile(r"2\^(\d{1,2})")
 _TRUTHS = {"True": True, "true": True, "False": False, "false": False}
 # Parameters that say what a command found there, and not which case it is.
 _FOUND = {"energy": {"sensor"}, "affinity": {"gpu", "nodes", "cpus", "chosen_by"}}
-_ADDED_BY_SHOW = "result file"
+_NVBENCH_FAILURE = "Unexpected error:"  # it stores a case that threw as skipped
 
 _Key = Callable[[Result], Hashable]
 
@@ -26,18 +25,22 @@ class Pair(NamedTuple):
 
 
 def pair_up(old: Run, new: Run) -> list[Pair]:
-    """In the new run's order, and then what it lacks. Repeats of a case pair in their order."""
+    """In the new run's order, and then what it lacks. Duplicates of a case pair in their order."""
     foreign = is_nvbench(old) or is_nvbench(new)
     by_host = spans_hosts(old, new)
 
-    def key(result: Result, *, plain: bool) -> Hashable:
-        host, device = result.where.host, result.where.device
+    def place(result: Result) -> Hashable:
+        device = result.where.device
         if foreign and not device.startswith("gpu:"):  # that format has only GPUs and a CPU
             device = "cpu"
-        return _case(result, plain=plain), device, host if by_host else None
+        return device, result.where.host if by_host else None
 
-    # Exact values come first, so that "1" and 1 stay apart in runs that have both.
-    keys: list[_Key] = [partial(key, plain=False), partial(key, plain=True), _job_key(old, new)]
+    # Exact values come first, so that "1", 1 and True stay apart in runs that have them all.
+    keys: list[_Key] = [
+        lambda result: (exact_case(result), place(result)),
+        lambda result: (_case(result, _plain), place(result)),
+        _job_key(old, new),
+    ]
     left, partners = dict(enumerate(old.results)), dict[int, Result]()
     for key_of in keys:
         waiting: dict[Hashable, deque[int]] = defaultdict(deque)
@@ -61,6 +64,28 @@ def is_nvbench(run: Run) -> bool:
     return [host.name for host in run.hosts] == ["unknown"]
 
 
+def failure(result: Result | None) -> str | None:
+    """Why it failed, if it did."""
+    if result is None:
+        return None
+    if result.status == "failed" or (result.reason or "").startswith(_NVBENCH_FAILURE):
+        return result.reason or "no reason was stored"
+    if result.verdict == "fail":
+        against = result.finding and result.finding.against
+        return f"the check fails, held against {against}" if against else "the check fails"
+    return None
+
+
+def is_measured(result: Result | None) -> bool:
+    """Whether it is there, and neither skipped nor failed."""
+    return bool(result and "skipped" not in (result.status, result.verdict) and not failure(result))
+
+
+def exact_case(result: Result) -> Hashable:
+    """Its benchmark and parameters, in any order."""
+    return _case(result, repr)
+
+
 def findings(result: Result) -> dict[str, Param]:
     """The parameters that are no part of the case."""
     found = _FOUND.get(result.benchmark, ())
@@ -72,7 +97,7 @@ def _job_key(*runs: Run) -> _Key:
 
     def hostless(result: Result) -> Hashable:
         is_of_job = result.benchmark == "energy.total" or result.where.device.startswith("ranks:")
-        return (_case(result, plain=True), result.where.device) if is_of_job else None
+        return (_case(result, _plain), result.where.device) if is_of_job else None
 
     on_several = set()
     for run in runs:
@@ -83,13 +108,10 @@ def _job_key(*runs: Run) -> _Key:
     return lambda result: key if (key := hostless(result)) and key not in on_several else object()
 
 
-def _case(result: Result, *, plain: bool) -> Hashable:
-    ignored = {_ADDED_BY_SHOW, *findings(result)}
-    return result.benchmark, frozenset(
-        (name, _plain(value) if plain else value)
-        for name, value in result.params.items()
-        if name not in ignored
-    )
+def _case(result: Result, form: Callable[[Param], Param]) -> Hashable:
+    found = _FOUND.get(result.benchmark, ())
+    params = ((name, form(value)) for name, value in result.params.items() if name not in found)
+    return result.benchmark, frozenset(params)
 
 
 def _plain(value: Param) -> Param:

@@ -17,7 +17,7 @@ def differences(old: Run, new: Run, matched: Sequence[tuple[Result, Result]]) ->
         *_hardware(old, new, matched),
         *(f"The version of {change}." for change in _changes(old.versions, new.versions)),
         *(
-            f"The setting {change}, in {count} of {len(matched)} cases."
+            f"In {count:,} {'case' if count == 1 else 'cases'}, {change}."
             for change, count in changes.most_common()
         ),
     ]
@@ -26,6 +26,12 @@ def differences(old: Run, new: Run, matched: Sequence[tuple[Result, Result]]) ->
 def setting_changes(old: Result, new: Result) -> list[str]:
     """Such as `timeout was 2.0, and is 5.0`."""
     return list(_changes(_settings(old), _settings(new)))
+
+
+def common_changes(matched: Sequence[tuple[Result, Result]]) -> set[str]:
+    """Those that every case has."""
+    changes = [set(setting_changes(*pair)) for pair in matched]
+    return set.intersection(*changes) if changes else set()
 
 
 def _hardware(old: Run, new: Run, matched: Sequence[tuple[Result, Result]]) -> Iterator[str]:

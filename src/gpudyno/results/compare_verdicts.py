@@ -1,9 +1,14 @@
-"""From a metric's two measurements to a verdict, and to what to do about it."""
+"""From the two measurements of a case to its verdicts, and to what to do about them."""
 
 import math
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import Any
 
-from gpudyno.results.compare_metrics import Duel
-from gpudyno.results.model import Change, Metric, Result
+from gpudyno.results.compare_cases import Pair, failure, is_measured
+from gpudyno.results.compare_differences import setting_changes
+from gpudyno.results.compare_metrics import Duel, own_metrics
+from gpudyno.results.model import Change, Finding, Metric, Result
 from gpudyno.stats.intervals import Estimate
 from gpudyno.stats.ratios import ratio
 
@@ -13,32 +18,105 @@ _NO_BOUND = (
 )
 _UNRESOLVED = "A time is below the timer's resolution: give each call more work."
 _TOO_WIDE = (
-    "The interval reaches across the threshold: measure again with a smaller --precision and a "
-    "longer --timeout, give each call more work, or raise --threshold."
+    "The interval reaches across the threshold: measure again with more samples, "
+    "give each call more work, or raise --threshold."
 )
+_COARSE_SENSOR = "The sensor's error reaches across the threshold: raise --threshold for energy."
+_MIXED = "The work changed, and its cost and its rate disagree: judge which one counts."
+_LOW_CLOCK = "The GPU's clock was lower in the new run: look for heat, a power cap or a lock."
 _VARIES = (
     "Separate runs of a job, or of code on a CPU, can differ by more than their intervals: "
-    "compare two runs of the old code to see by how much."
+    "repeat each side, and join its files with gpudyno show."
 )
+_NOTABLE_CLOCK_RATIO = 1.02
 
 
-def ratio_of(duel: Duel, *, among: int) -> Estimate:
-    """New over old. Where a run has no bound, it reaches to 0 or to infinity."""
-    old, new = duel.sides
-    return ratio(new, old, among=among, shared=duel.shared)
+@dataclass(frozen=True)
+class Judge:
+    """`among` counts all the comparisons, and `said` has the settings that changed in all."""
+
+    threshold: float
+    among: int
+    said: Collection[str]
+
+    def results(self, pair: Pair, duels: list[Duel]) -> Iterator[Result]:
+        """None for a case that neither run measured."""
+        old, new = pair
+        if reason := failure(new):
+            failed = self._listed(pair, "failed", status="failed", reason=reason)
+            failed.settings["failed_before"] = bool(failure(old))
+            yield failed
+        elif old and new and is_measured(old) and is_measured(new):
+            yield from self._judged(old, new, duels)
+            compared = {duel.name for duel in duels}
+            lost, gained = ([n for n in own_metrics(r) if n not in compared] for r in (old, new))
+            yield from (self._listed(pair, "missing", name) for name in lost)
+            yield from (self._listed(pair, "new", name) for name in gained)
+        elif is_measured(new):
+            yield self._listed(pair, "fixed" if failure(old) else "new")
+        elif is_measured(old) or failure(old):
+            yield self._listed(pair, "missing")
+
+    def _judged(self, old: Result, new: Result, duels: list[Duel]) -> Iterator[Result]:
+        changes = [ratio(*d.sides[::-1], among=self.among, shared=d.shared) for d in duels]
+        verdicts = list(map(self._verdict, duels, changes))
+        # Less traffic in less time, or more work at a better rate, may be just what was wanted.
+        gains = {d.is_rate for d, v in zip(duels, verdicts, strict=True) if v == "faster"}
+        work_changed = any(duel.amount_ratio is not None for duel in duels)
+        settings = [f"Its {c}." for c in setting_changes(old, new) if c not in self.said]
+        against = f"the old run, with a threshold of {100 * self.threshold:g}%"
+        for duel, change, verdict in zip(duels, changes, verdicts, strict=True):
+            advice = _advice(verdict, duel, old, new)
+            if work_changed and verdict == "slower" and (not duel.is_rate) in gains:
+                verdict, advice = "unsure", _MIXED
+            notes = [*_gaps(Pair(old, new)), *settings]
+            if duel.amount_ratio is not None:
+                notes.insert(0, f"The declared amount is {duel.amount_ratio:.4g} times the old.")
+            yield self._result(
+                new,
+                verdict=verdict,
+                finding=Finding(duel.name, against, advice),
+                metrics={"old": duel.old, "new": duel.new, **_ratio_metric(change)},
+                notes=notes,
+            )
+
+    def _verdict(self, duel: Duel, change: Estimate) -> Change:
+        """The whole interval must lie beyond the threshold, or within it."""
+        limit = 1 + self.threshold
+        if change.low > limit:
+            return "faster" if duel.is_rate else "slower"
+        if change.high < 1 / limit:
+            return "slower" if duel.is_rate else "faster"
+        return "same" if 1 / limit <= change.low and change.high <= limit else "unsure"
+
+    def _listed(
+        self, pair: Pair, verdict: Change, name: str | None = None, **fields: Any
+    ) -> Result:
+        """Without a ratio, and with the values that there are: by default, of its first metric."""
+        sides = {age: side for age, side in pair._asdict().items() if side}
+        found = {age: own_metrics(side) for age, side in sides.items()}
+        name = name or next((name for metrics in found.values() for name in metrics), None)
+        return self._result(
+            sides.get("new") or sides["old"],
+            verdict=verdict,
+            finding=Finding(name),
+            metrics={age: metrics[name] for age, metrics in found.items() if name in metrics},
+            notes=[] if verdict == "failed" else _gaps(pair),
+            **fields,
+        )
+
+    def _result(self, case: Result, **fields: Any) -> Result:
+        return Result(
+            benchmark=case.benchmark,
+            params=dict(case.params),
+            pow2_axes=list(case.pow2_axes),
+            where=case.where,
+            settings={"threshold": self.threshold},
+            **fields,
+        )
 
 
-def verdict_of(change: Estimate, threshold: float, *, is_rate: bool) -> Change:
-    """The whole interval must lie beyond the threshold, or within it."""
-    limit = 1 + threshold
-    if change.low > limit:
-        return "faster" if is_rate else "slower"
-    if change.high < 1 / limit:
-        return "slower" if is_rate else "faster"
-    return "same" if 1 / limit <= change.low and change.high <= limit else "unsure"
-
-
-def ratio_metrics(change: Estimate) -> dict[str, Metric]:
+def _ratio_metric(change: Estimate) -> dict[str, Metric]:
     """Nothing where the old value is 0."""
     if math.isinf(change.value):
         return {}
@@ -46,15 +124,30 @@ def ratio_metrics(change: Estimate) -> dict[str, Metric]:
     return {"ratio": Metric(change.value, "x", change.low if high or change.low else None, high)}
 
 
-def advice(verdict: Change, duel: Duel, old: Result, new: Result, threshold: float) -> str:
+def _gaps(pair: Pair) -> list[str]:
+    """Why a side is not whole."""
+    gaps = []
+    for age, side in pair._asdict().items():
+        if reason := failure(side):
+            gaps.append(f"In the {age} run it failed: {reason}")
+        elif side and side.reason:
+            gaps.append(f"In the {age} run it is {side.status}: {side.reason}")
+    return gaps
+
+
+def _advice(verdict: Change, duel: Duel, old: Result, new: Result) -> str:
     """Why it is unsure, or what else may have made it slower."""
     if verdict == "unsure":
-        if any(result.sampling and result.sampling.below_resolution for result in (old, new)):
-            return _UNRESOLVED
-        return _NO_BOUND if any(math.isinf(side.high) for side in duel.sides) else _TOO_WIDE
+        if any(math.isinf(side.high) for side in duel.sides):
+            return _NO_BOUND
+        if duel.new.unit.endswith("J"):
+            return _COARSE_SENSOR
+        is_unresolved = any(r.sampling and r.sampling.below_resolution for r in (old, new))
+        return _UNRESOLVED if is_unresolved else _TOO_WIDE
     if verdict != "slower":
         return ""
     before, after = old.metrics.get("clock"), new.metrics.get("clock")
-    if before and after and before.value > after.value * (1 + max(threshold, 0.01)) > 0:
-        return "The GPU's clock was lower in the new run: look for heat, a power cap or a lock."
-    return "" if new.sampling and new.where.device.startswith("gpu:") else _VARIES
+    if before and after and before.value > _NOTABLE_CLOCK_RATIO * after.value:
+        return _LOW_CLOCK
+    is_job = new.benchmark in ("energy", "energy.total")
+    return _VARIES if is_job or not new.where.device.startswith("gpu:") else ""

@@ -1,0 +1,57 @@
+"""Separate runs of a case, which `gpudyno show` joined, as one measurement of it."""
+
+import math
+from collections import defaultdict
+from collections.abc import Hashable
+
+from msgspec.structs import replace
+
+from gpudyno.results.compare_cases import exact_case, failure, is_measured
+from gpudyno.results.model import Metric, Result, Run, Sampling
+from gpudyno.stats.intervals import mean
+
+_ADDED_BY_SHOW = "result file"
+_LARGEST_EXPONENT = 700
+
+
+def pooled(run: Run) -> Run:
+    """The run, with one result for the repeats of each case."""
+    if not any(_ADDED_BY_SHOW in result.params for result in run.results):
+        return run
+    repeats: dict[Hashable, list[Result]] = defaultdict(list)
+    for result in run.results:
+        params = {name: value for name, value in result.params.items() if name != _ADDED_BY_SHOW}
+        repeat = replace(result, params=params)
+        repeats[exact_case(repeat), result.where].append(repeat)
+    return replace(run, results=[_pool(results) for results in repeats.values()])
+
+
+def _pool(results: list[Result]) -> Result:
+    """One failure fails them all, and one partial result makes them partial."""
+    measured = [result for result in results if is_measured(result)]
+    if len(measured) < 2 or any(map(failure, results)):
+        return next(filter(failure, results), (measured or results)[0])
+    first = min(measured, key=lambda result: result.status == "ok")
+    found = {
+        name: [r.metrics[name] for r in measured if name in r.metrics] for name in first.metrics
+    }
+    return replace(
+        first,
+        metrics={name: _centre(metrics) for name, metrics in found.items()},
+        sampling=replace(first.sampling or Sampling(count=0), count=len(measured)),
+        samples={},
+    )
+
+
+def _centre(metrics: list[Metric]) -> Metric:
+    """The geometric mean, under which a rate stays its amount over the time."""
+    least = min(metrics, key=lambda metric: metric.value)
+    if len(metrics) == 1 or least.value <= 0:
+        highs = [metric.high for metric in metrics if metric.high is not None]
+        return replace(least, high=max(highs) if len(highs) == len(metrics) else None)
+    logarithms = mean([math.log(metric.value) for metric in metrics])
+    value, low, high = (math.exp(min(number, _LARGEST_EXPONENT)) for number in logarithms)
+    # Repeats cannot show an error that they share, so the best one's own interval is added.
+    below = min((m.value - m.low for m in metrics if m.low is not None), default=0.0)
+    above = min((m.high - m.value for m in metrics if m.high is not None), default=0.0)
+    return Metric(value, least.unit, max(low - below, 0.0), high + above)

@@ -1,0 +1,111 @@
+import csv
+import re
+import shlex
+
+import pytest
+
+import gpudyno
+from gpudyno.results.compare import is_regression
+
+from commands import ROOT, assert_refused, cli, python, write_benchmarks
+from compared import case, failed, run_of
+from rigs.fake_cuda import fake_cli, small_machine
+
+
+@pytest.fixture
+def files(tmp_path):
+    cases = {"old": case(1.0), "slow": case(1.05), "broken": failed(), "other": case(name="sum")}
+    for name, result in cases.items():
+        run_of(result).save(tmp_path / name)
+    run_of().save(tmp_path / "topo")
+    gpudyno.compare(tmp_path / "old", tmp_path / "slow").save(tmp_path / "compared")
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "summary"),
+    [
+        ("old old", 0, "No regression found: 1 same (threshold 2%)"),
+        ("old slow", 1, "Regression: 1 slower (threshold 2%)"),
+        ("slow old", 0, "No regression found: 1 faster (threshold 2%)"),
+        ("old slow --threshold 7.5", 0, "No regression found: 1 same (threshold 7.5%)"),
+        ("old broken", 1, "Regression: 1 failed (threshold 2%)"),
+        ("broken broken", 0, "No regression found: 1 still failed (threshold 2%)"),
+    ],
+)
+def test_the_status_is_that_of_the_summary(files, line, status, summary):
+    done = cli("compare", *line.split(), cwd=files)
+    assert (done.returncode, done.stdout.splitlines()[0], done.stderr) == (status, summary, "")
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("old other", "no case matches"),
+        ("old absent", "cannot read absent"),
+        ("topo old", "the old run has no results"),
+        ("old compared", "the new run is itself a comparison"),
+        ("old slow --threshold nan", "threshold"),
+        ("old slow --json old", "it is an input"),
+    ],
+)
+def test_bad_input_is_refused(files, line, cause):
+    assert_refused(cli("compare", *line.split(), cwd=files), cause)
+
+
+def test_every_output_is_written_on_a_regression_and_show_repeats_it(files):
+    outputs = "--json", "out.json", "--csv", "out.csv", "--md", "out.md"
+    done = cli("compare", "old", "slow", *outputs, cwd=files)
+    assert cli("show", "out.json", cwd=files).stdout == done.stdout
+    (row,) = csv.DictReader((files / "out.csv").read_text().splitlines())
+    assert (row["verdict"], float(row["ratio (x)"])) == ("slower", 1.05)
+    assert (files / "out.md").read_text().startswith("## Regression: 1 slower")
+
+
+@pytest.mark.parametrize(
+    ("line", "metrics"),
+    [
+        ("transfer -b h2d -b read_latency -a size=[2^20] -d all", {"time"}),
+        ("affinity", {"time", "score", "sustained"}),
+        ("hash -a algorithm=xxh64 -a rows=64 -a size=8", {"time"}),
+    ],
+)
+def test_a_suites_run_is_the_same_as_itself(tmp_path, line, metrics):
+    path = tmp_path / "run.json"
+    done = fake_cli(small_machine(tmp_path / "root", [0]), *line.split(), "--json", path)
+    assert done.returncode == 0, done.stderr
+    results = gpudyno.compare(path, path).results
+    assert {result.finding.metric for result in results} == metrics
+    assert {result.verdict for result in results} == {"same"}
+
+
+def test_a_jobs_energy_compares(rig):
+    rig.run(
+        "gpu-energy --json a.json -- dies 101 11 12; gpu-energy --json b.json -- dies 201 31 22"
+    )
+    run = gpudyno.compare(rig.folder / "a.json", rig.folder / "b.json")
+    found = [(r.benchmark, r.verdict, round(r.metrics["ratio"].value, 2)) for r in run.results]
+    assert found == [
+        ("energy", "slower", 2),
+        ("energy", "same", 1),
+        ("energy.total", "slower", 1.5),
+    ]
+    assert is_regression(run["energy.total"])
+
+
+def test_the_page_runs(tmp_path):
+    source = """
+        import time
+
+        @gpudyno.benchmark(device="cpu")
+        def nap(state):
+            state.measure(lambda: time.sleep(0.001), target_samples=20, batch=False)
+    """
+    write_benchmarks(tmp_path, source)
+    page = (ROOT / "docs" / "compare.md").read_text()
+    for line in "".join(re.findall("```sh\n(.*?)```", page, re.DOTALL)).splitlines():
+        done = cli(*shlex.split(line, comments=True)[1:], cwd=tmp_path)
+        assert done.returncode == done.stdout.startswith("Regression"), done.stderr
+    assert "| nap on cpu | time |" in (tmp_path / "comment.md").read_text()
+    (code,) = re.findall("```python\n(.*?)```", page, re.DOTALL)
+    assert python(code, cwd=tmp_path, check=True).stdout.startswith("nap on cpu")

@@ -1,0 +1,51 @@
+import pytest
+
+from gpudyno.output.markdown import to_markdown
+from gpudyno.output.terminal import to_text
+from gpudyno.results.model import Metric
+
+from compared import case, compare, failed, run_of
+
+
+def test_the_summary_comes_first_and_then_the_worst():
+    times = {"same": 1.0, "fast": 0.5, "slow": 1.1, "slowest": 2.0, "once": Metric(1.0, "s")}
+    old = [*(case(1.0, name) for name in [*times, "broken", "gone"]), failed("known")]
+    new = [*(case(time, name) for name, time in times.items()), failed("broken"), failed("known")]
+    summary, _, _, *rows = to_text(compare(old, new)).splitlines()
+    assert summary == (
+        "Regression: 1 failed, 2 slower, 1 missing, 1 unsure, 1 faster, 1 still failed, 1 same "
+        "(threshold 2%)"
+    )
+    names = [row.partition(" on gpu:0")[0].split()[-1] for row in rows[:8]]
+    assert names == ["broken", "slowest", "slow", "gone", "once", "fast", "known", "same"]
+    assert "1.000 s 2.000 s 2.000x 1.99" in " ".join(rows[1].split())
+    assert "unbounded" in rows[4]
+    assert rows[8] == "[1] it threw"
+
+
+def test_hosts_are_named_where_there_are_several():
+    cases = [case(host="a"), case(host="b")]
+    assert "scale on gpu:0 of b" in to_text(compare(cases, cases))
+
+
+@pytest.mark.parametrize("name", ["scale", "|*\0" * 1000])
+def test_markdown_fits_a_pull_request_and_says_what_it_leaves_out(name):
+    def run(age):
+        def one(number):
+            label = f"{number}{name}"
+            fields = {"params": {"n": number}, "settings": {f"{label}{at}": age for at in range(5)}}
+            times = [1.0, 1 + age * (1 + number / 1000), 2.0 - age, Metric(1.0, "s")]
+            if number % 9 < len(times):
+                return case(times[number % 9], name, **fields)
+            if number % 9 in [(4, 6), (5, 6)][age]:
+                return case(None, name, status="failed", reason=label, **fields)
+            return case(1.0, f"{name}{age}" if number % 9 == 7 else name, **fields)
+
+        return run_of(*map(one, range(1800)), notes=[f"{age}{at}{name}" for at in range(99)])
+
+    text = to_markdown(compare(run(0), run(1)))
+    assert len(text) < 50_000
+    assert text.startswith("## Regression: 200 failed, 200 slower, 200 missing, 200 unsure")
+    assert "n=1792" in text  # the worst
+    assert "Left out, with the smallest changes: " in text
+    assert "more differences." in text
