@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from gpudyno.topology.kfd import Agent, find_agents
 from gpudyno.topology.sysfs import number, read, read_fields, read_set
 
 Vendor = Literal["NVIDIA", "AMD"]
@@ -122,34 +123,18 @@ def _with_driver(root: Path, gpu: PciGpu, count: int) -> PciGpu:
 
 def _in_rocm_order(root: Path, gpus: list[PciGpu]) -> list[PciGpu]:
     """One for each of KFD's nodes, so one for each partition. Other jobs' nodes are unreadable."""
-    folders = (root / "sys/class/kfd/kfd/topology/nodes").glob("[0-9]*")
-    nodes = [_properties(folder) for folder in sorted(folders, key=lambda f: int(f.name))]
-    if not nodes:
+    if not (agents := find_agents(root)):
         return [replace(gpu, accessible=_may_open(root, "kfd")) for gpu in gpus]
     by_pci = {gpu.pci: gpu for gpu in gpus}
-    named = {_address(node) for node in nodes}
+    named = {agent.pci for agent in agents if agent}
     others = (replace(gpu, accessible=False) for gpu in gpus if gpu.pci not in named)
-    ordered: list[PciGpu | None] = []
-    for node in nodes:
-        if not node:
-            ordered.append(next(others, None))
-        elif node.get("simd_count"):
-            pci, unique = _address(node), node.get("unique_id")
-            gpu = by_pci.get(pci) or _on_bus(root / "sys/bus/pci/devices" / pci, "AMD")
-            render = f"dri/renderD{node['drm_render_minor']}" if "drm_render_minor" in node else ""
-            uuid = f"GPU-{unique:016x}" if unique else None
-            ordered.append(replace(gpu, uuid=uuid, accessible=_may_open(root, render or "kfd")))
+
+    def own(agent: Agent) -> PciGpu:
+        gpu = by_pci.get(agent.pci) or _on_bus(root / "sys/bus/pci/devices" / agent.pci, "AMD")
+        return replace(gpu, uuid=agent.uuid or None, accessible=_may_open(root, agent.device_file))
+
+    ordered = [own(agent) if agent else next(others, None) for agent in agents]
     return [gpu for gpu in [*ordered, *others] if gpu]
-
-
-def _properties(folder: Path) -> dict[str, int]:
-    lines = (line.partition(" ") for line in read(folder / "properties").splitlines())
-    return {name: number(value) or 0 for name, _, value in lines}
-
-
-def _address(node: dict[str, int]) -> str:
-    bus, device = divmod(node.get("location_id", 0) >> 3 & 0x1FFF, 32)
-    return f"{node.get('domain', 0):04x}:{bus:02x}:{device:02x}.0"
 
 
 def _may_open(root: Path, device: str) -> bool:

@@ -27,11 +27,15 @@ def visible(mask: str | None, names: Sequence[Sequence[str]]) -> list[int]:
     return list(dict.fromkeys(chosen))
 
 
-def visible_to_hip(environment: Mapping[str, str], uuids: Sequence[str]) -> list[int]:
-    """ROCR's mask comes first, and HIP's counts within what that leaves."""
+def hip_masks(environment: Mapping[str, str]) -> tuple[str | None, str | None]:
+    """ROCR's mask, and HIP's, which counts within what that leaves."""
     outer = environment.get("ROCR_VISIBLE_DEVICES")
     inner = environment.get("HIP_VISIBLE_DEVICES", environment.get("CUDA_VISIBLE_DEVICES"))
+    return outer, None if inner == outer else inner  # Slurm sets both to one list, meant once
+
+
+def visible_to_hip(environment: Mapping[str, str], uuids: Sequence[str]) -> list[int]:
+    """The positions that both masks leave."""
+    outer, inner = hip_masks(environment)
     left = visible(outer, [[uuid] for uuid in uuids])
-    if inner == outer:  # Slurm sets both to the same list, and means it once
-        return left
     return [left[position] for position in visible(inner, [[uuids[gpu]] for gpu in left])]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from gpudyno.topology.gpus import PciGpu, Vendor
 from gpudyno.topology.machine import Machine
-from gpudyno.topology.masks import visible
+from gpudyno.topology.masks import hip_masks, visible
 from gpudyno.topology.sysfs import number
 
 _CUDA, _ROCR, _HIP = "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"
@@ -81,10 +81,8 @@ def view_of(
 
 
 def _rocm(gpus: list[PciGpu], environment: Mapping[str, str]) -> list[Visible]:
-    outer, inner = environment.get(_ROCR), environment.get(_HIP, environment.get(_CUDA))
+    outer, inner = hip_masks(environment)
     left = _select(_numbered(gpus), outer)
-    if inner == outer:  # Slurm sets both to the same list, and means it once
-        return left
     return [left[at] for at in visible(inner, [_names(choice) for choice in left])]
 
 

@@ -5,7 +5,6 @@ import time
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 from gpudyno.energy.sensor import (
     Info,
@@ -16,20 +15,14 @@ from gpudyno.energy.sensor import (
     read_number,
     read_text,
 )
-from gpudyno.energy.sensors.amd_library import Die, Library, open_library, pci_address
+from gpudyno.energy.sensors.amd_library import Die, Library, open_library
 from gpudyno.errors import SensorError
 from gpudyno.results.model import Gpu
+from gpudyno.topology.kfd import Agent, find_agents
 from gpudyno.topology.masks import visible_to_hip
 
 _TWO_DIE_MODELS = {"0x7408", "0x740c"}  # MI250X and MI250
 _TABLE_WITH_32_BIT_COUNTER = b"\x01\x00"
-
-
-class _Agent(NamedTuple):
-    """A GPU, or a partition of one, as ROCm numbers them."""
-
-    pci: str
-    uuid: str
 
 
 def find(root: Path) -> list[Sensor]:
@@ -42,7 +35,7 @@ def find(root: Path) -> list[Sensor]:
         dies.setdefault(die.pci, die)
     cards = (card.resolve() for card in (root / "sys/class/drm").glob("card*/device"))
     folders = {folder.name: folder for folder in cards}
-    agents = _agents(root) or [_Agent(die.pci, "") for die in library.dies]
+    agents = [*filter(None, find_agents(root))] or [Agent(die.pci) for die in library.dies]
     chosen = visible_to_hip(os.environ, [agent.uuid for agent in agents])
     mine = {agents[at].pci for at in chosen}
     shared = mine & {agent.pci for at, agent in enumerate(agents) if at not in chosen}
@@ -88,20 +81,6 @@ def find(root: Path) -> list[Sensor]:
         power = meters[0] if meters else None
         sensors.append(Sensor(info, partial(_read, library, die, power), mine=pci in mine))
     return sensors
-
-
-def _agents(root: Path) -> list[_Agent]:
-    """In the order of KFD's nodes, which need not be PCI's. A job cannot read others' nodes."""
-    agents = []
-    nodes = (root / "sys/class/kfd/kfd/topology/nodes").glob("[0-9]*")
-    for node in sorted(nodes, key=lambda node: int(node.name)):
-        pairs = (line.split() for line in _text(node / "properties").splitlines())
-        numbers = {pair[0]: int(pair[-1]) for pair in pairs if pair and pair[-1].isdecimal()}
-        if numbers.get("simd_count"):
-            pci = pci_address(numbers.get("domain", 0), numbers.get("location_id", 0))
-            unique = numbers.get("unique_id")
-            agents.append(_Agent(pci, f"GPU-{unique:016x}" if unique else ""))
-    return agents
 
 
 def _two_die_cards(folders: dict[str, Path]) -> list[tuple[str, str]]:

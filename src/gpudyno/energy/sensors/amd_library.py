@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from gpudyno.errors import SensorError
+from gpudyno.topology.kfd import pci_address
 
 _AMD_GPUS = 2
 _SONAMES = {
@@ -116,11 +117,6 @@ def _address(query: Any, handle: object) -> str:
     packed = c_uint64()
     _call(query, handle, byref(packed))
     return pci_address(packed.value >> 32, packed.value)
-
-
-def pci_address(domain: int, location: int) -> str:
-    """The socket's address: an MI300's partitions differ in the higher bits, or in the function."""
-    return f"{domain:04x}:{location >> 8 & 0xFF:02x}:{location >> 3 & 0x1F:02x}.0"
 
 
 def _call(function: Any, *arguments: object) -> None:
