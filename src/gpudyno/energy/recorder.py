@@ -41,7 +41,7 @@ class Recorder:
     def _follow(self, sensor: Sensor, tally: Tally, started: threading.Event) -> None:
         # Whole periods apart, so that each point of the trace spans as many of its steps.
         # A read of NVML's counter keeps a CPU busy for 3 to 14 ms, which may be the job's only one.
-        interval = max(0.25, 10 * sensor.info.period)
+        interval = max(0.25, 20 * sensor.info.period)
         began = time.monotonic()
         tally.poll(sensor)
         started.set()
