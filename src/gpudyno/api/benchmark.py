@@ -135,8 +135,8 @@ class State:
         return self._result
 
     def report(self) -> Result:
-        """An empty result to fill, for a case whose figures are read and not timed."""
-        self._result = Result(benchmark=self._name, where=where(self.device))
+        """The case's result, for figures that are read and not timed. It need not measure."""
+        self._result = self._result or Result(benchmark=self._name, where=where(self.device))
         return self._result
 
     def skip(self, reason: str) -> NoReturn:

@@ -4,6 +4,7 @@ FAKE_CUDA is JSON: `root`, a made-up machine whose NVIDIA GPUs these are; `no_pe
 a GPU that gets its third copy wrong; `near`, the CPU from which each GPU is fastest. GPUs 0 and 1
 share an uplink. Time is simulated, and only the two ends of a buffer hold data. Like the real
 driver, it refuses a launch or an event in another context, and a peer's memory without access.
+`gpus` gives GPUs, by number, the traits of faults.py, and `driver` may be `stuck`.
 """
 
 import ctypes
@@ -11,12 +12,14 @@ import json
 import mmap
 import os
 import sys
+import time
 from collections import defaultdict
 from itertools import count
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+from faults import Nvml, Traits
 
 import gpudyno
 from gpudyno.devices import probe
@@ -26,6 +29,8 @@ SETUP = json.loads(os.environ["FAKE_CUDA"])
 MACHINE = machine.machine_at(Path(SETUP["root"]))
 MASK = os.environ.get("CUDA_VISIBLE_DEVICES")
 GPUS = [MACHINE.gpus[int(at)] for at in MASK.split(",")] if MASK else MACHINE.gpus
+TRAITS = {gpu.pci: Traits(**SETUP.get("gpus", {}).get(str(gpu.number), {})) for gpu in GPUS}
+MOST_RANDOM_BYTES = 2**27  # more stay zero, which takes no time and no memory
 RATES = {"near": 20e9, "far": 10e9, "peer": 100e9, "local": 400e9}
 ATTRIBUTES = {"MEMORY_CLOCK_RATE": 1_000_000, "GLOBAL_MEMORY_BUS_WIDTH": 4000, "CLOCK_RATE": 10**6}
 
@@ -48,9 +53,14 @@ def ends(address, size):
     return view(address, min(size, 64)), view(address + size - 1, 1)[: size > 64]
 
 
+def traits(context):
+    return TRAITS[GPUS[context - 1].pci]
+
+
 class Driver:
     CUdevice_attribute = CUresult = CUevent_flags = CUstream_flags = Names()
     CUdeviceptr = int
+    CU_MEMHOSTALLOC_PORTABLE = 2
     CU_MEMHOSTALLOC_DEVICEMAP = CU_MEMHOSTREGISTER_PORTABLE = CU_MEMHOSTREGISTER_DEVICEMAP = 1
 
     def __init__(self):
@@ -101,8 +111,8 @@ class Driver:
     def cuDeviceGetPCIBusId(self, _, index):
         return 0, GPUS[index].pci.upper().encode()
 
-    def cuDeviceGetName(self, *_):
-        return 0, b"Fake"
+    def cuDeviceGetName(self, _, index):
+        return 0, traits(index + 1).name.encode()
 
     def cuDeviceGetUuid(self, index):
         return 0, SimpleNamespace(bytes=bytes([GPUS[index].number] * 16))
@@ -115,7 +125,7 @@ class Driver:
         return (0,)
 
     def cuMemAlloc(self, size, flags=None):
-        if size > 2**34:
+        if size > 2**34 or (not flags and size > traits(self.context).free_bytes):
             return "CUDA_ERROR_OUT_OF_MEMORY", 0
         array = np.frombuffer(mmap.mmap(-1, size), np.uint8)
         self.memory[array.ctypes.data] = array, 0 if flags else self.context
@@ -124,7 +134,7 @@ class Driver:
     cuMemHostAlloc = cuMemAlloc
 
     def cuMemGetInfo(self):
-        return 0, 2**34, 2**34
+        return 0, traits(self.context).free_bytes, 2**34
 
     def cuMemFree(self, address):
         assert self.memory.pop(address)[1] == self.context
@@ -173,6 +183,8 @@ class Driver:
             gpu = GPUS[(into or out_of) - 1].number
             is_near = "near" not in SETUP or SETUP["near"][gpu] in os.sched_getaffinity(0)
             path, rate = (gpu // 2, "in" if into else "out"), RATES["near" if is_near else "far"]
+            rate *= (traits(into or out_of).lanes or 16) / 16
+        rate *= traits(stream.context).speed
         start = max(stream.time, self.busy[path], self.busy["host"])
         stream.time = self.busy[path] = start + size / rate
         return (0,)
@@ -183,13 +195,17 @@ class Driver:
         a, b, c, d = (p[0] for p in (ctypes.POINTER(ctypes.c_uint64) * 4).from_address(rest[8]))
         for owner in map(self.owner, {"copy": (a, b), "chase": (a, c)}.get(name, (a,))):
             assert owner in (0, context) or (context, owner) in self.access or name == "empty"
+        traits(context).suffer(name)
         if name == "copy":
             return self.cuMemcpyAsync(a, b, c, stream)
-        if name == "random":
+        if name == "random" and 8 * b <= MOST_RANDOM_BYTES:
             view(a, 8 * b)[:] = np.random.default_rng(c).integers(0, 256, 8 * b, np.uint8)
         if name == "hash_rows":
             out = (ctypes.POINTER(ctypes.c_uint64) * 5).from_address(rest[8])[4][0]
-            view(out, 8 * c)[:] = gpudyno.hash_rows(view(a, c * d).reshape(c, d)).view(np.uint8)
+            rows = view(a, c * d).reshape(c, d)[: c if c * d <= MOST_RANDOM_BYTES else 1]
+            view(out, 8 * c).view(np.uint64)[:] = gpudyno.hash_rows(rows)
+        if name == "load":
+            view(d, 8).view(np.uint64)[0] += c + traits(context).miscounts()
         if name == "tick":
             view(a, 48).view(np.uint64)[5] = 32
         for part in ends(a, b) if name in ("fill", "check") else ():
@@ -198,7 +214,8 @@ class Driver:
             part[:] = c % 256 if name == "fill" and not d else 255 - c % 256
         if name == "chase":
             view(c, 8).view(np.uint64)[0] = view(a, 512 * b).view(np.uint64).sum()
-        took = {"chase": b * 1e-6, "hash_rows": c * 1e-4}.get(name, 1e-7)
+        took = {"chase": b * 1e-6, "hash_rows": c * 1e-4, "load": c * 1e-6}.get(name, 1e-7)
+        took /= traits(context).speed
         stream.time = self.busy[context] = max(stream.time, self.busy["host"]) + took
         return (0,)
 
@@ -207,29 +224,18 @@ class Driver:
         return next(found, 0)
 
 
-class Nvml(SimpleNamespace):
-    """PCIe 4 x16, with GPU 2 trained to x8, and six NVLinks of 25 GB/s to a switch."""
-
-    NVMLError, NVML_NVLINK_MAX_LINKS, NVML_NVLINK_DEVICE_TYPE_SWITCH = LookupError, 6, 2
-
-    def __getattr__(self, name):
-        speed = SimpleNamespace(nvmlReturn=0, value=SimpleNamespace(uiVal=25_000))
-        answers = {"Generation": 4, "Width": 16, "State": 1, "Type": 2, "Values": [speed]}
-        return lambda *_: next((a for end, a in answers.items() if name.endswith(end)), 0)
-
-    def nvmlDeviceGetHandleByPciBusId(self, pci):
-        return next(gpu for gpu in GPUS if gpu.pci == pci)
-
-    def nvmlDeviceGetCurrPcieLinkWidth(self, gpu):
-        return 8 if gpu.number == 2 else 16
+def nvidia():
+    if SETUP.get("driver") == "stuck":
+        time.sleep(1000)
+    return probe.Nvidia((13, 0), [(9, 0)] * len(GPUS)) if GPUS else None
 
 
 bindings = SimpleNamespace(__version__="13.0", driver=Driver())
 sys.modules |= {
     "cuda": SimpleNamespace(bindings=bindings),
     "cuda.bindings": bindings,
-    "pynvml": Nvml(),
+    "pynvml": Nvml(GPUS, TRAITS),
     "gpudyno.devices.cuda.compile": SimpleNamespace(cached_cubin=lambda *_: b""),
 }
-probe.nvidia = lambda: probe.Nvidia((13, 0), [(9, 0)] * len(GPUS))
+probe.nvidia = nvidia
 machine.this_machine = lambda: MACHINE

@@ -1,7 +1,11 @@
 """Check's own benchmarks. Importing them calls no driver, so a stuck one spares the CPU's."""
 
 import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
@@ -9,7 +13,7 @@ from gpudyno.api.benchmark import State, benchmark
 from gpudyno.devices.select import open_device
 from gpudyno.engine.axes import Case
 from gpudyno.errors import MeasurementError
-from gpudyno.results.model import Gpu
+from gpudyno.results.model import Gpu, Metric
 from gpudyno.suites.check import inventory, readings
 from gpudyno.suites.hashing.algorithms import Algorithm
 from gpudyno.suites.hashing.reference import hash_on_cpu
@@ -31,7 +35,8 @@ def gpus(state: State, devices: str) -> None:
 @benchmark(cpu_node=[0], memory_node=[0], size=[0], threads=[0])
 def host_memory(state: State, cpu_node: int, memory_node: int, size: int, threads: int) -> None:
     """`threads` only tells siblings apart."""
-    copy_on_node(state, cpu_node, memory_node, size)
+    with _counting_other_work(state):
+        copy_on_node(state, cpu_node, memory_node, size)
 
 
 @benchmark(cases=[CPU_HASH])
@@ -47,7 +52,8 @@ def cpu_hash(state: State, algorithm: str, size: int, rows: int) -> None:
         hashes[:] = 0
 
     work()
-    state.measure(work, setup=verify, batch=False, items=rows, bytes=rows * (size + 8))
+    with _counting_other_work(state):
+        state.measure(work, setup=verify, batch=False, bytes=rows * (size + 8))
     verify()
 
 
@@ -86,6 +92,21 @@ def load(state: State) -> None:
     from gpudyno.suites.check import gpu
 
     gpu.sustained_load(state)
+
+
+@contextmanager
+def _counting_other_work(state: State) -> Iterator[None]:
+    """Adds how many CPUs' worth of it there was, which would explain a low figure."""
+    began, before = time.monotonic(), _others_seconds()
+    yield
+    cpus = (_others_seconds() - before) / (time.monotonic() - began)
+    state.report().metrics["other_cpus"] = Metric(max(cpus, 0.0), "x")
+
+
+def _others_seconds() -> float:
+    """Of other processes, and of other guests on our CPUs."""
+    user, nice, system, _, _, _, _, steal = map(int, Path("/proc/stat").read_text().split()[1:9])
+    return (user + nice + system + steal) / os.sysconf("SC_CLK_TCK") - time.process_time()
 
 
 def _pooled(state: State) -> Gpu:

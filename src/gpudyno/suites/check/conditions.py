@@ -63,7 +63,11 @@ class Conditions:
         gpu, clock = self._hardware.gpus.get(load.where), metrics.get("clock")
         if clock and gpu and gpu.clock_hz:
             facts.append(f"{clock.value / 1e6:.0f} of {gpu.clock_hz / 1e6:.0f} MHz")
-            if not is_capped and (low := _CLOCK.verdict(merits(clock)[1] / gpu.clock_hz)) != "pass":
+            is_explained = is_capped or load.where in self._hardware.busy
+            if (
+                not is_explained
+                and (low := _CLOCK.verdict(merits(clock)[1] / gpu.clock_hz)) != "pass"
+            ):
                 troubles.append((low, "See whether its clock is locked: nvidia-smi -q -d CLOCK."))
         if power := metrics.get("power"):
             limit = f" of {metrics['power_limit'].value:.0f}" if "power_limit" in metrics else ""
@@ -112,7 +116,7 @@ class Conditions:
         if up < max(usual.values(), default=0) and not is_accepted:
             return "fail", Finding("links_up", against, advice)
         if not up:
-            return "skipped", Finding(None, "no NVLink is connected" if links else "no NVLink")
+            return "skipped", Finding(None, "no NVLink is up" if links else "NVML shows no NVLink")
         if up < links and not usual:
             return "warn", Finding("links_up", against, advice)
         return "pass", Finding("links_up", against)
@@ -162,7 +166,7 @@ def _model(result: Result, hardware: Hardware) -> object:
 
 
 def _wiring(result: Result, hardware: Hardware) -> object:
-    figures = _count(result, "link_rate"), _count(result, "links_up")
+    figures = tuple(_count(result, name) for name in ("link_rate", "lanes", "links_up"))
     return result.benchmark, _model(result, hardware), result.where.device, figures
 
 

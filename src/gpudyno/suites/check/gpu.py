@@ -112,7 +112,7 @@ def sustained_load(state: State) -> None:
         def look() -> None:
             total = int(checksum.read().view(np.uint64)[0])
             checksum.write(np.zeros(1, np.uint64))
-            throttles = ask(gpu, "CurrentClocksThrottleReasons")
+            throttles = ask(gpu, "CurrentClocksEventReasons")
             looks.append(_Look(time.monotonic(), ask(gpu, "PowerUsage"), throttles, total))
 
         start, end = (stack.enter_context(Event(label, timed=True)) for _ in range(2))

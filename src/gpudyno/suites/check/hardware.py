@@ -3,7 +3,7 @@
 from gpudyno.results.model import Result, Run, Where
 from gpudyno.results.text import quantity
 
-_BUSY_FROM = 0.05
+_BUSY_FROM, _BUSY_FROM_CPUS = 0.05, 0.5
 
 
 class Hardware:
@@ -34,6 +34,15 @@ class Hardware:
 
     def setting(self, host: str, name: str) -> object:
         return self.inventories[host].settings.get(name) if host in self.inventories else None
+
+    def is_disturbed(self, result: Result) -> bool:
+        """Whether other work shared its GPU, its peer or the CPUs."""
+        if others := result.metrics.get("other_cpus"):
+            return others.value >= _BUSY_FROM_CPUS
+        if not self.busy:
+            return False
+        peer = Where(result.where.host, f"gpu:{result.params.get('peer')}")
+        return result.where in self.busy or peer in self.busy
 
     def _add_others(self, idle: Result) -> None:
         load, memory = idle.metrics.get("other_load"), idle.metrics.get("other_memory")

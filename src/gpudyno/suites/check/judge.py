@@ -15,6 +15,7 @@ from gpudyno.suites.check.yardsticks import merit
 
 NO_MATCH = "The baseline has no case of this kind of hardware, so no speed was held against it."
 
+_BUSY_CPUS_ADVICE = "The CPUs are busy with other work: check again when they are idle."
 _TWICE, _FIRST_FAILURE = "measured_twice", "first_failure"  # settings of a result
 _WRONG_DATA = re.compile("wrong (data|hash)")
 _CROWDED_OUT = re.compile("OUT_OF_MEMORY|DEVICE_UNAVAILABLE|no room|lacks the|which has .* free")
@@ -81,16 +82,12 @@ class _Judges:
 
     def _timed(self, result: Result) -> Judgement | None:
         judged = self.speeds.judge(result)
-        if judged and judged[0] != "pass" and self._is_busy(result):
-            judged = "warn", replace(judged[1], advice=BUSY_ADVICE)
+        if judged and judged[0] != "pass" and self._hardware.is_disturbed(result):
+            advice = _BUSY_CPUS_ADVICE if result.where.device == "cpu" else BUSY_ADVICE
+            judged = "warn", replace(judged[1], advice=advice)
         if judged and result.benchmark == "check.load":
             return self._conditions.with_throttling(result, judged)
         return judged
-
-    def _is_busy(self, result: Result) -> bool:
-        busy, where = self._hardware.busy, result.where
-        peer = replace(where, device=f"gpu:{result.params.get('peer')}")
-        return where in busy or peer in busy
 
     def _unmeasured(self, result: Result) -> Judgement:
         reason, on_gpu = result.reason or result.status, result.where.device.startswith("gpu:")
@@ -98,8 +95,7 @@ class _Judges:
             advice = "The hardware corrupts data: take it out of service, and see its ECC errors."
             return "fail", Finding(None, reason, advice)
         may_be_shared = result.where not in self._hardware.unshared or "peer" in result.params
-        is_crowded_out = on_gpu and may_be_shared and _CROWDED_OUT.search(reason)
-        if is_crowded_out or (reason.startswith("stuck") and self._is_busy(result)):
+        if on_gpu and may_be_shared and _CROWDED_OUT.search(reason):
             return "warn", Finding(None, reason, BUSY_ADVICE)
         if result.status == "failed":
             logs = "nvidia-smi, and dmesg for Xid errors" if on_gpu else "dmesg"
@@ -123,7 +119,7 @@ def _folded(first: Result, second: Result) -> Result:
     ):  # the busier look explains more
         kept = max(first, second, key=lambda look: _value(look, "other_load"))
         return replace(kept, verdict=None, finding=None)
-    kept = second if _is_wrong(second) else max(second, first, key=_goodness)
+    kept = max(second, first, key=_goodness)
     settings = {**kept.settings, _TWICE: True}
     if failed := next((r for r in (first, second) if r.status == "failed" and r is not kept), None):
         settings[_FIRST_FAILURE] = failed.reason
@@ -132,9 +128,10 @@ def _folded(first: Result, second: Result) -> Result:
 
 
 def _goodness(result: Result) -> tuple[object, ...]:
-    """A failure says more than a part that was not run."""
+    """Which to keep. Wrong data stays, and a failure says more than a part that was not run."""
     name, share = _figure(result), result.metrics.get("firmware_share")
     return (
+        _is_wrong(result),
         ("skipped", "failed", "partial", "ok").index(result.status),
         -_value(result, "hardware_slowdown") - _value(result, "power_brake"),
         _value(result, "lanes"),

@@ -17,7 +17,7 @@ from gpudyno.suites.transfer.sites import cpu_nodes, site_of
 from gpudyno.topology.machine import this_machine
 from gpudyno.topology.pages import PlacementError
 
-_HASH: Case = {"algorithm": "xxh64", "size": 64, "rows": 2**23, "hash_bits": 64, "chunk_bits": 64}
+_HASH: Case = {"algorithm": "xxh64", "size": 64, "rows": 2**22, "hash_bits": 64, "chunk_bits": 64}
 _PINNED: Case = {"memory": "pinned", "engine": "copy", "size": 2**26}
 # In order. ECC and NVLink come last, to count what the load has brought out.
 _PARTS: dict[str, Case] = {
@@ -60,8 +60,9 @@ def measure(*, devices: str | None, hang_timeout: float) -> Iterator[Run]:
             yield host.run("transfer.host", case)
         if not gpus:
             yield host.run("hash", CPU_HASH)
-    tasks = [_Task(gpu, name, params) for gpu in gpus for name, params in _PARTS.items()]
-    yield from _on_gpus([*tasks, *_ring(gpus)], hang_timeout)
+        # That worker stays, since a driver without persistence mode is slow to start again.
+        tasks = [_Task(gpu, name, params) for gpu in gpus for name, params in _PARTS.items()]
+        yield from _on_gpus([*tasks, *_ring(gpus)], hang_timeout)
 
 
 def measure_again(suspects: Sequence[Result], *, hang_timeout: float) -> Iterator[Run]:
@@ -106,11 +107,11 @@ def _on_gpus(tasks: list[_Task], hang_timeout: float) -> Iterator[Run]:
         lanes = {label: _lane(stack, label, hang_timeout) for label in labels}
         for part in _PARTS:
             due = [(lanes[task.device], task) for task in tasks if task.name == part]
-            if part in _IN_TURN:
-                yield from (_run(*each) for each in due)
-            else:
-                futures = [threads.submit(_run, *each) for each in due]
-                yield from (future.result() for future in as_completed(futures))
+            # Once two have hung, the rest run at once, so that the waits do not add up.
+            while due and part in _IN_TURN and sum(bool(n.hangs) for n in lanes.values()) < 2:
+                yield _run(*due.pop(0))
+            futures = [threads.submit(_run, *each) for each in due]
+            yield from (future.result() for future in as_completed(futures))
         list(threads.map(Lane.close, lanes.values()))
     stuck = {label for label, lane in lanes.items() if lane.hangs}
     # One new process has all the contexts, since a GPU in exclusive mode allows no second one.

@@ -11,8 +11,7 @@ import pynvml as nvml
 from gpudyno.errors import MeasurementError
 from gpudyno.results.model import Gpu, Metric, Result
 
-# Older releases of NVML know fewer of these, so its own names cannot be used.
-_FAULTS = {8: "IRQ issue", 10: "timeout", 15: "GPU is lost", 16: "reset required"}
+_FAULTS = (10, 11, 15, 16)  # NVML's errors: timeout, interrupts, GPU lost, reset required
 _CORRECTED, _UNCORRECTED = 0, 1
 _SINCE_RESET, _LIFETIME = 0, 1
 _LESS_THAN_A_CONTEXT = 64 << 20
@@ -25,8 +24,8 @@ def ask(gpu: Gpu, query: str, *arguments: object) -> Any:
     try:
         return function(_handle(gpu.pci), *arguments)
     except nvml.NVMLError as error:
-        if fault := _FAULTS.get(getattr(error, "value", 0)):
-            raise MeasurementError(f"NVML: {fault}") from None
+        if error.value in _FAULTS:
+            raise MeasurementError(f"NVML: {error}") from None
     return None
 
 
@@ -34,7 +33,8 @@ def other_work(result: Result, gpu: Gpu) -> None:
     """Before we have a context. NVML's list of processes is empty or wrong in a container."""
     memory = ask(gpu, "MemoryInfo", nvml.nvmlMemory_v2)
     if memory is None or ask(gpu, "UtilizationRates") is None:
-        return _skip(result, "NVML gives no utilization here, as under MIG")
+        _skip(result, "NVML gives no utilization here, as under MIG")
+        return
     held = memory.used if memory.used > _LESS_THAN_A_CONTEXT else 0
     looks = []
     for _ in range(_LOOKS if held else 0):  # work needs a context, and that holds memory
@@ -42,7 +42,6 @@ def other_work(result: Result, gpu: Gpu) -> None:
         looks.append(getattr(ask(gpu, "UtilizationRates"), "gpu", 0) / 100)
     result.metrics["other_load"] = Metric(mean(looks[_LOOKS_AT_THE_PAST:] or [0]), "1")
     result.metrics["other_memory"] = Metric(held, "B")
-    return None
 
 
 def memory_errors(result: Result, gpu: Gpu) -> None:
@@ -60,7 +59,7 @@ def memory_errors(result: Result, gpu: Gpu) -> None:
         result.settings = {"repair_pending": bool(is_pending)}
     result.metrics = {name: Metric(n, "count") for name, n in counts.items() if n is not None}
     if not result.metrics and not result.settings:
-        _skip(result, "this GPU has no ECC, or it is off")
+        _skip(result, "NVML gives no ECC counts, as where ECC is absent or off")
 
 
 def nvlinks(result: Result, gpu: Gpu) -> None:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable
+from functools import cache
 from typing import NamedTuple
 
 from gpudyno.results.model import Finding, Health, Metric, Result, Run
@@ -59,7 +60,7 @@ _RULES = {
     "transfer.d2h": _HOST_LINK,
     "transfer.h2d": _HOST_LINK,
     "transfer.host": Rule(
-        Tolerance(0.65, 0.4), "See other work on its CPUs, then its DIMMs: dmidecode -t memory."
+        Tolerance(0.75, 0.55), "See other work on its CPUs, then its DIMMs: dmidecode -t memory."
     ),
     "transfer.local": Rule(
         Tolerance(0.9, 0.8),
@@ -73,7 +74,7 @@ _RULES = {
     ),
 }
 _CPU_ADVICE = "See other work on its CPUs, their governor, and how its processes are bound."
-_CPU_RATE = Rule(Tolerance(0.6, 0.3), _CPU_ADVICE)
+_CPU_RATE = Rule(Tolerance(0.55, 0.4), _CPU_ADVICE)
 # Between the cores of a VM, a message's time moves fourfold from one launch to the next.
 _MESSAGE_RATE = Rule(Tolerance(0.4, 0.2), _CPU_ADVICE)
 _MESSAGE_TIME = Rule(Tolerance(0.2, 0.1), _CPU_ADVICE)
@@ -105,10 +106,11 @@ class Speeds:
         self._entries = _entries(run, hardware)
         groups = _groups(run, hardware, self._entries)
         self._siblings = {kind: Siblings(own) for kind, own in groups.items()}
+        self._idle_ones = cache(lambda kind: baseline_yardstick(groups[kind], "idle siblings'"))
         self._baseline: dict[Hashable, Yardstick] = {}
         if baseline:
             theirs = Hardware(baseline)
-            healthy = _groups(baseline, theirs, _entries(baseline, theirs), but=("fail", "warn"))
+            healthy = _groups(baseline, theirs, _entries(baseline, theirs), but="fail")
             self._baseline = {k: baseline_yardstick(healthy[k]) for k in healthy.keys() & groups}
 
     @property
@@ -128,14 +130,20 @@ class Speeds:
             verdicts.append(rule.of_peak.verdict(merits(share)[1]))
             peak = quantity(metric.value / share.value, metric.unit) if share.value else ""
             texts.append(f"{share.value:.0%} of {rule.peak} {peak}")
-        siblings = self._siblings.get(kind)
-        for yardstick in siblings and siblings.yardstick(metric), self._baseline.get(kind):
+        for yardstick in self._of_siblings(result, entry), self._baseline.get(kind):
             if yardstick:
                 verdicts.append(yardstick.hold(metric, rule.among_equals))
                 texts.append(yardstick.text)
         verdict = worst(verdicts)
         against = "; ".join(texts) or "no sibling or baseline"
         return verdict, Finding(name, against, "" if verdict == "pass" else rule.advice)
+
+    def _of_siblings(self, result: Result, entry: _Entry) -> Yardstick | None:
+        if not (siblings := self._siblings.get(entry.kind)):
+            return None
+        if self._hardware.is_disturbed(result):  # then it is not one of them
+            return self._idle_ones(entry.kind)
+        return siblings.yardstick(entry.metric)
 
 
 def is_a_link(result: Result) -> bool:
@@ -155,12 +163,12 @@ def _entries(run: Run, hardware: Hardware) -> dict[int, _Entry]:
 
 
 def _groups(
-    run: Run, hardware: Hardware, entries: dict[int, _Entry], but: tuple[Health, ...] = ()
+    run: Run, hardware: Hardware, entries: dict[int, _Entry], but: Health = "skipped"
 ) -> dict[Hashable, list[Metric]]:
     groups = defaultdict(list)
     for result in run.results:
         entry = entries.get(id(result))
-        if entry and result.where not in hardware.busy and result.verdict not in but:
+        if entry and result.verdict != but and not hardware.is_disturbed(result):
             groups[entry.kind].append(entry.metric)
     return groups
 

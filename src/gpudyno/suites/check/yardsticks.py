@@ -58,10 +58,10 @@ class Siblings:
         return self._yardsticks[merit(metric) <= self._split] if self._yardsticks else None
 
 
-def baseline_yardstick(metrics: Iterable[Metric]) -> Yardstick:
-    """Of one figure or more."""
+def baseline_yardstick(metrics: Iterable[Metric], name: str = "the baseline's") -> Yardstick:
+    """Of one figure or more, for a figure that is not among them."""
     ordered = sorted(metrics, key=merit)
-    return _yardstick(ordered, (len(ordered) - 1) // 2, "the baseline's")
+    return _yardstick(ordered, (len(ordered) - 1) // 2, name)
 
 
 def merit(metric: Metric) -> float:
