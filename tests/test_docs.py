@@ -36,7 +36,7 @@ def test_the_energy_page_runs(rig):
 
 def test_the_hashing_page_runs(tmp_path):
     python(blocks("docs/hashing.md", "python")[0], check=True)
-    (tmp_path / "profiles.toml").write_text(blocks("docs/hashing.md", "toml")[0])
+    (tmp_path / "profiles.toml").write_text(blocks("docs/from-hash-benchmark.md", "toml")[0])
     for line in blocks("docs/hashing.md", "sh")[0].splitlines():
         quick = "-d", "cpu", "--timeout", "0.05"
         assert "xxh64" in cli(*shlex.split(line)[1:], *quick, cwd=tmp_path, check=True).stdout
@@ -48,6 +48,18 @@ def test_the_readme_runs():
     time, ratio = python(blocks("README.md", "python")[0], check=True).stdout.splitlines()
     assert "s [" in time
     assert "x [" in ratio
+
+
+@pytest.mark.parametrize(
+    "page", [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")], ids=lambda p: p.name
+)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall("^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings]
 
 
 def test_every_option_is_documented():

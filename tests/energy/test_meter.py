@@ -165,7 +165,7 @@ def test_a_host_bound_loop_is_said_to_be_so(kernels):
 @pytest.mark.gpu
 def test_the_wrapper_and_a_diff_agree(tmp_path):
     assert cli("energy", "--save", "state", cwd=tmp_path).returncode == 0
-    cli("energy", "--json", "wrapped", "--", "sleep", "3", cwd=tmp_path)
+    cli("energy", "--json", "wrapped", "--", "sleep", "5", cwd=tmp_path)
     assert "avg power" in cli("energy", "--diff", "state", "--json", "diff", cwd=tmp_path).stdout
     wrapped, diff = (gpudyno.load(tmp_path / name).results[0] for name in ("wrapped", "diff"))
     assert wrapped.metrics["power"].value == pytest.approx(diff.metrics["power"].value, rel=0.1)
