@@ -94,6 +94,14 @@ def test_a_rate_is_judged_when_its_amount_changed(amount, time, of_time, of_rate
     assert f"amount is {amount / 8:g} times" in compare(old, new).results[1].notes[0]
 
 
+def test_a_checks_load_is_judged_by_its_rate_and_its_link_exactly():
+    old, new = (replace(moving(8 * time, time), benchmark="check.load") for time in (1.0, 1.1))
+    assert by_metric(old, new)["bytes_per_second"] == "same"
+    assert "time" not in by_metric(old, new)
+    wide, narrow = (case(None, metrics={"link_rate": Metric(rate, "B/s")}) for rate in (64, 32))
+    assert verdicts([wide, wide], [wide, narrow]) == ["same", "slower"]
+
+
 def test_a_time_below_the_resolution_has_only_its_ceiling():
     def tiny(value):
         sampling = Sampling(count=64, below_resolution=True)

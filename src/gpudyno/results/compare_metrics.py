@@ -34,6 +34,8 @@ _COST_OF = {
     for unit, cost in (("second", "time"), ("joule", "energy"))
 }
 _SAME_AMOUNT = 1e-3
+_FILLS_A_TIME = "check.load"  # with as much work as it takes, so only its rate tells
+_READ_EXACTLY = "link_rate"
 
 _BLOCKS = 8  # behind a stored interval
 # Of the error in the timer's cost. The rest is noise in each run's own reading of that cost.
@@ -61,12 +63,8 @@ class Duel(NamedTuple):
 
 def own_metrics(result: Result) -> dict[str, Metric]:
     """Its costs and rates, without those that only restate another."""
-    restating = _COST_OF | {"latency": "time"}
-    return {
-        name: metric
-        for name, metric in _comparable(result).items()
-        if restating.get(name) not in result.metrics
-    }
+    found, restating = _comparable(result), _COST_OF | {"latency": "time"}
+    return {name: metric for name, metric in found.items() if restating.get(name) not in found}
 
 
 def duels(old: Result, new: Result, *, same_timer: bool) -> Iterator[Duel]:
@@ -91,6 +89,7 @@ def _comparable(result: Result) -> dict[str, Metric]:
         for name, metric in result.metrics.items()
         if (metric.unit in _COSTS or metric.unit.endswith(_RATES))
         and (name not in _NOT_COMPARED or name == judged)
+        and (result.benchmark, name) != (_FILLS_A_TIME, "time")
     }
 
 
@@ -129,6 +128,8 @@ def _side(result: Result, name: str) -> Side:
     count = len(samples) if samples else result.sampling.count if result.sampling else _BLOCKS
     if value < 0:
         return Side(0.0, 0.0, math.inf, 1)
+    if name == _READ_EXACTLY:
+        low = high = value
     if low is None and high is None and samples:
         _, low, high = median(samples)
     if result.status == "partial" and metric.unit == "J":  # there were more joules than these
