@@ -19,7 +19,7 @@ def health_tables(run: Run, results: list[Result]) -> Iterator[Table]:
     ordered = [r for verdict in _WORST_FIRST for r in _of(results, verdict)]
     has_hosts = len(run.hosts) > 1 or len({result.where.host for result in results}) > 1
     if len(results) <= _MOST_LINES:
-        yield _lines(summary(results), ordered, [], has_hosts=has_hosts)
+        yield _lines(summary(results), _in_order(ordered), [], has_hosts=has_hosts)
         return
     troubles = [result for result in ordered if result.verdict in ("fail", "warn")]
     shown = _one_of_each_first(troubles)[:_MOST_TROUBLES]
@@ -46,6 +46,18 @@ def summary(results: list[Result]) -> str:
 
 def _of(results: list[Result], verdict: str) -> list[Result]:
     return [result for result in results if result.verdict == verdict]
+
+
+def _in_order(results: list[Result]) -> list[Result]:
+    """Siblings side by side, whichever ended first."""
+    groups: dict[object, list[Result]] = defaultdict(list)
+    for result in results:
+        groups[result.verdict, result.benchmark].append(result)
+    return [
+        result
+        for group in groups.values()
+        for result in sorted(group, key=lambda r: (r.where.host, r.where.device))
+    ]
 
 
 def _one_of_each_first(troubles: list[Result]) -> list[Result]:

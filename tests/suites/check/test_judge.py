@@ -197,6 +197,30 @@ def test_a_link_below_its_best_is_accepted_only_where_the_baseline_has_it_too():
     assert troubles(wired(8, 5), baseline=wired(8, 5)) == {}
 
 
+def test_a_gpu_in_a_narrow_slot_is_held_against_that_slot():
+    run = node(speeds=[1, 0.25], parts=["transfer.h2d"])
+    assert troubles(run) == {"n gpu:1 transfer.h2d": "fail"}
+    metrics = counts(lanes=4) | {"link_rate": Metric(LINK / 4, "B/s")}
+    settings = {"generation": 5, "best_generation": 5, "best_lanes": 4}
+    assert troubles(plus(run, "check.pcie", "gpu:1", metrics=metrics, settings=settings)) == {}
+
+
+def test_peers_over_nvlink_are_siblings_and_over_pcie_each_pair_differs():
+    def ring(peak, *rates):
+        run = node(speeds=[1] * len(rates))
+        for at, rate in enumerate(rates):
+            metrics = {"bytes_per_second": about(rate), "utilization": about(rate / peak, "1")}
+            peer = {"peer": (at + 1) % len(rates)}
+            run = plus(run, "transfer.peer_write", f"gpu:{at}", params=peer, metrics=metrics)
+            run = plus(run, "check.pcie", f"gpu:{at}", metrics={"link_rate": about(LINK)})
+        return run
+
+    assert troubles(ring(450e9, 380e9, 250e9, 380e9)) == {"n gpu:1 transfer.peer_write": "fail"}
+    assert troubles(ring(LINK, 50e9, 10e9, 50e9)) == {}
+    found = troubles(ring(LINK, 50e9, 10e9, 10e9), baseline=ring(LINK, 50e9, 10e9, 50e9))
+    assert found == {"n gpu:2 transfer.peer_write": "fail"}
+
+
 @pytest.mark.parametrize(
     ("ups", "verdict"),
     [([18], "pass"), ([0], "skipped"), ([17], "warn"), ([12, 12], "pass"), ([0, 18], "fail")],

@@ -1,7 +1,7 @@
 """Verdicts on timed results: against the hardware's peak, the siblings and the baseline."""
 
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from functools import cache
 from typing import NamedTuple
 
@@ -13,11 +13,11 @@ from gpudyno.suites.check.yardsticks import (
     Tolerance,
     Yardstick,
     baseline_yardstick,
-    merits,
     worst,
 )
 
 _LARGEST_FOR_LATENCY = 4096
+_NVLINK_OVER_PCIE = 1.5
 _PLACES = ("peer", "cpu_node", "memory_node")  # parameters in which siblings differ
 
 
@@ -104,14 +104,15 @@ class Speeds:
     def __init__(self, run: Run, hardware: Hardware, baseline: Run | None) -> None:
         self._hardware = hardware
         self._entries = _entries(run, hardware)
-        groups = _groups(run, hardware, self._entries)
+        groups = _groups(self._entries, (r for r in run.results if not hardware.is_disturbed(r)))
         self._siblings = {kind: Siblings(own) for kind, own in groups.items()}
         self._idle_ones = cache(lambda kind: baseline_yardstick(groups[kind], "idle siblings'"))
         self._baseline: dict[Hashable, Yardstick] = {}
         if baseline:
-            theirs = Hardware(baseline)
-            healthy = _groups(baseline, theirs, _entries(baseline, theirs), but="fail")
-            self._baseline = {k: baseline_yardstick(healthy[k]) for k in healthy.keys() & groups}
+            theirs = _entries(baseline, Hardware(baseline))
+            healthy = _groups(theirs, (r for r in baseline.results if r.verdict != "fail"))
+            kinds = healthy.keys() & {entry.kind for entry in self._entries.values()}
+            self._baseline = {kind: baseline_yardstick(healthy[kind]) for kind in kinds}
 
     @property
     def match_baseline(self) -> bool:
@@ -125,17 +126,13 @@ class Speeds:
         is_slice = result.where in self._hardware.slices
         if is_slice and rule.whole_gpu:
             return "pass", Finding(name, "nothing: the other MIG slices share it")
-        verdicts, texts = [], []
-        if rule.of_peak and not is_slice and (share := result.metrics.get("utilization")):
-            verdicts.append(rule.of_peak.verdict(merits(share)[1]))
-            peak = quantity(metric.value / share.value, metric.unit) if share.value else ""
-            texts.append(f"{share.value:.0%} of {rule.peak} {peak}")
-        for yardstick in self._of_siblings(result, entry), self._baseline.get(kind):
-            if yardstick:
-                verdicts.append(yardstick.hold(metric, rule.among_equals))
-                texts.append(yardstick.text)
-        verdict = worst(verdicts)
-        against = "; ".join(texts) or "no sibling or baseline"
+        yardsticks = self._of_siblings(result, entry), self._baseline.get(kind)
+        held = [(yardstick, rule.among_equals) for yardstick in yardsticks if yardstick]
+        if rule.of_peak and not is_slice and (peak := _peak(result, rule, self._hardware)):
+            text = f"{metric.value / peak:.0%} of {rule.peak} {quantity(peak, metric.unit)}"
+            held.insert(0, (Yardstick(peak, peak, text), rule.of_peak))
+        verdict = worst(yardstick.hold(metric, tolerance) for yardstick, tolerance in held)
+        against = "; ".join(yardstick.text for yardstick, _ in held) or "no sibling or baseline"
         return verdict, Finding(name, against, "" if verdict == "pass" else rule.advice)
 
     def _of_siblings(self, result: Result, entry: _Entry) -> Yardstick | None:
@@ -162,13 +159,10 @@ def _entries(run: Run, hardware: Hardware) -> dict[int, _Entry]:
     return entries
 
 
-def _groups(
-    run: Run, hardware: Hardware, entries: dict[int, _Entry], but: Health = "skipped"
-) -> dict[Hashable, list[Metric]]:
+def _groups(entries: dict[int, _Entry], results: Iterable[Result]) -> dict[Hashable, list[Metric]]:
     groups = defaultdict(list)
-    for result in run.results:
-        entry = entries.get(id(result))
-        if entry and result.verdict != but and not hardware.is_disturbed(result):
+    for result in results:
+        if entry := entries.get(id(result)):
             groups[entry.kind].append(entry.metric)
     return groups
 
@@ -176,10 +170,10 @@ def _groups(
 def _rule(result: Result, name: str, hardware: Hardware) -> Rule:
     if result.benchmark == "hash" and result.where.device == "cpu":
         return _CPU_RATE
-    if result.benchmark == "transfer.peer_write" and (share := result.metrics.get("utilization")):
-        # A route whose peak is above the PCIe link's is NVLink.
+    if result.benchmark == "transfer.peer_write":
+        # Only NVLink gives a route a peak that is well above the PCIe link's.
         link = hardware.link_rates.get(result.where, 0.0)
-        if result.metrics[name].value > 1.05 * link * share.value > 0:
+        if _peak(result, _NVLINK, hardware) > _NVLINK_OVER_PCIE * link:
             return _NVLINK
     generic = _MESSAGE_RATE if name == "bytes_per_second" else _MESSAGE_TIME
     return _RULES.get(result.benchmark, generic)
@@ -192,7 +186,8 @@ def _kind(result: Result, rule: Rule, hardware: Hardware) -> Hashable:
     machine = hardware.machines.get(where.host) if rule.needs_host else None
     route: object = None
     if rule is _HOST_LINK or rule is _NVLINK:  # a note says that the host's memory is far
-        route = _peak(result), any(note.startswith("Host memory") for note in result.notes)
+        is_far = any(note.startswith("Host memory") for note in result.notes)
+        route = round(_peak(result, rule, hardware) / 1e9), is_far
     elif "peer" in params:  # over PCIe each pair has a way of its own
         route = where.device, params["peer"]
     elif "cpu_node" in params:
@@ -202,7 +197,10 @@ def _kind(result: Result, rule: Rule, hardware: Hardware) -> Hashable:
     return result.benchmark, case, hardware.models.get(where), machine, route
 
 
-def _peak(result: Result) -> int:
-    """In GB/s."""
+def _peak(result: Result, rule: Rule, hardware: Hardware) -> float:
+    """0 where it is unknown. A PCIe link counts as it has trained, which its own line judges."""
     rate, share = result.metrics.get("bytes_per_second"), result.metrics.get("utilization")
-    return round(rate.value / share.value / 1e9) if rate and share and share.value else 0
+    if not (rate and share and share.value):
+        return 0.0
+    link = hardware.link_rates.get(result.where) if rule is _HOST_LINK else None
+    return link or rate.value / share.value
