@@ -212,7 +212,6 @@ def test_peers_over_nvlink_are_siblings_and_over_pcie_each_pair_differs():
             metrics = {"bytes_per_second": about(rate), "utilization": about(rate / peak, "1")}
             peer = {"peer": (at + 1) % len(rates)}
             run = plus(run, "transfer.peer_write", f"gpu:{at}", params=peer, metrics=metrics)
-            run = plus(run, "check.pcie", f"gpu:{at}", metrics={"link_rate": about(LINK)})
         return run
 
     assert troubles(ring(450e9, 380e9, 250e9, 380e9)) == {"n gpu:1 transfer.peer_write": "fail"}

@@ -6,11 +6,18 @@ from gpudyno.results.text import quantity
 _BUSY_FROM, _BUSY_FROM_CPUS = 0.05, 0.5
 
 
+def reported_peak(result: Result) -> float:
+    """The peak of which its `utilization` is a share, or 0."""
+    rate, share = result.metrics.get("bytes_per_second"), result.metrics.get("utilization")
+    return rate.value / share.value if rate and share and share.value else 0.0
+
+
 class Hardware:
     def __init__(self, run: Run) -> None:
         self.gpus = run.gpus()
         self.inventories: dict[str, Result] = {}
         self.link_rates: dict[Where, float] = {}
+        self.host_peaks: dict[Where, float] = {}  # of the GPU's link at its best
         self.busy: dict[Where, str] = {}  # with what, in words
         self.unshared: set[Where] = set()  # nobody else holds memory there
         for result in run.results:
@@ -18,6 +25,8 @@ class Hardware:
                 self.inventories[result.where.host] = result
             elif result.benchmark == "check.pcie" and "link_rate" in result.metrics:
                 self.link_rates[result.where] = result.metrics["link_rate"].value
+            elif result.benchmark == "transfer.h2d" and result.metrics:
+                self.host_peaks[result.where] = reported_peak(result)
             elif result.benchmark == "check.idle":
                 self._add_others(result)
         # Each of these is the same for two of one kind.

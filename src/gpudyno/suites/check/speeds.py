@@ -1,5 +1,6 @@
 """Verdicts on timed results: against the hardware's peak, the siblings and the baseline."""
 
+import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from functools import cache
@@ -7,7 +8,7 @@ from typing import NamedTuple
 
 from gpudyno.results.model import Finding, Health, Metric, Result, Run
 from gpudyno.results.text import quantity
-from gpudyno.suites.check.hardware import Hardware
+from gpudyno.suites.check.hardware import Hardware, reported_peak
 from gpudyno.suites.check.yardsticks import (
     Siblings,
     Tolerance,
@@ -17,7 +18,6 @@ from gpudyno.suites.check.yardsticks import (
 )
 
 _LARGEST_FOR_LATENCY = 4096
-_NVLINK_OVER_PCIE = 1.5
 _PLACES = ("peer", "cpu_node", "memory_node")  # parameters in which siblings differ
 
 
@@ -170,11 +170,11 @@ def _groups(entries: dict[int, _Entry], results: Iterable[Result]) -> dict[Hasha
 def _rule(result: Result, name: str, hardware: Hardware) -> Rule:
     if result.benchmark == "hash" and result.where.device == "cpu":
         return _CPU_RATE
-    if result.benchmark == "transfer.peer_write":
-        # Only NVLink gives a route a peak that is well above the PCIe link's.
-        link = hardware.link_rates.get(result.where, 0.0)
-        if _peak(result, _NVLINK, hardware) > _NVLINK_OVER_PCIE * link:
-            return _NVLINK
+    # Only NVLink gives a route to a peer a higher peak than the route to the host has.
+    if result.benchmark == "transfer.peer_write" and (
+        reported_peak(result) > 1.01 * hardware.host_peaks.get(result.where, math.inf)
+    ):
+        return _NVLINK
     generic = _MESSAGE_RATE if name == "bytes_per_second" else _MESSAGE_TIME
     return _RULES.get(result.benchmark, generic)
 
@@ -199,8 +199,5 @@ def _kind(result: Result, rule: Rule, hardware: Hardware) -> Hashable:
 
 def _peak(result: Result, rule: Rule, hardware: Hardware) -> float:
     """0 where it is unknown. A PCIe link counts as it has trained, which its own line judges."""
-    rate, share = result.metrics.get("bytes_per_second"), result.metrics.get("utilization")
-    if not (rate and share and share.value):
-        return 0.0
     link = hardware.link_rates.get(result.where) if rule is _HOST_LINK else None
-    return link or rate.value / share.value
+    return link or reported_peak(result)
