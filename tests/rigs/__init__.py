@@ -13,6 +13,7 @@ from commands import execute
 from rigs.amd_sysfs import write_dies
 
 HERE = Path(__file__).parent
+QUICK_CHECK = [sys.executable, str(HERE / "quick_check.py"), "check"]
 NO_MASKS = "unset CUDA_VISIBLE_DEVICES ROCR_VISIBLE_DEVICES HIP_VISIBLE_DEVICES"
 
 

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Iterable
+from contextlib import closing
 from functools import cached_property
 from pathlib import Path
 
@@ -19,8 +19,8 @@ from gpudyno.results.merge import merge
 from gpudyno.results.model import Result, Run
 from gpudyno.results.text import printable
 from gpudyno.suites.check import job
-from gpudyno.suites.check.apart import NodeCheck
-from gpudyno.suites.check.job_reports import Step
+from gpudyno.suites.check.apart import NodeCheck, Runs
+from gpudyno.suites.check.job_reports import TURNS_OF_REPEATS, Step
 from gpudyno.suites.check.job_run import unfinished
 from gpudyno.suites.check.judge import suspects, with_repeats
 
@@ -91,16 +91,18 @@ def check_node(call: Call) -> int:
     def measured() -> Run:
         return with_repeats(merge(first), merge(again))
 
-    def keep(runs: Iterable[Run | None], kept: list[Run]) -> None:
-        for run in filter(None, runs):
-            kept.append(run)
-            call.log(run)
-            call.outputs.checkpoint(lambda: call.judged(measured(), unfinished(step, here)))
+    def keep(runs: Runs, kept: list[Run]) -> None:
+        with closing(runs):
+            for run in filter(None, runs):
+                kept.append(run)
+                call.log(run)
+                call.outputs.checkpoint(lambda: call.judged(measured(), unfinished(step, here)))
 
     with until_interrupted() as interruption:
         keep(call.node.measure(), first)
-        if doubtful := suspects(job.judged(measured(), call.baseline)):
-            call.say((step := Step.NODES_AGAIN).value)
-            keep(call.node.measure_again(doubtful), again)
+        for _ in range(TURNS_OF_REPEATS):
+            if doubtful := suspects(job.judged(measured(), call.baseline)):
+                call.say((step := Step.NODES_AGAIN).value)
+                keep(call.node.measure_again(doubtful), again)
     gaps = unfinished(step, here, interrupted=True) if interruption.number else []
     return call.conclude(call.judged(measured(), gaps), interruption.number)

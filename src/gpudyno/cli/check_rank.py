@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 from gpudyno.cli.check_call import Call
@@ -37,10 +37,8 @@ def check_job(call: Call, rank: Rank, shared: Path, wait: float) -> int:
             f"the ranks cannot meet in {shared} ({error.strerror}): "
             "pass a --shared-dir that every node can write"
         ) from None
-    try:
+    with closing(member):
         return _Rank(call, rank, member, board, shared, wait).run()
-    finally:
-        member.end()
 
 
 class _Rank:
@@ -65,14 +63,14 @@ class _Rank:
         except OSError as error:
             return self._without_the_board(error)
         if is_done:
-            status = self._call.conclude(self._run())
-            self._dismiss()
-            return status
+            try:
+                return self._call.conclude(self._run())
+            finally:
+                self._dismiss()
         if interruption.number and self._board.is_open():
             return self._leave_early(interruption.number)
         self._board.let_it_close()
-        is_lost = self._rank.number in self._order.lost
-        return int(bool(interruption.number) or self._board.leads or is_lost)
+        return int(bool(interruption.number) or self._board.leads)
 
     def _serve(self) -> bool:
         """True if this rank has led the check to its end."""

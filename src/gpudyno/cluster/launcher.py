@@ -79,7 +79,8 @@ def local_launch(
     library: Path, ranks: int, command: Sequence[str], *, open_mpi: bool
 ) -> tuple[list[str], dict[str, str]]:
     """The command line and environment that start ranks on this node, unbound."""
-    environment = {"PATH": os.defpath} | {  # a Slurm prolog has none
+    # Open MPI needs these two, and a Slurm prolog has neither.
+    environment = {"PATH": "/usr/bin:/bin", "HOME": os.path.expanduser("~")} | {  # noqa: PTH111
         name: value
         for name, value in os.environ.items()
         if not name.startswith(_OF_A_BATCH_SYSTEM) or name.startswith("PMIX_MCA_")
@@ -95,7 +96,8 @@ def local_launch(
         if _is_from_pypi(library):  # its one-sided UCX part prints an error for every window
             defaults["OMPI_MCA_osc"] = "^ucx"
         environment = defaults | environment
-    return [_launcher_of(library, open_mpi), *options, "-n", str(ranks), *command], environment
+    launcher = _launcher_of(library, open_mpi, environment)
+    return [launcher, *options, "-n", str(ranks), *command], environment
 
 
 def _is_from_pypi(library: Path) -> bool:
@@ -106,15 +108,21 @@ def _is_from_pypi(library: Path) -> bool:
     )
 
 
-def _launcher_of(library: Path, open_mpi: bool) -> str:
+def _launcher_of(library: Path, open_mpi: bool, environment: dict[str, str]) -> str:
     """The nearest mpiexec of the library's family. The first on the PATH may be another's."""
     names = ["mpiexec.openmpi" if open_mpi else "mpiexec.hydra", "mpiexec"]
     family = "Open MPI|OpenRTE" if open_mpi else r"HYDRA|Intel\(R\) MPI"
-    for folder in [*(f"{parent}/bin" for parent in library.parents), *os.get_exec_path()]:
+    for folder in [
+        *(f"{parent}/bin" for parent in library.parents),
+        *os.get_exec_path(environment),
+    ]:
         for launcher in filter(None, (shutil.which(name, path=folder) for name in names)):
             with suppress(OSError, subprocess.TimeoutExpired):
                 version = subprocess.run(
-                    [launcher, "--version"], capture_output=True, timeout=_SECONDS_TO_ANSWER
+                    [launcher, "--version"],
+                    capture_output=True,
+                    env=environment,
+                    timeout=_SECONDS_TO_ANSWER,
                 )
                 if re.search(family.encode(), version.stdout):
                     return launcher

@@ -1,10 +1,7 @@
-"""A node's own measurements, in child processes, so that the caller survives them and stays free.
-
-The generators here give a run for each result, and None several times a second in between.
-"""
+"""A node's own measurements, in child processes, so that the caller survives them."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -17,6 +14,9 @@ from gpudyno.results.model import Result, Run
 from gpudyno.suites.check import local_mpi, node
 from gpudyno.topology.machine import this_machine
 
+# A run for each result, and None several times a second in between. Closing it ends the work.
+Runs = Generator[Run | None, None, None]
+
 # Each part has a watchdog of its own, which must get to speak first.
 _TIMEOUTS_FOR_A_CHILD, _SPARE_SECONDS = 3, 30
 
@@ -28,21 +28,19 @@ class NodeCheck:
     devices: str | None
     hang_timeout: float
 
-    def measure(self) -> Iterator[Run | None]:
+    def measure(self) -> Runs:
         timeout = self.hang_timeout
         yield from self._apart(partial(node.measure, devices=self.devices, hang_timeout=timeout))
         yield from self._apart(partial(local_mpi.measure, timeout), "check.mpi")
 
-    def measure_again(self, suspects: Sequence[Result]) -> Iterator[Run | None]:
+    def measure_again(self, suspects: Sequence[Result]) -> Runs:
         timeout = self.hang_timeout
         if others := [result for result in suspects if not result.benchmark.startswith("mpi.")]:
             yield from self._apart(partial(node.measure_again, others, hang_timeout=timeout))
         if len(others) < len(suspects):
             yield from self._apart(partial(local_mpi.measure, timeout), "check.mpi")
 
-    def _apart(
-        self, measure: Callable[[], Iterable[Run]], name: str = "check.node"
-    ) -> Iterator[Run | None]:
+    def _apart(self, measure: Callable[[], Iterable[Run]], name: str = "check.node") -> Runs:
         patience = _TIMEOUTS_FOR_A_CHILD * self.hang_timeout + _SPARE_SECONDS
         child = Child(partial(_tell_all, measure), patience)
         try:

@@ -9,17 +9,23 @@ from msgspec.structs import replace
 from gpudyno.cluster.placement import Place, is_crowded
 from gpudyno.results.model import Result, Run
 from gpudyno.suites.check import cores, job, judge, links
-from gpudyno.suites.check.job_reports import Order, Report, Step, checkers
+from gpudyno.suites.check.job_reports import TURNS_OF_REPEATS, Order, Report, Step, checkers
 from gpudyno.suites.check.job_run import measured
 from gpudyno.suites.check.pairs import Round, rounds
+from gpudyno.suites.check.speeds import is_a_link
+
+_ALWAYS = (Step.CORES, Step.END)  # in which the other ranks have something to say too
 
 
 def next_order(last: Order, reports: dict[int, Report], baseline: Run | None) -> Order | None:
     """`last` has been answered by all ranks but those that it lists as lost. None is the end."""
     steps = list(Step)
     plan = _Plan(reports, last.lost, baseline)
+    may_repeat = last.step.repeats and last.turn < TURNS_OF_REPEATS
+    if may_repeat and (order := plan.order(last.step)).ranks:
+        return replace(order, turn=last.turn + 1)
     orders = (plan.order(step) for step in steps[steps.index(last.step) + 1 :])
-    return next((order for order in orders if order.ranks or order.step is Step.END), None)
+    return next((order for order in orders if order.ranks or order.step in _ALWAYS), None)
 
 
 class _Plan:
@@ -80,9 +86,13 @@ class _Plan:
 
     def _suspect_rounds(self) -> list[Round]:
         """The same rounds without the rest, so that the suspects meet less traffic."""
-        slow = {
-            (self._checkers[result.where.host], self._checkers[str(result.params["peer"])])
-            for result in links.suspects(self._judged)
-        }
+        repeats = [result for report in self._reports.values() for result in report.again.results]
+        slow = self._pairs(links.suspects(self._judged)) - self._pairs(repeats)
         every = ([pair for pair in pairs if pair in slow] for pairs in self._rounds())
         return [pairs for pairs in every if pairs]
+
+    def _pairs(self, results: list[Result]) -> set[tuple[int, int]]:
+        ranks = self._checkers
+        return {
+            (ranks[r.where.host], ranks[str(r.params["peer"])]) for r in results if is_a_link(r)
+        }

@@ -13,13 +13,11 @@ from gpudyno.errors import UsageError
 from gpudyno.results.merge import merge
 from gpudyno.results.model import Run
 from gpudyno.suites.check import cores, links_child
-from gpudyno.suites.check.apart import NodeCheck
+from gpudyno.suites.check.apart import NodeCheck, Runs
 from gpudyno.suites.check.job_reports import Order, Report, Step, Trouble
 from gpudyno.suites.check.links import DEVICE
 from gpudyno.topology.machine import this_machine
 from gpudyno.topology.visible import view_of
-
-_REPEATS = (Step.CORES_AGAIN, Step.NODES_AGAIN, Step.LINKS_AGAIN)
 
 
 class Member:
@@ -30,25 +28,33 @@ class Member:
         view = view_of(this_machine(), os.environ)
         gpus = [seen.gpu.pci if seen.gpu else seen.entry for seen in view.gpus]
         self.report = Report(Place.here(), gpus * (view.vendor == "NVIDIA"), new_run([]), Run())
+        self._obeying: Runs | None = None
         self._child: Child | None = None
         self._messages: Iterator[object] = iter(())
 
     def obey(self, order: Order) -> Iterator[Run | None]:
         """Each run once it is in the report, and None several times a second in between."""
+        self._obeying = self._obey(order)
+        return self._obeying
+
+    def close(self) -> None:
+        """End its child processes."""
+        if self._obeying:
+            self._obeying.close()
+        if self._child:
+            self._child.kill()
+
+    def _obey(self, order: Order) -> Runs:
         report = self.report
         try:
             for run in self._work(order):
-                if run and order.step in _REPEATS:
+                if run and order.step.repeats:
                     report.again = merge([report.again, run])
                 elif run:
                     report.first = merge([report.first, run])
                 yield run
         except UsageError as error:
             report.refusal = str(error)
-
-    def end(self) -> None:
-        if self._child:
-            self._child.kill()
 
     def _work(self, order: Order) -> Iterable[Run | None]:
         if self._rank not in order.ranks:

@@ -13,6 +13,9 @@ from gpudyno.suites.check.pairs import Round
 
 T = TypeVar("T")
 
+# A repeat that clears some suspects raises the yardstick, and so may make new ones.
+TURNS_OF_REPEATS = 2
+
 
 class Step(Enum):
     """In their order. One with nothing to do is left out."""
@@ -28,6 +31,10 @@ class Step(Enum):
     END = "ending"
 
     @property
+    def repeats(self) -> bool:
+        return self in (Step.CORES_AGAIN, Step.NODES_AGAIN, Step.LINKS_AGAIN)
+
+    @property
     def uses_mpi(self) -> bool:
         return self in (Step.LINKS, Step.LINKS_AGAIN)
 
@@ -37,6 +44,7 @@ class Order(Struct):
 
     step: Step = Step.JOIN
     lost: set[int] = set()
+    turn: int = 1  # of this step
     ranks: set[int] = set()
     suspects: dict[str, list[Result]] = {}  # by node
     rounds: list[Round] = []  # of ranks
@@ -80,4 +88,4 @@ def encode(message: Order | Report) -> bytes:
 
 
 def decode(data: bytes, kind: type[T]) -> T:
-    return msgspec.convert(json.loads(data), kind)
+    return msgspec.convert(json.loads(data), kind, str_keys=True)

@@ -80,7 +80,7 @@ class _Yardsticks:
 
 
 class _Blame:
-    """A node is slow if all its links are, and two of its partners have good ones to others."""
+    """A node is slow if all its links are, it has several, and a partner has a good one."""
 
     def __init__(self, links: Iterable[Result], slowed: Collection[str]) -> None:
         self._slowed = slowed
@@ -96,7 +96,8 @@ class _Blame:
         self._culprits = {
             node
             for node, bad in self._bad.items()
-            if node in slowed or (node not in self._sound and len(bad.keys() & self._sound) >= 2)
+            if node in slowed
+            or (node not in self._sound and len(bad) > 1 and not self._sound.isdisjoint(bad))
         }
 
     def placed(self, link: Result) -> Result:

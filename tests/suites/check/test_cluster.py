@@ -1,0 +1,194 @@
+"""`gpudyno check` under a real Slurm and real MPIs. All nodes share this machine's cores."""
+
+import os
+import re
+import shlex
+import sys
+
+import pytest
+
+import gpudyno
+from gpudyno.cluster.board import Board
+from gpudyno.cluster.rank import Rank
+
+from commands import ROOT, assert_refused, execute
+from rigs import QUICK_CHECK
+from rigs.mpis import Mpi, has_cores
+
+QUICK = f"{shlex.join(QUICK_CHECK)} -q"
+# Each rank gets a core, and three busy loops share that of rank 1.
+SLOWED = """#!/bin/bash
+rank=${SLURM_PROCID:-$PMI_RANK} cores=(%d %d)
+taskset -cp ${cores[rank]} $$ >/dev/null
+for _ in $(seq $((3 * rank))); do timeout 30 sh -c 'while :; do :; done' & done
+REAL_CORES=1 "$@"
+status=$?
+[[ $rank = 0 ]] || kill $(jobs -p)
+exit $status
+"""
+
+
+def failures(run):
+    return [(r.benchmark, r.where.host) for r in run.results if r.verdict == "fail"]
+
+
+def hosts_of(run, benchmark):
+    return [r.where.host for r in run.results if r.benchmark == benchmark and r.metrics]
+
+
+def slowed(folder):
+    if not has_cores(2):
+        pytest.skip("needs two cores")
+    (folder / "slowed").write_text(SLOWED % tuple(sorted(os.sched_getaffinity(0))[:2]))
+    (folder / "slowed").chmod(0o755)
+    return folder / "slowed"
+
+
+def assert_rank_1_is_named(run, node):
+    (core,) = [r for r in run.results if r.benchmark == "check.core" and r.where.host == node]
+    assert (core.verdict, core.where.device) == ("fail", "rank:1")
+    assert core.metrics["cpu_share"].value < 0.5
+    assert core.settings["measured_twice"]
+
+
+def in_slurm(rig, steps, options="-N2 -n2"):
+    """By the name of each step: its exit status, and its run."""
+    Mpi("openmpi", rig.folder)
+    script = "\n".join(f"{line} --json {name}.json; echo {name} $?" for name, line in steps.items())
+    out, err = rig.batch(script, options)
+    statuses = dict(re.findall(r"^(\w+) (\d+)$", out, re.M))
+    assert statuses.keys() == steps.keys(), err
+    assert rig.leftovers() == []
+    return {n: (int(s), gpudyno.load(rig.folder / f"{n}.json")) for n, s in statuses.items()}
+
+
+def test_the_manuals_job_checks_both_nodes_and_their_link(rig):
+    line = re.search("^srun .*", (ROOT / "docs/check-cluster.md").read_text(), re.M)[0]
+    line = line.replace("gpudyno check", f"{sys.executable} -m gpudyno check -d cpu")
+    status, run = in_slurm(rig, {"whole": line})["whole"]
+    assert [host.name for host in run.hosts] == ["n1", "n2"]
+    assert hosts_of(run, "hash") == ["n1", "n2"]
+    links = [r for r in run.results if r.params.get("peer") == "n2"]
+    assert [(r.benchmark, r.verdict) for r in links] == [
+        ("mpi.sendrecv", "pass"),
+        ("mpi.bibw", "pass"),
+    ]
+    # Other tests' work may really slow a node, but nothing may break.
+    assert [r.reason for r in run.results if r.status == "failed"] == []
+    assert status == bool(failures(run))
+
+
+def test_slurm_with_several_ranks_a_node(rig):
+    steps = {
+        "healthy": f"srun --mpi=pmix -m cyclic {QUICK}",
+        "no_pmi": f"srun --mpi=none {QUICK}",
+        "gpu_each": f"srun --mpi=none --gpu-bind=single:1 {QUICK}",
+    }
+    healthy, no_pmi, gpu_each = in_slurm(
+        rig, steps, "-N2 --ntasks-per-node=2 --gres=gpu:2"
+    ).values()
+    assert [healthy[0], no_pmi[0], gpu_each[0]] == [0, 0, 1]
+    assert (rig.folder / "measured.log").read_text().count("hash") == 2 * len(steps)
+    assert hosts_of(healthy[1], "mpi.sendrecv") == ["n1"]
+    unlinked = [r for r in no_pmi[1].results if r.benchmark == "check.links"]
+    assert [r.verdict == "warn" and "--mpi=pmix" in r.reason for r in unlinked] == [True, True]
+    assert failures(gpu_each[1]) == [("check.allotment", "n1"), ("check.allotment", "n2")]
+
+
+def test_slurm_names_a_slowed_rank_and_dead_nodes(rig):
+    steps = {
+        "slowed": f"srun --mpi=pmix {slowed(rig.folder)} {QUICK}",
+        "absent": f"FAULTS=n2:absent srun --mpi=pmix {QUICK} --wait 4",
+        "stopped": f"FAULTS=n1:STOP srun --mpi=pmix {QUICK} --wait 4",
+    }
+    done = in_slurm(rig, steps)
+    assert [status for status, _ in done.values()] == [1, 1, 1]
+    assert_rank_1_is_named(done["slowed"][1], "n2")
+    for name, dead, living in ("absent", "n2", "n1"), ("stopped", "n1", "n2"):
+        assert failures(done[name][1]) == [("check.node", dead)]
+        assert hosts_of(done[name][1], "hash") == [living]
+
+
+def launch(mpi, nodes, *arguments, faults="", wrapper=()):
+    variables = f"NODES={nodes}", f"FAULTS={faults}"
+    command = *mpi.launcher(len(nodes.split())), "env", *variables, *wrapper, *QUICK_CHECK, "-q"
+    return execute(*command, *arguments, cwd=mpi.folder, env=mpi.env)
+
+
+def check(family, folder, nodes, *arguments, status=1, **options):
+    mpi = Mpi(family, folder)
+    done = launch(mpi, nodes, "--json", "run.json", *arguments, **options)
+    assert done.returncode == status, done.stderr
+    assert len(re.findall("^(PASS|WARN|FAIL) on ", done.stdout, re.M)) == 1
+    assert not list(folder.glob(".gpudyno*"))
+    return mpi.stored()
+
+
+def test_a_slow_node_is_measured_again_and_its_partners_pass(tmp_path):
+    run = check("openmpi", tmp_path, "a a b c", faults="b:slow-links")
+    assert failures(run) == [("check.links", "b")]
+    links = [r for r in run.results if r.benchmark == "mpi.bibw"]
+    twice = {(r.where.host, r.params["peer"]): "measured_twice" in r.settings for r in links}
+    assert twice == {("a", "b"): True, ("a", "c"): False, ("b", "c"): True}
+
+
+@pytest.mark.parametrize(("fault", "status"), [("slow", 1), ("slow-once", 0)])
+def test_what_only_siblings_show_is_measured_again(tmp_path, fault, status):
+    run = check("mpich", tmp_path, "a b", faults=f"b:{fault}", status=status)
+    assert failures(run) == [("transfer.host", "b")] * status
+    log = (tmp_path / "measured.log").read_text()
+    assert (log.count("a transfer.host"), log.count("b transfer.host")) == (1, 2)
+
+
+def test_mpiexec_names_a_slowed_rank(tmp_path):
+    assert_rank_1_is_named(check("mpich", tmp_path, "a b", wrapper=[slowed(tmp_path)]), "b")
+
+
+def test_mpiexec_does_not_wait_for_a_hung_rank_0(tmp_path):
+    run = check("mpich", tmp_path, "a b", "--wait", 4, faults="a:STOP")
+    assert failures(run) == [("check.node", "a")]
+    assert (hosts_of(run, "transfer.host"), hosts_of(run, "hash")) == (["a", "b"], ["b"])
+
+
+@pytest.mark.parametrize(
+    ("family", "fault", "failed", "reason"),
+    [
+        ("openmpi", "init-aborts", "b", "on b, starting Open MPI"),
+        ("mpich", "init-hangs", "ab", "stuck"),
+    ],
+)
+def test_an_mpi_that_does_not_start_costs_no_results(tmp_path, family, fault, failed, reason):
+    timeout = 3 if fault == "init-hangs" else 60
+    run = check(family, tmp_path, "a b", "--hang-timeout", timeout, faults=f"b:{fault}")
+    assert failures(run) == [("check.links", node) for node in failed]
+    assert reason in run.results[0].reason
+    assert hosts_of(run, "hash") == ["a", "b"]
+
+
+def test_an_abort_that_kills_every_rank_leaves_the_nodes_results(tmp_path):
+    mpi = Mpi("mpich", tmp_path)
+    assert launch(mpi, "a b", "--json", "run.json", faults="b:link-aborts").returncode == 1
+    assert hosts_of(run := mpi.stored(), "hash") == ["a", "b"]
+    assert {r.verdict for r in run.results if r.benchmark == "check.job"} == {"warn"}
+
+
+def test_a_signal_to_all_ranks_keeps_what_they_have(tmp_path):
+    mpi = Mpi("mpich", tmp_path)
+    assert launch(mpi, "a b", "--json", "run.json", faults="a:TERM b:TERM").returncode != 0
+    assert hosts_of(run := mpi.stored(), "transfer.host")
+    assert "interrupted" in next(r.reason for r in run.results if r.benchmark == "check.job")
+    assert not list(tmp_path.glob(".gpudyno*"))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"), [("--json no/folder", "cannot write"), ("--shared-dir /proc", "meet")]
+)
+def test_ranks_refuse_with_one_message_before_measuring(tmp_path, arguments, cause):
+    assert_refused(launch(Mpi("mpich", tmp_path), "a b c", *arguments.split()), cause)
+    assert [path.name for path in tmp_path.iterdir()] == ["libmpi.so.12"]
+
+
+def test_a_killed_launchs_reports_are_not_taken_for_new_ones(tmp_path):
+    for number in 0, 1:
+        Board(tmp_path, Rank(number, 2, "same"), 60, b"old")
+    assert Board(tmp_path, Rank(0, 2, "same"), 60, b"new").reports() == {0: b"new"}
