@@ -65,7 +65,7 @@ def test_every_output_is_written_on_a_regression_and_show_repeats_it(files):
 @pytest.mark.parametrize(
     ("line", "metrics"),
     [
-        ("transfer -b h2d -b read_latency -a size=[2^20] -d all", {"time"}),
+        ("transfer -b h2d -b all_h2d -b read_latency -a size=[2^20] -d all", {"time"}),
         ("affinity", {"time", "score", "sustained"}),
         ("hash -a algorithm=xxh64 -a rows=64 -a size=8", {"time"}),
     ],

@@ -1,6 +1,7 @@
 """Which metrics of a case are compared, and how far each can be trusted from run to run."""
 
 import math
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -27,6 +28,7 @@ _NOT_COMPARED = {
     "timer_overhead",
     "wall_time",
 }
+_ONE_LANE = re.compile(r"lane\d+_rate")  # of several that contend, with any of them the winner
 # A declared amount over that cost.
 _COST_OF = {
     f"{amount}_per_{unit}": cost
@@ -89,6 +91,7 @@ def _comparable(result: Result) -> dict[str, Metric]:
         for name, metric in result.metrics.items()
         if (metric.unit in _COSTS or metric.unit.endswith(_RATES))
         and (name not in _NOT_COMPARED or name == judged)
+        and not _ONE_LANE.fullmatch(name)
         and (result.benchmark, name) != (_FILLS_A_TIME, "time")
     }
 
