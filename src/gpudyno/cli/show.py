@@ -1,5 +1,6 @@
 """gpudyno show"""
 
+import gc
 from pathlib import Path
 from typing import Annotated
 
@@ -19,6 +20,7 @@ def show(
     from gpudyno.results.load import load
     from gpudyno.results.merge import merge
 
+    gc.set_threshold(100_000)  # or a third of a large file's time goes to looking for cycles
     runs = [load(path) for path in files]
     destinations = Outputs(outputs, files)
     cases = [{(r.where, r.title()) for r in run.results} for run in runs if len(runs) > 1]

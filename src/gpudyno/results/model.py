@@ -211,7 +211,9 @@ class Run(Struct, kw_only=True):
     def to_json(self) -> str:
         """The text of the result file."""
         # Unlike msgspec, json can escape the stray bytes of a file name or an error message.
-        return json.dumps(msgspec.to_builtins(self), allow_nan=False) + "\n"
+        # It asks for one result at a time, so that a large run is never held twice.
+        fields = msgspec.structs.asdict(self)
+        return json.dumps(fields, default=msgspec.to_builtins, allow_nan=False) + "\n"
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the result file, atomically."""
