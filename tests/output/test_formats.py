@@ -59,6 +59,32 @@ def test_names_stay_text_in_markdown(name):
     assert [piece.content for piece in pieces].count(name) == 2
 
 
+@pytest.mark.parametrize("name", [*TRICKY, "- x", "1. x", "---", "+ x", "> x", "=1+1", "@a"])
+def test_names_stay_text_in_verdicts_and_notes(name):
+    run = made_up.every_kind(name)
+    tokens = MarkdownIt().enable(["table", "strikethrough"]).parse(to_markdown(run))
+    blocks = {token.tag for token in tokens} - {"table", "thead", "tbody", "tr", "th", "td"}
+    assert blocks == {"", "h2", "p"}
+    assert {piece.type for token in tokens for piece in token.children or []} == {"text"}
+    assert tokens[-2].children[0].content == name
+    assert to_text(run).endswith(f"\n{name}\n")
+    cells = [cell for row in csv.reader(io.StringIO(to_csv(run))) for cell in row]
+    assert [cell for cell in cells if cell.startswith(("=", "+", "-", "@"))] == []
+
+
+def test_escape_codes_reach_no_output():
+    run = made_up.every_kind("\x1b[2J\u202e\r")
+    for writer in to_text, to_markdown, to_csv:
+        assert writer(run).replace("\n", "").isprintable()
+        assert "u202e" in writer(run)
+
+
+def test_a_benchmark_on_many_hosts_is_one_table():
+    lines = to_text(made_up.run_of(made_up.case(host=f"n{at}") for at in range(9))).splitlines()
+    assert (lines[0], len(lines)) == ("k", 3 + 9)
+    assert lines[-1].split() == ["n8", "gpu:0", "10.00", "us", "100.0", "ns"]
+
+
 @given(made_up.runs)
 def test_any_run_prints_without_control_characters(run):
     for writer in to_text, to_markdown, to_csv:

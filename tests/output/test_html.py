@@ -12,9 +12,9 @@ from matplotlib.figure import Figure
 import gpudyno
 from gpudyno.cli import outputs
 from gpudyno.output.html import listing, page
-from gpudyno.output.html.charts import curves, numa, overlap, pairs, power
+from gpudyno.output.html.charts import changes, curves, numa, overlap, pairs, power
 from gpudyno.output.html.page import to_html
-from gpudyno.results.model import Run, Sampling
+from gpudyno.results.model import Gpu, Host, Metric, NumaNode, Run, Sampling
 
 import made_up
 from commands import ROOT, TESTS, cli, execute, python
@@ -130,6 +130,32 @@ def test_a_large_map_of_links_keeps_the_slow_node():
     assert "24 of 60 nodes" in chart.caption
     assert "n57" in [label.get_text() for label in axes.get_yticklabels()]
     assert "fail" in keys
+
+
+def test_an_endless_interval_runs_to_the_edge():
+    result = case(time=None, verdict="unsure")
+    result.metrics["ratio"] = Metric(1.01, "x")
+    axes, _ = drawn(next(changes.charts([result])))
+    assert tuple(axes.lines[1].get_xdata()[:2]) == pytest.approx(axes.get_xlim())
+
+
+def test_gpus_are_mapped_by_their_peers():
+    pairs_of_gpus = [(a, b) for a in range(3) for b in range(3) if a != b]
+    results = [
+        case("transfer.peer_read", {"peer": b}, 10.0 * a + b, device=f"gpu:{a}")
+        for a, b in pairs_of_gpus
+    ]
+    axes, _ = drawn(next(pairs.charts(results)))
+    cells = axes.collections[0].get_array().reshape(3, 3)
+    assert cells.tolist() == [[None, 1, 2], [10, None, 12], [20, 21, None]]
+
+
+def test_a_topology_is_mapped_by_its_distances():
+    nodes = [NumaNode(0, [0], 1, [10, 32]), NumaNode(8, [1], 1, [32, 10])]
+    host = Host("n", nodes, [Gpu(name="A", number=5, numa_node=8)])
+    chart = Page(to_html(Run(hosts=[host]))).charts["n: distance from each GPU to each NUMA node"]
+    assert "GPU 5" in chart
+    assert " 32 10 " in f" {' '.join(chart)} "
 
 
 ODD = {

@@ -10,12 +10,13 @@ from gpudyno.results.text import printable
 
 # Markup, the links that GitHub makes of bare addresses, and a lone underscore but not snake_case.
 _SPECIAL = re.compile(r"[\\`*\[\]<>|&~#$@!]|:(?=//)|(?<=www)\.|(?<![^\W_])_|_(?![^\W_])")
+_START_OF_A_BLOCK = re.compile(r"^(?=[-+])|^\d+(?=[.)](\s|$))")
 
 
 def to_markdown(run: Run) -> str:
     """A heading and a table for each benchmark and device."""
     blocks = [block for table in tables(run) for block in _blocks(table)]
-    return "\n\n".join([*blocks, *(_escape(printable(note)) for note in run.notes)]) + "\n"
+    return "\n\n".join([*blocks, *map(_paragraph, run.notes)]) + "\n"
 
 
 def _blocks(table: Table) -> Iterator[str]:
@@ -24,7 +25,12 @@ def _blocks(table: Table) -> Iterator[str]:
     rule = [":--" if heading in table.prose else "--:" for heading in table.header]
     if rows:
         yield "\n".join(f"| {' | '.join(row)} |" for row in [header, rule, *rows])
-    yield from map(_escape, table.footnotes)
+    yield from map(_paragraph, table.footnotes)
+
+
+def _paragraph(text: str) -> str:
+    """Its start must not make it a list, a rule or code."""
+    return _START_OF_A_BLOCK.sub(r"\g<0>\\", _escape(printable(text).strip()))
 
 
 def _escape(text: str) -> str:

@@ -1,7 +1,9 @@
 """What charts ask of results: their groups, their names, and the figures that can be drawn."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from functools import lru_cache
 from operator import attrgetter
 from typing import NamedTuple, TypeVar
 
@@ -22,6 +24,8 @@ _WORDS = {
     "bytes_per_second": "bandwidth",
     "items_per_second": "items a second",
     "flops_per_second": "compute rate",
+    "gpus": "GPUs",
+    "cpu_share": "share of a core",
     "utilization": "share of the peak",
 }
 _PLACE_OF = [attrgetter(path) for path in ("benchmark", "where.host", "where.device")]
@@ -89,6 +93,17 @@ def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
 def is_judged(result: Result) -> bool:
     """A link that counts against one of its nodes has a finding, but no verdict."""
     return bool(result.verdict or result.finding)
+
+
+@lru_cache(maxsize=4096)
+def naturally(label: str) -> str:
+    """A key that sorts n9 before n10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(12), label)
+
+
+def by_place(results: Iterable[Result]) -> list[Result]:
+    """A check stores them in the order in which they ended."""
+    return sorted(results, key=lambda r: (naturally(r.where.host), naturally(r.where.device)))
 
 
 def by_benchmark(results: Iterable[Result]) -> dict[str, list[Result]]:
@@ -178,6 +193,12 @@ def spaced(items: Sequence[T], most: int) -> list[T]:
     if len(items) <= most:
         return list(items)
     return [items[round(at * (len(items) - 1) / (most - 1))] for at in range(most)]
+
+
+def caption(results: Sequence[Result], metric: str) -> str:
+    shown = having(results, metric)
+    has_bars = any(result.metrics[metric].high is not None for result in shown)
+    return "Bars are 95% intervals." * has_bars + absent(len(results) - len(shown))
 
 
 def absent(count: int) -> str:

@@ -1,6 +1,5 @@
 """Heat maps, in which a cell without a figure is hatched."""
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -10,7 +9,7 @@ from matplotlib.axis import Axis
 from matplotlib.colors import Normalize
 from matplotlib.ticker import MaxNLocator
 
-from gpudyno.output.html.cases import figure, words
+from gpudyno.output.html.cases import figure, naturally, words
 from gpudyno.output.html.chart import Chart
 from gpudyno.output.html.marks import BLACK, GREY, MOST_VECTORS, VERDICTS, Key, Mark
 from gpudyno.output.html.scales import label_axis, short
@@ -54,7 +53,7 @@ class Grid(NamedTuple):
         placed = dict(zip(cells, results, strict=True))
         if mirrored:
             placed = {(column, row): result for (row, column), result in placed.items()} | placed
-        rows, columns = (sorted(set(side), key=_naturally) for side in zip(*placed, strict=True))
+        rows, columns = (sorted(set(side), key=naturally) for side in zip(*placed, strict=True))
         by_cell = {(rows.index(r), columns.index(c)): result for (r, c), result in placed.items()}
         figures = {cell: found for cell, r in by_cell.items() if (found := figure(r, metric))}
         unit = next(iter(figures.values())).unit
@@ -124,8 +123,3 @@ def _label(axis: Axis, side: Side, most: int) -> None:
     places = range(0, len(side.labels), -(-len(side.labels) // most))
     axis.set_ticks(places, [clipped(side.labels[at], 18) for at in places])
     axis.set_label_text(side.name)
-
-
-def _naturally(label: str) -> str:
-    """A key that sorts n9 before n10."""
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(12), label)

@@ -31,6 +31,7 @@ class Mark(NamedTuple):
 Key = tuple[Mark, str]
 
 PLAIN, FAINT, PEAK = Mark("●", BLUE), Mark("●", GREY), Mark("╌╌", BLACK)
+_UNJUDGED = Mark("◆", GREY)
 SERIES = list(
     islice(map(Mark, cycle(_MARKERS), cycle([BLUE, ORANGE, GREEN, RED, PINK, SKY, BLACK])), 12)
 )
@@ -94,7 +95,7 @@ def verdict_points(
     keys = []
     for verdict in [None, *reversed(VERDICTS)]:
         if own := [at for at, other in enumerate(verdicts) if other == verdict]:
-            mark = VERDICTS[verdict] if verdict else FAINT if any(verdicts) else PLAIN
+            mark = VERDICTS[verdict] if verdict else _UNJUDGED if any(verdicts) else PLAIN
             points(axes, [places[at] for at in own], [metrics[at] for at in own], mark, rows=rows)
             keys += [(mark, verdict or "no verdict of its own")] if any(verdicts) else []
     return keys[::-1]

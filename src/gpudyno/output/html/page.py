@@ -83,10 +83,10 @@ def _charts(run: Run) -> dict[str, list[Iterable[Chart]]]:
         "Charts": [
             changes.charts(compared),
             dots.peak_charts(measured),
-            power.charts(measured),
             pairs.charts(measured),
-            numa.charts(measured) if run.results else numa.distance_charts(run.hosts),
             dots.sibling_charts(measured),
+            power.charts(measured),
+            numa.charts(measured) if run.results else numa.distance_charts(run.hosts),
             overlap.charts(measured),
             curves.charts(measured),
             dots.charts(measured),

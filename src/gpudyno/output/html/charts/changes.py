@@ -11,7 +11,7 @@ from gpudyno.output.html import cases
 from gpudyno.output.html.chart import Chart, height_of
 from gpudyno.output.html.marks import BLACK, PEAK, Key, Mark, verdict_points
 from gpudyno.output.html.scales import label_axis, row_axis, short, value_axis
-from gpudyno.results.model import Result
+from gpudyno.results.model import Metric, Result
 from gpudyno.results.text import quantity
 
 _BAND = Mark("█", "#dde9f2")
@@ -54,6 +54,7 @@ def _ratios(results: list[Result], among: list[Result], name: str, axes: Axes) -
     reach = min(max([reach, *bounds, *(1 / bound for bound in bounds)]), reach**2) ** 1.1
     axes.set(xscale="log", xlim=(1 / reach, reach))
     axes.axvline(1, color=BLACK, linestyle="--", linewidth=1)
+    ratios = [Metric(r.value, "x", r.low or 1 / reach, r.high or reach) for r in ratios]
     keys = verdict_points(axes, range(len(ratios)), ratios, verdicts, rows=True)
     if isinstance(threshold := results[0].settings.get("threshold"), float) and threshold > 0:
         axes.axvspan(1 / (1 + threshold), 1 + threshold, color=_BAND.colour, zorder=0)

@@ -32,11 +32,10 @@ def charts(results: Sequence[Result]) -> Iterator[Chart]:
             metrics = cases.headlines(own)
             for metric in metrics:
                 part = f" ({number} of {len(parts)})" * (len(parts) > 1)
-                left_out = len(own) - len(cases.having(own, metric))
                 yield Chart(
                     f"{benchmark}: {cases.words(metric)} by {sweep.name}{part}",
                     partial(_draw, series, sweep, metric, metrics[0]),
-                    f"Bars are 95% intervals.{cases.absent(left_out)}",
+                    cases.caption(own, metric),
                 )
 
 

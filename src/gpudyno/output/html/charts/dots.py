@@ -11,7 +11,7 @@ from gpudyno.output.html import cases
 from gpudyno.output.html.chart import Chart, height_of
 from gpudyno.output.html.marks import BLACK, PEAK, Key, verdict_points
 from gpudyno.output.html.scales import metric_axis, row_axis, short, value_axis
-from gpudyno.results.model import Finding, Result
+from gpudyno.results.model import Result
 from gpudyno.results.text import clipped
 
 _MOST_ROWS = 16
@@ -26,15 +26,20 @@ def peak_charts(results: Sequence[Result]) -> Iterator[Chart]:
 
 def sibling_charts(results: Sequence[Result]) -> Iterator[Chart]:
     """Each figure that a check judged, beside those of the other GPUs, nodes or links."""
-    judged = filter(cases.is_judged, results)
-    for (benchmark, metric, size), group in cases.grouped(judged, _siblings).items():
-        if metric and len(cases.having(group, metric)) > 1:
-            yield _chart(f"{benchmark}{size}: {cases.words(metric)}", group, metric)
+    groups = cases.grouped(filter(cases.is_judged, results), _siblings).values()
+    for group in sorted(groups, key=lambda group: min(map(cases.severity, group))):
+        size = f" {cases.param_words(group[0], 'size')}" if "size" in group[0].params else ""
+        is_flagged = any(result.verdict in ("fail", "warn") for result in group)
+        for metric in filter(None, dict.fromkeys(r.finding.metric for r in group if r.finding)):
+            values = [result.metrics[metric].value for result in cases.having(group, metric)]
+            if len(values) > 1 and (is_flagged or len(set(values)) > 1):  # or it says nothing
+                title = f"{group[0].benchmark}{size}: {cases.words(metric)}"
+                yield _chart(title, cases.by_place(group), metric)
 
 
-def _siblings(result: Result) -> tuple[str, str | None, str]:
-    size = f" {cases.param_words(result, 'size')}" if "size" in result.params else ""
-    return result.benchmark, (result.finding or Finding()).metric, size
+def _siblings(result: Result) -> tuple[object, ...]:
+    """Links between nodes are apart from the same benchmark within a node."""
+    return result.benchmark, result.params.get("size"), "peer" in result.params
 
 
 def charts(results: Sequence[Result]) -> Iterator[Chart]:
@@ -53,9 +58,11 @@ def charts(results: Sequence[Result]) -> Iterator[Chart]:
 
 def _chart(title: str, results: list[Result], metric: str) -> Chart:
     shown = cases.having(results, metric)
-    caption = f"Bars are 95% intervals.{cases.absent(len(results) - len(shown))}"
+    caption = cases.caption(results, metric)
     if len(shown) <= _MOST_ROWS:
-        return Chart(title, partial(_rows, shown, metric), caption, height_of(len(shown), each=0.3))
+        return Chart(
+            title, partial(_rows, shown, metric), caption, height_of(len(shown), each=0.27)
+        )
     return Chart(title, partial(_crowd, shown, metric), f"{len(shown):,} cases. {caption}", 2.6)
 
 

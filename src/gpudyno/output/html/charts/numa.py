@@ -1,19 +1,19 @@
 """Heat maps of NUMA nodes: as each GPU sees them, and as they see each other."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import filterfalse
 
 from gpudyno.output.html import cases
 from gpudyno.output.html.chart import Chart
 from gpudyno.output.html.grid import Grid, Side
 from gpudyno.results.model import Host, Result
 
-_MOST_HOSTS = 2
 # Each benchmark's metric, its name, the parameters of the rows and columns, and what a cell is.
 _MAPS = {
     "affinity.score": ("score", "GPU", None, "node", "The best rate to the GPU plus that back."),
     "transfer.host": (
         "bytes_per_second",
-        "node of the CPUs",
+        "CPUs' node",
         "cpu_node",
         "memory_node",
         "Bytes read and written by one node's CPUs in one node's memory.",
@@ -22,16 +22,15 @@ _MAPS = {
 
 
 def charts(results: Sequence[Result]) -> Iterator[Chart]:
-    """On a large job, only for the hosts with the worst verdicts."""
+    """A check measures one node for each GPU or CPU, which makes no map."""
     for benchmark, (metric, rows, row_param, column_param, caption) in _MAPS.items():
-        own = [r for r in results if r.benchmark == benchmark and column_param in r.params]
-        by_host = cases.grouped(sorted(own, key=cases.severity), lambda result: result.where.host)
-        maps = [(h, g) for h, g in by_host.items() if len(g) > 1 and cases.having(g, metric)]
-        for host, group in maps[:_MOST_HOSTS]:
-            grid = _grid(group, metric, rows, _row_of(row_param), column_param)
-            place = f" on {host}" * (len(by_host) > 1)
-            some = f" It is one of {len(maps):,} hosts." * (len(maps) > _MOST_HOSTS)
-            yield grid.chart(f"{benchmark}{place}: {rows} by NUMA node", caption + some)
+        own = (r for r in results if r.benchmark == benchmark and column_param in r.params)
+        by_host = cases.grouped(filterfalse(cases.is_judged, own), lambda r: r.where.host)
+        for host, group in by_host.items():
+            if len(group) > 1 and cases.having(group, metric):
+                grid = _grid(group, metric, rows, _row_of(row_param), column_param)
+                place = f" on {host}" * (len(by_host) > 1)
+                yield grid.chart(f"{benchmark}{place}: {rows} by NUMA node", caption)
 
 
 def _row_of(param: str | None) -> Callable[[Result], str]:
@@ -50,7 +49,7 @@ def _grid(
 
 def distance_charts(hosts: Sequence[Host]) -> Iterator[Chart]:
     """What the firmware says, for a run that measured nothing."""
-    for host in hosts[:_MOST_HOSTS]:
+    for host in hosts:
         nodes = host.numa_nodes
         if len(nodes) < 2 or any(len(node.distances) != len(nodes) for node in nodes):
             continue

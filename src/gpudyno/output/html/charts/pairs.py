@@ -1,6 +1,7 @@
 """Heat maps of links: node by node, and GPU by GPU."""
 
 from collections.abc import Iterator, Sequence
+from itertools import filterfalse
 from statistics import median
 
 from gpudyno.output.html import cases
@@ -9,7 +10,6 @@ from gpudyno.output.html.grid import Grid
 from gpudyno.results.model import Result
 
 _MOST_NODES = 24
-_MOST_GPU_MAPS = 4
 
 
 def charts(results: Sequence[Result]) -> Iterator[Chart]:
@@ -31,13 +31,11 @@ def _node_charts(results: list[Result]) -> Iterator[Chart]:
 
 
 def _gpu_charts(results: list[Result]) -> Iterator[Chart]:
-    """Of each benchmark's largest size, and on a large job of the host with the worst verdict."""
-    for group in cases.by_benchmark(results).values():
-        host = min(group, key=cases.severity).where.host
-        own = [result for result in group if result.where.host == host]
-        size = own[-1].params.get("size")
-        found = list(_cases([result for result in own if result.params.get("size") == size]))
-        for title, metric, shown in found[:_MOST_GPU_MAPS]:
+    """Of each benchmark's last size. A check measures only a ring, which makes no map."""
+    unjudged = filterfalse(cases.is_judged, results)
+    for (_, host), group in cases.grouped(unjudged, lambda r: (r.benchmark, r.where.host)).items():
+        size = group[-1].params.get("size")
+        for title, metric, shown in _cases([r for r in group if r.params.get("size") == size]):
             cells = [(result.where.device, f"gpu:{result.params['peer']}") for result in shown]
             if len(set(cells)) > 2:
                 grid = Grid.of(shown, cells, metric, "GPU", "its peer")

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from gpudyno.output.html import cases
 from gpudyno.output.html.chart import Chart
-from gpudyno.output.html.marks import GREY, Key
+from gpudyno.output.html.marks import BLACK, GREY, PEAK, Key
 from gpudyno.output.html.scales import label_axis, short, value_axis
 from gpudyno.output.html.series import keys_for, marks_for
 from gpudyno.results.model import Result
@@ -29,7 +29,7 @@ def charts(results: Sequence[Result]) -> Iterator[Chart]:
         caption = "Each step is the mean since the one before."
         if len(group) > _MOST_FAINT:
             caption += f" Of the grey traces, {_MOST_FAINT} are drawn."
-        yield Chart(f"{benchmark}: power over time", partial(_draw, group), caption)
+        yield Chart(f"{benchmark}: power over time", partial(_draw, cases.by_place(group)), caption)
 
 
 def _draw(results: list[Result], axes: Axes) -> list[Key]:
@@ -47,11 +47,16 @@ def _draw(results: list[Result], axes: Axes) -> list[Key]:
         every = len(times) // 8 + 1
         axes.plot(times, watts, color=mark.colour, marker=marker, markevery=every, markersize=4)
     extremes = [pick(r.samples["power"]) for r in results for pick in (min, max)]
-    value_axis(axes.yaxis, "power", "W", [0, *extremes])
+    limits = {
+        result.metrics["power_limit"].value for result in cases.having(results, "power_limit")
+    }
+    for limit in limits:
+        axes.axhline(limit, color=BLACK, linestyle="--", linewidth=1)
+    value_axis(axes.yaxis, "power", "W", [0, *extremes, *limits])
     axes.set_xlim(left=0)
     axes.locator_params(axis="x", nbins=6)
     label_axis(axes.xaxis, "time from the start", lambda seconds: short(seconds, "s"))
-    return keys_for(marks, len(traces))
+    return [*keys_for(marks, len(traces)), *[(PEAK, "power limit")] * bool(limits)]
 
 
 def _steps(result: Result) -> NDArray[np.float64]:
