@@ -17,7 +17,7 @@ from gpudyno.output.terminal import log_line
 from gpudyno.results.load import load
 from gpudyno.results.merge import merge
 from gpudyno.results.model import Result, Run
-from gpudyno.results.text import printable
+from gpudyno.results.text import abridged, printable
 from gpudyno.suites.check import job
 from gpudyno.suites.check.apart import NodeCheck, Runs
 from gpudyno.suites.check.job_reports import TURNS_OF_REPEATS, Step
@@ -54,7 +54,9 @@ class Call:
         return replace(run, results=[*gaps, *run.results])
 
     def save(self, run: Run) -> None:
-        """The files alone, which can be written again."""
+        """Before a step that may get every rank killed. Only files can be written again."""
+        if failed := sorted({r.where.host for r in run.results if r.verdict == "fail"}):
+            self._print(f"these nodes fail so far: {abridged(failed, ', ')}")
         files = {kind: target for kind, target in self._targets.items() if is_file(target)}
         Outputs(files, self._inputs, table=False).write(run)
 

@@ -121,7 +121,7 @@ class _Rank:
             raise UsageError(refusals[0])
         if not (following := next_order(order, reports, call.baseline)):
             return False
-        if following.step in (Step.LINKS, Step.LINKS_AGAIN):  # MPI may have every rank killed
+        if following.step.uses_mpi:
             call.save(self._run(unfinished=following.step))
         if following.step is not Step.END:
             call.say(following.step.value)

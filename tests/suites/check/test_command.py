@@ -1,6 +1,8 @@
 """`gpudyno check` on one node."""
 
 import os
+import re
+import shlex
 import signal
 import subprocess
 
@@ -9,7 +11,7 @@ import pytest
 import gpudyno
 from gpudyno.results.model import Run
 
-from commands import GPUDYNO, assert_refused, cli, execute, python
+from commands import GPUDYNO, ROOT, assert_refused, cli, execute, python
 from rigs import QUICK_CHECK
 from rigs.mpis import Mpi, has_cores
 
@@ -25,20 +27,22 @@ def quick(folder, *arguments, fault=""):
     return execute(*command, cwd=folder, env={"NODES": "n1", "FAULTS": f"n1:{fault}"})
 
 
-def test_a_prologs_bare_environment_checks_this_node_alone(tmp_path):
+def test_the_manuals_prolog_checks_this_node_alone_in_a_bare_environment(tmp_path):
     mpi = Mpi("openmpi", tmp_path)
     prolog = {"SLURM_JOB_ID": "7", "SLURM_JOB_NODELIST": "n[1-4]", "SLURMD_NODENAME": "n3"}
     variables = [f"{name}={value}" for name, value in (prolog | mpi.env).items()]
-    command = *GPUDYNO, "check", "-q", "-d", "cpu", "--json", "r.json"
-    done = execute("env", "-i", *variables, *command, cwd=tmp_path)
+    script = re.search("#!/bin/sh\n(.*?)```", (ROOT / "docs/check-cluster.md").read_text(), re.S)[1]
+    script = script.replace("/opt/gpudyno/bin/gpudyno check", f"{shlex.join(GPUDYNO)} check -d cpu")
+    script = script.replace("/var/log/gpudyno", str(tmp_path))
+    done = execute("env", "-i", *variables, "/bin/sh", "-c", script, cwd="/")
     assert (done.returncode, done.stderr) == (0, ""), done.stdout
-    run = gpudyno.load(tmp_path / "r.json")
+    run = gpudyno.load(tmp_path / "7.json")
     assert {r.where.host for r in run.results} == {host.name for host in run.hosts} == {"n3"}
     assert "1 of the job's 4 nodes" in done.stdout
     for name in "mpi.sendrecv", "mpi.bibw":
         assert run[name].verdict == ("pass" if has_cores(2) else "skipped")
-    assert cli("show", tmp_path / "r.json").stdout == done.stdout
-    assert [path.name for path in tmp_path.iterdir()] == ["r.json"]
+    assert cli("show", tmp_path / "7.json").stdout == done.stdout
+    assert [path.name for path in tmp_path.iterdir()] == ["7.json"]
 
 
 @pytest.mark.parametrize(("fault", "verdict"), [("slow", "fail"), ("slow-once", "pass")])

@@ -13,8 +13,8 @@ from gpudyno.suites.check.judge import with_repeats
 from gpudyno.suites.check.links import DEVICE, OF_A_NODE
 
 _MPI_ADVICE = (
-    "See MPI's own messages, whether the launcher belongs to the library, and the nodes' network "
-    "ports. gpudyno mpi sendrecv tries MPI alone."
+    "See MPI's own messages, whether the launcher and srun's --mpi= suit the library, and the "
+    "nodes' network ports. gpudyno mpi sendrecv tries MPI alone."
 )
 
 
