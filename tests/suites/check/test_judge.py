@@ -231,11 +231,14 @@ def test_nvlinks_that_are_down(ups, verdict):
     assert find(judge(run, None), "check.nvlink").verdict == verdict
 
 
-def test_a_slow_cpu_is_not_failed_while_others_keep_it_busy():
-    def host(name, rate, others):
+def test_slow_host_memory_is_not_failed_where_others_or_a_hypervisor_explain_it():
+    def host(name, rate, others, is_shared=False):
         metrics = {"bytes_per_second": about(rate), "other_cpus": Metric(others, "x")}
-        return plus(node(name), "transfer.host", "cpu", metrics=metrics)
+        (run := node(name)).results[0].settings["is_shared"] = is_shared
+        return plus(run, "transfer.host", "cpu", metrics=metrics)
 
+    assert troubles(host("a", 1, 0, True), baseline=host("b", 2, 0, True)) == {}
+    assert troubles(host("a", 1, 0, True), baseline=host("b", 4, 0, True)) != {}
     assert troubles(host("a", 1, 0.1), host("b", 2, 0)) == {"a cpu transfer.host": "fail"}
     assert troubles(host("a", 1, 1.0), host("b", 2, 0)) == {"a cpu transfer.host": "warn"}
 

@@ -8,7 +8,7 @@ from gpudyno.cluster.local import job_cpus
 from gpudyno.devices import probe
 from gpudyno.devices.select import device_labels
 from gpudyno.errors import UsageError
-from gpudyno.results.model import Metric, Result
+from gpudyno.results.model import Metric, Param, Result
 from gpudyno.suites.transfer.sites import usable_gpus
 from gpudyno.topology.gpus import PciGpu
 from gpudyno.topology.machine import Machine
@@ -16,6 +16,7 @@ from gpudyno.topology.sysfs import read
 from gpudyno.topology.visible import view_of
 
 _MASK = "CUDA_VISIBLE_DEVICES"
+_MOST_OF_A_MACHINE = 0.75
 _DRIVERS_FOR_GUESTS = ("vfio-pci", "pci-stub")
 
 
@@ -32,7 +33,7 @@ def take(result: Result, machine: Machine, environment: Mapping[str, str], devic
         "amd_gpus": len(view.gpus if is_amd else amd),
     }
     result.metrics = {name: Metric(count, "count") for name, count in counts.items()}
-    result.settings = {"processor": _processor(machine), "cpus": len(job_cpus(machine))}
+    result.settings = _processor(machine)
     if allotted > len(usable):
         result.settings["cause"] = _cause(machine, environment.get(_MASK), why_none)
     try:
@@ -96,9 +97,9 @@ def _cause(machine: Machine, mask: str | None, why_none: str) -> str:
     return f"CUDA shows fewer GPUs than {source}: see nvidia-smi, and dmesg for Xid errors"
 
 
-def _processor(machine: Machine) -> str:
-    """Its name on x86, and its part number on Arm."""
-    found = re.search(
-        r"^(?:model name|CPU part)\s*: (.*)", read(machine.root / "proc/cpuinfo"), re.M
-    )
-    return found[1] if found else ""
+def _processor(machine: Machine) -> dict[str, Param | None]:
+    """Its name is a part number on Arm. `is_shared` is for a VM, or a small part of a machine."""
+    text, cpus = read(machine.root / "proc/cpuinfo"), len(job_cpus(machine))
+    name = re.search(r"^(?:model name|CPU part)\s*: (.*)", text, re.MULTILINE)
+    is_shared = " hypervisor" in text or cpus < _MOST_OF_A_MACHINE * len(machine.cpus)
+    return {"processor": name[1] if name else "", "cpus": cpus, "is_shared": is_shared}

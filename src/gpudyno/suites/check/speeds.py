@@ -75,6 +75,8 @@ _RULES = {
 }
 _CPU_ADVICE = "See other work on its CPUs, their governor, and how its processes are bound."
 _CPU_RATE = Rule(Tolerance(0.55, 0.4), _CPU_ADVICE)
+# A few cores' share of the memory's rate moves twofold with where they happen to lie.
+_SHARED_MEMORY = Rule(Tolerance(0.45, 0.35), _CPU_ADVICE)
 # Between the cores of a VM, a message's time moves fourfold from one launch to the next.
 _MESSAGE_RATE = Rule(Tolerance(0.4, 0.2), _CPU_ADVICE)
 _MESSAGE_TIME = Rule(Tolerance(0.2, 0.1), _CPU_ADVICE)
@@ -170,6 +172,8 @@ def _groups(entries: dict[int, _Entry], results: Iterable[Result]) -> dict[Hasha
 def _rule(result: Result, name: str, hardware: Hardware) -> Rule:
     if result.benchmark == "hash" and result.where.device == "cpu":
         return _CPU_RATE
+    if result.benchmark == "transfer.host" and hardware.setting(result.where.host, "is_shared"):
+        return _SHARED_MEMORY
     # Only NVLink gives a route to a peer a higher peak than the route to the host has.
     if result.benchmark == "transfer.peer_write" and (
         reported_peak(result) > 1.01 * hardware.host_peaks.get(result.where, math.inf)
