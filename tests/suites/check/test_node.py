@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shlex
 
 import numpy as np
 import pytest
@@ -11,7 +13,7 @@ import gpudyno
 from gpudyno.devices.cpu import CpuDevice
 from gpudyno.suites.check import benchmarks, node
 
-from commands import python
+from commands import ROOT, cli, python
 from rigs.fake_cuda import fake_environment, small_machine
 from rigs.fake_cuda.faults import NOT_SUPPORTED
 from rigs.trees import Tree
@@ -193,6 +195,16 @@ def test_the_known_hashes_are_the_librarys_and_a_wrong_one_fails(monkeypatch):
 def test_bad_input_is_refused_before_any_result(devices, timeout, cause):
     with pytest.raises(gpudyno.UsageError, match=cause):
         next(node.measure(devices=devices, hang_timeout=timeout))
+
+
+def test_the_page_runs(tmp_path):
+    script = re.findall("```sh\n(.*?)```", (ROOT / "docs/check.md").read_text(), re.DOTALL)[0]
+    for line in script.splitlines():
+        done = cli(*shlex.split(line, comments=True)[1:], cwd=tmp_path)
+        # Other tests' work may slow the second check against the first.
+        assert done.returncode == done.stdout.startswith("FAIL"), done.stderr
+        assert re.search(r"^\w+ +cpu +transfer.host", done.stdout, re.MULTILINE)
+    assert "the baseline's" in done.stdout
 
 
 @pytest.mark.gpu
