@@ -62,7 +62,7 @@ def plain():
         ("scale: samples of the time", ["40 samples", "2.928 us"]),
         ("affinity.score: GPU by NUMA node", ["gpu:3", "110 GB/s"]),
         ("mpi.sendrecv size=8B: time, node by node", ["n10", "9 us"]),
-        ("mpi.sendrecv size=8B: time", ["n2 peer=n3", "9 us"]),
+        ("mpi.sendrecv size=8B between nodes: time", ["n2 peer=n3", "9 us"]),
         ("mpi.overlap_recv: overlap", ["1 MiB", "1 ms", "overlap ratio"]),
         ("energy: power over time", ["600 W", "10 s"]),
         ("scale: time against energy", ["10 us", "10 mJ"]),
@@ -195,6 +195,17 @@ def test_no_results_are_said_to_be_none():
 def test_nvbench_files_are_drawn():
     report = Page(to_html(gpudyno.load(TESTS / "data" / "nvbench-h200.json")))
     assert "8.352 us" in report.charts["run: time"]
+
+
+def test_a_recorded_check_is_drawn_against_its_peaks():
+    report = Page(to_html(gpudyno.load(TESTS / "data" / "h100-check.json")))
+    assert "89.58%" in report.charts["Bandwidth as a share of the hardware's peak"]
+    assert "600 W" in report.charts["check.load: power over time"]
+    assert "power limit" in report.texts
+
+
+def test_the_report_is_not_redrawn_while_measuring():
+    assert outputs.kept_current({"json": "a", "html": "b", "csv": "-"}) == {"json": "a"}
 
 
 @settings(max_examples=40)

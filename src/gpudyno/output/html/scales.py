@@ -1,7 +1,9 @@
 """Axes whose numbers carry their units."""
 
+import math
 import re
 from collections.abc import Callable, Iterable, Sequence
+from itertools import pairwise
 from textwrap import wrap
 
 from matplotlib.axes import Axes
@@ -41,8 +43,10 @@ def value_axis(axis: Axis, name: str, unit: str, values: Iterable[float]) -> Non
 def metric_axis(axes: Axes, results: Sequence[Result], metric: str) -> list[Key]:
     """The y axis of a metric that all these results have, with their peaks drawn in."""
     unit = results[0].metrics[metric].unit
-    every = {peak for result in results if (peak := cases.peak(result, metric))}
-    peaks = cases.spaced(sorted(every), _MOST_PEAKS)
+    every = sorted({peak for result in results if (peak := cases.peak(result, metric))})
+    # They come from rounded figures, so those that nearly agree are one.
+    apart = [peak for peak, higher in pairwise([*every, math.inf]) if higher > 1.002 * peak]
+    peaks = cases.spaced(apart, _MOST_PEAKS)
     for peak in peaks:
         axes.axhline(peak, color=BLACK, linestyle="--", linewidth=1)
     values = (result.metrics[metric].value for result in results)

@@ -28,12 +28,13 @@ def sibling_charts(results: Sequence[Result]) -> Iterator[Chart]:
     """Each figure that a check judged, beside those of the other GPUs, nodes or links."""
     groups = cases.grouped(filter(cases.is_judged, results), _siblings).values()
     for group in sorted(groups, key=lambda group: min(map(cases.severity, group))):
-        size = f" {cases.param_words(group[0], 'size')}" if "size" in group[0].params else ""
+        case = f" {cases.param_words(group[0], 'size')}" if "size" in group[0].params else ""
+        case += " between nodes" * isinstance(group[0].params.get("peer"), str)
         is_flagged = any(result.verdict in ("fail", "warn") for result in group)
         for metric in filter(None, dict.fromkeys(r.finding.metric for r in group if r.finding)):
             values = [result.metrics[metric].value for result in cases.having(group, metric)]
             if len(values) > 1 and (is_flagged or len(set(values)) > 1):  # or it says nothing
-                title = f"{group[0].benchmark}{size}: {cases.words(metric)}"
+                title = f"{group[0].benchmark}{case}: {cases.words(metric)}"
                 yield _chart(title, cases.by_place(group), metric)
 
 

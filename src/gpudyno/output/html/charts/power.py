@@ -26,7 +26,7 @@ def charts(results: Sequence[Result]) -> Iterator[Chart]:
         if 0 < len(result.samples.get("power", ())) == len(result.samples.get("elapsed", ()))
     ]
     for benchmark, group in cases.by_benchmark(traced).items():
-        caption = "Each step is the mean since the one before."
+        caption = "Each step is a mean power, read at its end."
         if len(group) > _MOST_FAINT:
             caption += f" Of the grey traces, {_MOST_FAINT} are drawn."
         yield Chart(f"{benchmark}: power over time", partial(_draw, cases.by_place(group)), caption)
@@ -43,9 +43,8 @@ def _draw(results: list[Result], axes: Axes) -> list[Key]:
         axes.add_collection(LineCollection(lines, color=GREY, linewidth=0.4, rasterized=True))
     for name, mark in marks.items():
         times, watts = _steps(traces[name]).T
-        marker = mark.marker if len(traces) > 1 else ""
         every = len(times) // 8 + 1
-        axes.plot(times, watts, color=mark.colour, marker=marker, markevery=every, markersize=4)
+        axes.plot(times, watts, color=mark.colour, marker=mark.marker, markevery=every, ms=4)
     extremes = [pick(r.samples["power"]) for r in results for pick in (min, max)]
     limits = {
         result.metrics["power_limit"].value for result in cases.having(results, "power_limit")
