@@ -33,7 +33,7 @@ class Board(Gpu):
         return None
 
     def sleep(self, seconds):
-        self._pass(seconds, 100)
+        self._pass(seconds, 100) if self._history else super().sleep(seconds)
 
     def _pass(self, seconds, watts):
         self.now += seconds
@@ -58,6 +58,20 @@ class Board(Gpu):
 
 def noted(result, text):
     return any(text in note for note in result.notes)
+
+
+@pytest.mark.parametrize(
+    ("seconds", "options", "samples"),
+    [(0.01, {}, range(10, 26)), (0.1, {}, [10]), (0.01, {"timeout": 2}, range(100, 201))],
+)
+def test_a_noisy_time_does_not_hold_up_the_energy(seconds, options, samples):
+    board = Board(lambda _: 700)
+    board.work = Work(lambda call: seconds * (1 + call * 7 % 11 / 30), clock=0.7)
+    board.pace = seconds
+    result = board.measure(board.work, probe=board, energy=True, **options)
+    assert result.sampling.count in samples
+    assert result.metrics["power"].value == pytest.approx(700)
+    assert seconds > 0.01 or options or board.now < 3
 
 
 @pytest.mark.parametrize("seconds", [10 * US, 0.01, 3.0])

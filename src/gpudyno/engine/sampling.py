@@ -142,7 +142,7 @@ class _Attempt:
         self._settings = bench.settings
         self._rules = [bench.settings.new_rule(bench.timer.resolution) for _ in group]
         self._cooling = _Cooling(bench)
-        self._deadline = bench.clock.perf_counter() + bench.settings.timeout
+        self._began = bench.clock.perf_counter()
 
     def run(self) -> bool:
         """Sample to the end. False if a function lost its gate on the way."""
@@ -153,7 +153,8 @@ class _Attempt:
             taken = {index: take_sample(self._bench, series) for index, series in order}
             if any(series.gated != gated for series in self._group):
                 return False
-            late = self._bench.clock.perf_counter() >= self._deadline
+            spent = self._bench.clock.perf_counter() - self._began
+            late = spent >= self._settings.soft_timeout
             # Without the gate the GPU idles, and a low clock is no sign of throttling.
             if gated and not late and self._cooling.rejects(taken.values()):
                 for series in self._group:
@@ -164,6 +165,7 @@ class _Attempt:
             unfinished = [i for i, rule in enumerate(self._rules) if too_few or not rule.done()]
             if not unfinished:
                 return self._stop(self._settings.rule_name, unfinished)
+            late = spent >= self._settings.timeout if too_few else late
             if late or count >= MAX_SAMPLES:
                 return self._stop("timeout" if late else "sample-limit", unfinished)
 
@@ -203,7 +205,7 @@ class _Cooling:
         self._threshold = bench.settings.throttle_threshold
         self._delay = bench.settings.throttle_recovery_delay
         self._allowance = min(
-            _SHARE_OF_TIMEOUT_FOR_COOLING * bench.settings.timeout, _LONGEST_COOLING
+            _SHARE_OF_TIMEOUT_FOR_COOLING * bench.settings.soft_timeout, _LONGEST_COOLING
         )
         self._streak = self._rejected = 0
         self._round_began = self._clock.perf_counter()

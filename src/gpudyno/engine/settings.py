@@ -28,6 +28,7 @@ _RULE_OF_PARAMETER = {
     "target_samples": "sample-count",
 }
 _NVBENCH_DEFAULTS = {"timeout": 15.0, "batch_target_time": 0.5}
+_SECONDS_BEFORE_ENERGY = 0.25  # which then takes up to 2.6 s
 
 _Limit = tuple[Callable[[float], bool], str]
 _COUNT: _Limit = (lambda n: 1 <= n <= MAX_SAMPLES, f"from 1 to {MAX_SAMPLES:,}")
@@ -72,6 +73,7 @@ class Settings:
     gate: bool = True
     run_once: bool = False
     energy: bool = False
+    _soft_timeout: float = math.inf
 
     @classmethod
     def of(cls, *layers: Mapping[str, Any]) -> "Settings":
@@ -79,6 +81,8 @@ class Settings:
         options: dict[str, Any] = {}
         for layer in layers:
             options |= _with_rule({name: _checked(name, value) for name, value in layer.items()})
+        if options.get("energy") and options.keys().isdisjoint(["stopping_criterion", "timeout"]):
+            return cls(**options, _soft_timeout=_SECONDS_BEFORE_ENERGY)
         is_default_rule = options.get("stopping_criterion", "median") == "median"
         return cls(**options if is_default_rule else _NVBENCH_DEFAULTS | options)
 
@@ -86,6 +90,11 @@ class Settings:
     def rule_name(self) -> str:
         rule = self.stopping_criterion
         return rule if isinstance(rule, str) else getattr(rule, "__name__", type(rule).__name__)
+
+    @property
+    def soft_timeout(self) -> float:
+        """When sampling settles for `min_samples`, whatever its rule says."""
+        return min(self._soft_timeout, self.timeout)
 
     @property
     def batch_timeout(self) -> float:
@@ -118,7 +127,9 @@ class Settings:
         }
 
 
-OPTION_TYPES: dict[str, Any] = {field.name: field.type for field in fields(Settings)}
+OPTION_TYPES: dict[str, Any] = {
+    field.name: field.type for field in fields(Settings) if not field.name.startswith("_")
+}
 
 
 def _checked(name: str, value: Any) -> Any:
