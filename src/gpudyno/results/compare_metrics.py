@@ -40,7 +40,7 @@ _FILLS_A_TIME = "check.load"  # with as much work as it takes, so only its rate 
 _READ_EXACTLY = "link_rate"
 
 _BLOCKS = 8  # behind a stored interval
-# Of the error in the timer's cost. The rest is noise in each run's own reading of that cost.
+# Of the error in the timer's cost. The rest, 0.12 us, covers an H100's 0.05 us between processes.
 _SHARED_PART = 0.75
 # nvbench's files hold no order of samples, and so no sign of wander. Nor do they show how the
 # timer's own cost differs between processes.
@@ -107,9 +107,9 @@ def _time_duel(old: Result, new: Result, same_timer: bool) -> Duel:
         "event_time" in result.metrics for result in (old, new)
     )
     name = "event_time" if is_plain else "time"
-    shared = _SHARED_PART * min(map(_timer_error, (old, new))) * (same_timer and not is_plain)
-    sides = _narrowed(_side(old, name), shared), _narrowed(_side(new, name), shared)
-    return Duel("time", old.metrics[name], new.metrics[name], sides, shared)
+    error = min(map(_timer_error, (old, new))) * (same_timer and not is_plain)
+    sides = _unshared(_side(old, name), error), _unshared(_side(new, name), error)
+    return Duel("time", old.metrics[name], new.metrics[name], sides, _SHARED_PART * error)
 
 
 def _timer_error(result: Result) -> float:
@@ -120,8 +120,13 @@ def _timer_error(result: Result) -> float:
     return max(min(cost.high - cost.value, time.value - time.low, time.high - time.value), 0.0)
 
 
-def _narrowed(side: Side, by: float) -> Side:
-    return side._replace(low=side.low + by, high=side.high - by)
+def _unshared(side: Side, timer_error: float) -> Side:
+    """Of that error only this run's part stays. The samples' is independent, so squares add."""
+    below, above = (
+        math.hypot(margin - timer_error, (1 - _SHARED_PART) * timer_error)
+        for margin in (side.value - side.low, side.high - side.value)
+    )
+    return side._replace(low=max(side.value - below, 0.0), high=side.value + above)
 
 
 def _side(result: Result, name: str) -> Side:
