@@ -20,12 +20,17 @@ import msgspec
 from msgspec.structs import replace
 
 import gpudyno
+from gpudyno.cli.check_call import Call
 from gpudyno.cli.outputs import Outputs
 from gpudyno.results.merge import merge
 from gpudyno.results.model import Metric, NumaNode, Result, Run, Where
-from gpudyno.suites.check import job, links, pairs
+from gpudyno.suites.check import links, pairs
+from gpudyno.suites.check.apart import NodeCheck
 
 RECORDED = gpudyno.load(Path(__file__).parents[1] / "tests" / "data" / "h100-check.json")
+_AFFINITY = RECORDED["affinity"]  # as two sockets would make it
+_AFFINITY.settings["nodes"] = 2
+_AFFINITY.metrics |= {f"from_node_{at}": _AFFINITY.metrics["bytes_per_second"] for at in (0, 1)}
 GPUS = 8
 SECONDS, BYTES, PAGE_BYTES, GROWTH = 15, 1e9, 10e6, 10
 # Each runs at 40% of its speed.
@@ -91,8 +96,8 @@ def node(name):
 
 
 def between(names):
-    """The pairs that a check would measure. It keeps no samples of them."""
-    cases = [replace(RECORDED[name], samples={}) for name in links.SIZES]
+    """The pairs that a check would measure."""
+    cases = [RECORDED[name] for name in links.SIZES]
     for pair in (pair for pairs_at_once in pairs.rounds(len(names)) for pair in pairs_at_once):
         host, peer = ends = [names[at] for at in pair]
         is_slow = SLOW_NODE in ends or set(ends) == SLOW_LINK
@@ -106,8 +111,9 @@ def judge(nodes, file):
     random.seed(0)
     names = [f"n{at:04}" for at in range(nodes)]
     runs = [*map(node, names), Run(results=list(between(names)))]
+    call = Call(NodeCheck(None, 60), None, {}, quiet=True)
     began = time.perf_counter()
-    run = job.judged(merge(runs), None)
+    run = call.judged(merge(runs), [])
     judged = time.perf_counter()
     Outputs({"json": str(file)}, [], table=False).write(run)
     seconds = judged - began, time.perf_counter() - judged

@@ -12,7 +12,6 @@ from typer import Option
 from gpudyno.cli.flags import PLAIN_OUTPUTS, with_flags
 from gpudyno.errors import UsageError
 
-_SECONDS_FOR_RANK_0_TO_SPEAK = 1.0
 _LEAST_WAIT = 2
 
 
@@ -41,7 +40,7 @@ def check(
 ) -> None:
     """Say whether this node is healthy; under srun or mpiexec, every node and its links."""
     from gpudyno.cli.check_call import Call, check_node
-    from gpudyno.cli.check_rank import check_job
+    from gpudyno.cli.check_rank import SECONDS_FOR_RANK_0_TO_SPEAK, check_job
     from gpudyno.cluster.rank import Rank
     from gpudyno.suites.check.apart import NodeCheck
 
@@ -55,7 +54,7 @@ def check(
             raise UsageError(f"--shared-dir {shared_dir} is not a folder")
     except UsageError:
         if rank.number:  # every rank has the same flags, and one message is enough
-            time.sleep(_SECONDS_FOR_RANK_0_TO_SPEAK)
+            time.sleep(SECONDS_FOR_RANK_0_TO_SPEAK)
             raise typer.Exit(2) from None
         raise
     node = NodeCheck(",".join(devices) if devices else None, hang_timeout)

@@ -1,5 +1,6 @@
 """One call of `gpudyno check`: its input, log and outputs, and the check of this node alone."""
 
+import gc
 import sys
 import time
 from contextlib import closing
@@ -10,7 +11,7 @@ from msgspec.structs import replace
 
 from gpudyno.api.record import new_run
 from gpudyno.cli.interrupts import until_interrupted
-from gpudyno.cli.outputs import Outputs, is_file
+from gpudyno.cli.outputs import Outputs, is_file, kept_current
 from gpudyno.cluster.rank import Rank, node_name
 from gpudyno.errors import UsageError
 from gpudyno.output.terminal import log_line
@@ -21,7 +22,7 @@ from gpudyno.results.text import abridged, printable
 from gpudyno.suites.check import job
 from gpudyno.suites.check.apart import NodeCheck, Runs
 from gpudyno.suites.check.job_reports import TURNS_OF_REPEATS, Step
-from gpudyno.suites.check.job_run import unfinished
+from gpudyno.suites.check.job_run import UNFINISHED, unfinished
 from gpudyno.suites.check.judge import suspects, with_repeats
 
 
@@ -34,12 +35,14 @@ class Call:
         self.node, self._targets, self._quiet = node, targets, quiet
         self._inputs = [baseline] if baseline else []
         self._began = time.monotonic()
+        gc.set_threshold(100_000)  # or looking for cycles costs more for each node of a large job
 
     @cached_property
     def baseline(self) -> Run | None:
         run = load(self._inputs[0]) if self._inputs else None
-        if run and not any(result.metrics for result in run.results):
-            raise UsageError(f"{self._inputs[0]} has no figures, so it cannot be a baseline")
+        if run and not any(result.verdict == "pass" for result in run.results):
+            cause = "it has no line that passed a gpudyno check"
+            raise UsageError(f"{self._inputs[0]} cannot be a baseline: {cause}")
         return run
 
     @cached_property
@@ -55,9 +58,12 @@ class Call:
 
     def save(self, run: Run) -> None:
         """Before a step that may get every rank killed. Only files can be written again."""
-        if failed := sorted({r.where.host for r in run.results if r.verdict == "fail"}):
+        faults = (r for r in run.results if r.verdict == "fail" and r.benchmark != UNFINISHED)
+        if failed := sorted({result.where.host for result in faults}):
             self._print(f"these nodes fail so far: {abridged(failed, ', ')}")
-        files = {kind: target for kind, target in self._targets.items() if is_file(target)}
+        files = kept_current(self._targets)
+        if not files:  # then the report is worth its drawing, or a kill would leave nothing
+            files = {kind: target for kind, target in self._targets.items() if is_file(target)}
         Outputs(files, self._inputs, table=False).write(run)
 
     def conclude(self, run: Run, signal: int = 0) -> int:

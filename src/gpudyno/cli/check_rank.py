@@ -19,9 +19,10 @@ from gpudyno.suites.check.job_plan import next_order
 from gpudyno.suites.check.job_rank import Member
 from gpudyno.suites.check.job_reports import Order, Report, Step, checkers, decode, encode
 
+SECONDS_FOR_RANK_0_TO_SPEAK = 1.0
+
 _SECONDS_IN_A_TICK = 0.1
 _LOOKS_IN_A_SECOND = 1000  # of all ranks together, to spare the file server
-_SECONDS_FOR_RANK_0_TO_SPEAK = 1.0
 
 
 def check_job(call: Call, rank: Rank, shared: Path, wait: float) -> int:
@@ -31,7 +32,7 @@ def check_job(call: Call, rank: Rank, shared: Path, wait: float) -> int:
         board = Board(shared, rank, wait, encode(member.report))
     except OSError as error:
         if rank.number:  # rank 0 says the same, or else names this node
-            time.sleep(_SECONDS_FOR_RANK_0_TO_SPEAK)
+            time.sleep(SECONDS_FOR_RANK_0_TO_SPEAK)
             return 0
         raise UsageError(
             f"the ranks cannot meet in {shared} ({error.strerror}): "
@@ -174,8 +175,7 @@ class _Rank:
     def _run(self, *, unfinished: Step | None = None) -> Run:
         reports = self._reports
         gaps = job_run.gaps(reports, self._order, self._rank, self._shared)
-        if self._call.node.devices is None:
-            gaps += job_run.unseen_gpus(reports)
+        gaps += job_run.unseen_gpus(reports, self._call.node.devices)
         if unfinished:
             nodes, interrupted = checkers(reports, set()), self._member.report.interrupted
             gaps += job_run.unfinished(unfinished, nodes, interrupted=interrupted)

@@ -56,7 +56,9 @@ def _in_order(results: list[Result]) -> list[Result]:
     return [
         result
         for group in groups.values()
-        for result in sorted(group, key=lambda r: (r.where.host, r.where.device))
+        for result in sorted(
+            group, key=lambda r: (r.where.host, len(r.where.device), r.where.device)
+        )
     ]
 
 

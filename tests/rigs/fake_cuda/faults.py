@@ -22,6 +22,7 @@ class Traits:
     crashes: list[str] = field(default_factory=list)
     once: str | None = None  # a file, which ends the crashes once it is there
     miscounts_at: int | None = None  # a launch of the load
+    hashes_wrongly: bool = False
     nvml: dict = field(default_factory=dict)  # answers, or {"error": N}, by query
     _launches: int = 0
 

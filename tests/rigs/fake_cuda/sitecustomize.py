@@ -204,6 +204,7 @@ class Driver:
             out = (ctypes.POINTER(ctypes.c_uint64) * 5).from_address(rest[8])[4][0]
             rows = view(a, c * d).reshape(c, d)[: c if c * d <= MOST_RANDOM_BYTES else 1]
             view(out, 8 * c).view(np.uint64)[:] = gpudyno.hash_rows(rows)
+            view(out, 8 * c * traits(context).hashes_wrongly)[::8] ^= 1
         if name == "load":
             view(d, 8).view(np.uint64)[0] += c + traits(context).miscounts()
         if name == "tick":

@@ -10,6 +10,7 @@ import pytest
 import gpudyno
 from gpudyno.cluster.board import Board
 from gpudyno.cluster.rank import Rank
+from gpudyno.results.model import Where
 
 from commands import ROOT, assert_refused, execute
 from rigs import QUICK_CHECK
@@ -18,7 +19,7 @@ from rigs.mpis import Mpi, has_cores
 QUICK = f"{shlex.join(QUICK_CHECK)} -q"
 # Each rank gets a core, and two busy loops share that of rank 1.
 SLOWED = """#!/bin/bash
-rank=${SLURM_PROCID:-$PMI_RANK} cores=(%d %d)
+rank=$SLURM_PROCID cores=(%d %d)
 taskset -cp ${cores[rank]} $$ >/dev/null
 for _ in $(seq $((2 * rank))); do timeout 30 sh -c 'while :; do :; done' & done
 REAL_CORES=1 "$@"
@@ -42,13 +43,6 @@ def slowed(folder):
     (folder / "slowed").write_text(SLOWED % tuple(sorted(os.sched_getaffinity(0))[:2]))
     (folder / "slowed").chmod(0o755)
     return folder / "slowed"
-
-
-def assert_rank_1_is_named(run, node):
-    (core,) = [r for r in run.results if r.benchmark == "check.core" and r.where.host == node]
-    assert (core.verdict, core.where.device) == ("fail", "rank:1")
-    assert core.metrics["cpu_share"].value < 0.6
-    assert core.settings["measured_twice"]
 
 
 def in_slurm(rig, steps, options="-N2 -n2"):
@@ -80,8 +74,8 @@ def test_the_manuals_job_checks_both_nodes_and_their_link(rig):
 
 def test_slurm_with_several_ranks_a_node(rig):
     steps = {
-        "healthy": f"srun --mpi=pmix -m cyclic {QUICK}",
-        "gpu_each": f"srun --mpi=none --gpu-bind=single:1 {QUICK}",
+        "healthy": f"srun --mpi=pmix -m cyclic --gpus-per-task=1 --gpu-bind=none {QUICK}",
+        "gpu_each": f"srun --mpi=none --gpus-per-task=1 {QUICK} -d all",
     }
     healthy, gpu_each = in_slurm(rig, steps, "-N2 --ntasks-per-node=2 --gres=gpu:2").values()
     assert [healthy[0], gpu_each[0]] == [0, 1]
@@ -90,6 +84,7 @@ def test_slurm_with_several_ranks_a_node(rig):
     unlinked = [r for r in gpu_each[1].results if r.benchmark == "check.links"]
     assert [r.verdict == "warn" and "--mpi=pmix" in r.reason for r in unlinked] == [True, True]
     assert failures(gpu_each[1]) == [("check.allotment", "n1"), ("check.allotment", "n2")]
+    assert "--gpu-bind=none" in gpu_each[1].results[2].finding.advice
 
 
 def test_slurm_names_a_slowed_rank_and_a_dead_node(rig):
@@ -99,14 +94,17 @@ def test_slurm_names_a_slowed_rank_and_a_dead_node(rig):
     }
     done = in_slurm(rig, steps)
     assert [status for status, _ in done.values()] == [1, 1]
-    assert_rank_1_is_named(done["slowed"][1], "n2")
+    (core,) = [r for r in done["slowed"][1].results if r.where == Where("n2", "rank:1")]
+    assert (core.benchmark, core.verdict) == ("check.core", "fail")
+    assert core.metrics["cpu_share"].value < 0.6
+    assert core.settings["measured_twice"]
     assert failures(done["absent"][1]) == [("check.node", "n2")]
     assert hosts_of(done["absent"][1], "hash") == ["n1"]
 
 
-def launch(mpi, nodes, *arguments, faults="", wrapper=()):
+def launch(mpi, nodes, *arguments, faults=""):
     variables = f"NODES={nodes}", f"FAULTS={faults}"
-    command = *mpi.launcher(len(nodes.split())), "env", *variables, *wrapper, *QUICK_CHECK, "-q"
+    command = *mpi.launcher(len(nodes.split())), "env", *variables, *QUICK_CHECK, "-q"
     return execute(*command, *arguments, cwd=mpi.folder, env=mpi.env)
 
 
@@ -135,10 +133,6 @@ def test_what_only_siblings_show_is_measured_again(tmp_path, fault, status):
     assert (log.count("a transfer.host"), log.count("b transfer.host")) == (1, 2)
 
 
-def test_mpiexec_names_a_slowed_rank(tmp_path):
-    assert_rank_1_is_named(check("mpich", tmp_path, "a b", wrapper=[slowed(tmp_path)]), "b")
-
-
 def test_mpiexec_does_not_wait_for_a_hung_rank_0(tmp_path):
     run = check("mpich", tmp_path, "a b", "--wait", 4, faults="a:STOP")
     assert failures(run) == [("check.node", "a")]
@@ -160,11 +154,18 @@ def test_an_mpi_that_does_not_start_costs_no_results(tmp_path, family, fault, fa
     assert hosts_of(run, "hash") == ["a", "b"]
 
 
-def test_an_abort_that_kills_every_rank_leaves_the_nodes_results(tmp_path):
+def test_an_abort_that_kills_every_rank_leaves_the_nodes_results_and_passes_none(tmp_path):
     mpi = Mpi("mpich", tmp_path)
-    assert launch(mpi, "a b", "--json", "run.json", faults="b:link-aborts").returncode == 1
+    done = launch(mpi, "a b", "--json", "run.json", "--html", "r.html", faults="b:link-aborts")
+    assert (done.returncode, "fail so far" in done.stderr) == (1, False)
     assert hosts_of(run := mpi.stored(), "hash") == ["a", "b"]
-    assert {r.verdict for r in run.results if r.benchmark == "check.job"} == {"warn"}
+    assert failures(run) == [("check.job", "a"), ("check.job", "b")]
+    assert not (tmp_path / "r.html").exists()
+
+
+def test_a_report_is_drawn_before_mpi_if_no_other_file_would_keep_the_results(tmp_path):
+    launch(Mpi("mpich", tmp_path), "a b", "--html", "r.html", faults="b:link-aborts")
+    assert "did not get past measuring the links" in (tmp_path / "r.html").read_text()
 
 
 def test_a_signal_to_all_ranks_keeps_what_they_have(tmp_path):

@@ -41,6 +41,7 @@ def test_the_manuals_prolog_checks_this_node_alone_in_a_bare_environment(tmp_pat
     assert "1 of the job's 4 nodes" in done.stdout
     for name in "mpi.sendrecv", "mpi.bibw":
         assert run[name].verdict == ("pass" if has_cores(2) else "skipped")
+    assert not any(result.samples for result in run.results)
     assert cli("show", tmp_path / "7.json").stdout == done.stdout
     assert [path.name for path in tmp_path.iterdir()] == ["7.json"]
 
@@ -72,7 +73,7 @@ def test_an_interruption_keeps_the_results_and_is_no_pass(tmp_path, number):
         process.send_signal(number)
         table, _ = process.communicate(timeout=60)
     assert process.returncode == 128 + number
-    assert verdicts(tmp_path) == {"transfer.host": "pass", "check.job": "warn"}
+    assert verdicts(tmp_path) == {"transfer.host": "pass", "check.job": "fail"}
     assert "interrupted while" in table
 
 
@@ -80,7 +81,9 @@ def test_an_interruption_keeps_the_results_and_is_no_pass(tmp_path, number):
     ("arguments", "cause"),
     [
         ("--baseline absent.json", "cannot read absent.json"),
-        ("--baseline empty.json", "has no figures"),
+        ("--baseline empty.json", "cannot be a baseline"),
+        ("--baseline nvbench.json", "cannot be a baseline"),
+        ("--baseline cut.json", "cut short"),
         ("--baseline empty.json --json empty.json", "it is an input"),
         ("--md no/such/folder", "cannot write"),
         ("--hang-timeout nan", "--hang-timeout must"),
@@ -91,6 +94,8 @@ def test_an_interruption_keeps_the_results_and_is_no_pass(tmp_path, number):
 )
 def test_bad_input(tmp_path, arguments, cause):
     Run().save(tmp_path / "empty.json")
+    (tmp_path / "nvbench.json").symlink_to(ROOT / "tests/data/nvbench-h200.json")
+    (tmp_path / "cut.json").write_text((ROOT / "tests/data/h100-check.json").read_text()[:2000])
     assert_refused(cli("check", *arguments.split(), cwd=tmp_path), cause)
 
 

@@ -50,6 +50,16 @@ def node(name="n", speeds=(1,), model="H", processor="X", noise=0.005, parts=RAT
     return Run(hosts=[Host(name, [NumaNode(0, [0, 1], 2**30)], gpus)], results=results)
 
 
+def share(run, numbers, of):
+    """Its GPUs are those of these numbers, in a machine that has more."""
+    indices = {number: index for index, number in enumerate(numbers)}
+    gpus = [
+        Gpu(name="H", pci=str(number), vendor="NVIDIA", number=number, index=indices.get(number))
+        for number in range(of)
+    ]
+    return replace(run, hosts=[replace(run.hosts[0], gpus=gpus)])
+
+
 def plus(run, benchmark, device="gpu:0", **fields):
     where = Where(run.hosts[0].name, device)
     return replace(run, results=[*run.results, Result(benchmark=benchmark, where=where, **fields)])
@@ -124,6 +134,17 @@ def test_a_baselines_own_failures_lower_no_bar():
     assert troubles(node(speeds=[0.6], parts=["hash"]), baseline=baseline) != {}
 
 
+@pytest.mark.parametrize("cause", ["warned", "busy"])
+def test_a_baselines_doubtful_figures_give_way_to_its_sound_ones(cause):
+    baseline = node("other", [0.75, 1], parts=["hash"])
+    if cause == "busy":
+        baseline = plus(baseline, "check.idle", metrics={"other_load": Metric(1, "1")})
+    else:
+        baseline = judge(baseline, None)
+    slow = node(speeds=[0.65] * 2, parts=["hash"])
+    assert troubles(slow, baseline=baseline) == {"n gpu:0 hash": "fail", "n gpu:1 hash": "fail"}
+
+
 def test_mig_slices_are_held_only_against_slices_and_only_in_what_they_own():
     assert troubles(node("a", [0.1], "H MIG 1g", allotted=1), node("b")) == {}
     found = troubles(node("a", [0.1], "H MIG 1g"), node("b", [0.2], "H MIG 1g"))
@@ -140,6 +161,10 @@ def test_mig_slices_are_held_only_against_slices_and_only_in_what_they_own():
         ([node(speeds=[]), node("b")], None, "fail", "missing"),
         ([node()], node("b", [1, 1]), "fail", "missing"),
         ([node(speeds=[])], node("b"), "fail", "missing"),
+        ([share(node(), [3], of=8)], node("b", [1] * 8), "pass", ""),
+        ([share(node(speeds=[]), [], of=8)], node("b", [1] * 8), "pass", ""),
+        ([share(node(), [3], of=7)], node("b", [1] * 8), "fail", "missing"),
+        ([share(node(), [3], of=8), node("b", [1] * 2)], None, "fail", "than the job got"),
         ([node(speeds=[], processor="Y"), node("b")], None, "pass", ""),
         ([*(node(name) for name in "nabcd"), node("big", [1] * 8)], None, "pass", ""),
         ([node(speeds=[], amd_gpus=8)], None, "warn", "AMD"),
@@ -185,16 +210,31 @@ def test_repaired_memory_passes_and_a_failed_repair_does_not():
     assert troubles(run) == {"n gpu:0 check.ecc": "fail"}
 
 
-def test_a_link_below_its_best_is_accepted_only_where_the_baseline_has_it_too():
-    def wired(lanes, generation):
-        metrics = counts(lanes=lanes) | {"link_rate": Metric(lanes * 2**generation, "B/s")}
-        settings = {"generation": generation, "best_generation": 5, "best_lanes": 16}
-        return plus(node(), "check.pcie", metrics=metrics, settings=settings)
+def wired(lanes, generation, name="n"):
+    metrics = counts(lanes=lanes) | {"link_rate": Metric(lanes * 2**generation, "B/s")}
+    settings = {"generation": generation, "best_generation": 5, "best_lanes": 16}
+    return plus(node(name), "check.pcie", metrics=metrics, settings=settings)
 
+
+def test_a_link_below_its_best_is_accepted_only_where_the_baseline_has_it_too():
     assert troubles(wired(16, 4)) == {"n gpu:0 check.pcie": "warn"}
     assert troubles(wired(8, 5), baseline=wired(16, 5)) == {"n gpu:0 check.pcie": "fail"}
     assert troubles(wired(8, 5), baseline=wired(16, 4)) == {"n gpu:0 check.pcie": "fail"}
     assert troubles(wired(8, 5), baseline=wired(8, 5)) == {}
+
+
+@pytest.mark.parametrize(("third", "found"), [(16, {"n gpu:0 check.pcie": "fail"}), (8, {})])
+def test_a_narrow_link_is_accepted_only_if_most_of_the_baselines_nodes_have_it(third, found):
+    baseline = merge([wired(8, 5), wired(16, 5, "b"), wired(third, 5, "c")])
+    assert troubles(wired(8, 5), baseline=baseline) == found
+
+
+def test_wiring_goes_by_a_gpus_place_and_not_by_its_index_in_the_job():
+    metrics, settings = (getattr(wired(8, 5).results[-1], n) for n in ("metrics", "settings"))
+    whole = plus(node(speeds=[1, 1]), "check.pcie", "gpu:1", metrics=metrics, settings=settings)
+    assert troubles(share(wired(8, 5), [1], of=2), baseline=share(whole, [0, 1], of=2)) == {}
+    found = troubles(share(wired(8, 5), [1], of=2), baseline=share(wired(8, 5), [0], of=2))
+    assert found == {"n gpu:0 check.pcie": "fail"}
 
 
 def test_a_gpu_in_a_narrow_slot_is_held_against_that_slot():
@@ -218,17 +258,43 @@ def test_peers_over_nvlink_are_siblings_and_over_pcie_each_pair_differs():
     assert troubles(ring(LINK, 50e9, 10e9, 50e9)) == {}
     found = troubles(ring(LINK, 50e9, 10e9, 10e9), baseline=ring(LINK, 50e9, 10e9, 50e9))
     assert found == {"n gpu:2 transfer.peer_write": "fail"}
+    whole = share(ring(LINK, 50e9, 10e9, 50e9, 10e9), range(4), of=4)
+    assert troubles(share(ring(LINK, 10e9, 10e9), [1, 2], of=4), baseline=whole) == {}
+
+
+def linked(ups, name="n"):
+    run = node(name, [1] * len(ups))
+    for index, up in enumerate(ups):
+        run = plus(run, "check.nvlink", f"gpu:{index}", metrics=counts(links_up=up, links=18))
+    return run
 
 
 @pytest.mark.parametrize(
     ("ups", "verdict"),
-    [([18], "pass"), ([0], "skipped"), ([17], "warn"), ([12, 12], "pass"), ([0, 18], "fail")],
+    [([18], "pass"), ([0], "skipped"), ([17], "warn"), ([12, 12], "warn"), ([0, 18], "fail")],
 )
 def test_nvlinks_that_are_down(ups, verdict):
-    run = node(speeds=[1] * len(ups))
-    for index, up in enumerate(ups):
-        run = plus(run, "check.nvlink", f"gpu:{index}", metrics=counts(links_up=up, links=18))
-    assert find(judge(run, None), "check.nvlink").verdict == verdict
+    assert find(judge(linked(ups), None), "check.nvlink").verdict == verdict
+
+
+def test_another_node_or_the_baseline_shows_that_links_are_meant_to_be_down():
+    assert troubles(linked([12, 12]), linked([12, 12], "b")) == {}
+    assert troubles(linked([12, 12]), baseline=linked([12, 12], "b")) == {}
+
+
+@pytest.mark.parametrize(("others", "verdict"), [(0.1, "fail"), (3, "warn")])
+def test_busy_cpus_explain_slow_launches_messages_and_a_shared_nodes_copies(others, verdict):
+    def host(name, speed, others=0, of=1):
+        run = share(node(name, [speed], parts=["transfer.h2d"]), [0], of)
+        metrics = {"bytes_per_second": about(1), "other_cpus": Metric(others, "x")}
+        run = plus(run, "transfer.host", "cpu", metrics=metrics)
+        run = plus(run, "check.launch", metrics={"latency": about(1e-5 / speed, "s")})
+        return plus(run, "mpi.bibw", "ranks:0-1", metrics={"bytes_per_second": about(1e9 * speed)})
+
+    copies = "a gpu:0 transfer.h2d"
+    found = dict.fromkeys([copies, "a gpu:0 check.launch", "a ranks:0-1 mpi.bibw"], verdict)
+    assert troubles(host("a", 0.1, others, of=2), baseline=host("b", 1)) == found
+    assert troubles(host("a", 0.1, others), baseline=host("b", 1)) == found | {copies: "fail"}
 
 
 def test_slow_host_memory_is_not_failed_where_others_or_a_hypervisor_explain_it():

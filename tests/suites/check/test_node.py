@@ -106,6 +106,14 @@ def test_each_fault_fails_on_its_own_gpu(tmp_path):
     assert results["transfer.peer_write", "gpu:0"].verdict == "skipped"
 
 
+def test_the_suites_wrong_data_is_known_for_what_it_is_and_gets_no_second_chance(tmp_path):
+    parts, faults = ["transfer.local", "hash"], {0: {"hashes_wrongly": True}}
+    results = check(machine(tmp_path, 1), parts, gpus=faults, corrupts=0)
+    assert troubles(results) == {(part, "gpu:0"): "fail" for part in parts}
+    for wrong in (results[part, "gpu:0"] for part in parts):
+        assert ("corrupts data" in wrong.finding.advice, wrong.settings) == (True, {})
+
+
 def test_a_crash_fails_alone_and_a_single_one_warns(tmp_path):
     faults = {
         0: {"crashes": ["copy"], "nvml": {"TotalEccErrors": LOST}},
@@ -168,11 +176,27 @@ def test_a_busy_gpu_is_named_and_a_plain_one_passes(tmp_path):
     assert results["check.nvlink", "gpu:2"].verdict == "skipped"
 
 
+def test_a_gpu_without_room_for_any_part_is_busy_and_not_faulty(tmp_path):
+    full = {"free_bytes": 2**20, "nvml": {"MemoryInfo": {"used": 2**33}}}
+    parts = ["transfer.local", "hash", "check.pcie", "transfer.h2d", "affinity", "check.load"]
+    found = troubles(check(machine(tmp_path, 1), parts, gpus={0: full}))
+    assert found == {(part, "gpu:0"): "warn" for part in parts}
+
+
+def test_a_gpu_whose_host_memory_is_far_is_not_held_against_a_near_one(tmp_path):
+    root = small_machine(tmp_path, [0, 1])
+    results = check(root, ["transfer.h2d"], near=[min(os.sched_getaffinity(0))] * 2)
+    near, far = (results["transfer.h2d", gpu].finding.against for gpu in ("gpu:0", "gpu:1"))
+    assert (near, far) == tuple(f"{n}% of the link's peak 31.51 GB/s" for n in (63, 32))
+
+
 def test_firmware_that_names_the_slower_node_warns(tmp_path):
     root = small_machine(tmp_path, [0, 0])
     results = check(root, ["affinity"], near=sorted(os.sched_getaffinity(0))[:2])
     assert troubles(results) == {("affinity", "gpu:1"): "warn"}
     assert "names 0, which reaches 50%" in results["affinity", "gpu:1"].finding.against
+    rates = results["affinity", "gpu:1"].metrics
+    assert [rates[f"from_node_{n}"].value for n in (0, 1)] == pytest.approx([10e9, 20e9], rel=0.01)
 
 
 def test_the_known_hashes_are_the_librarys_and_a_wrong_one_fails(monkeypatch):
@@ -189,12 +213,9 @@ def test_the_known_hashes_are_the_librarys_and_a_wrong_one_fails(monkeypatch):
     assert (result.status, result.reason[:10]) == ("failed", "wrong data")
 
 
-@pytest.mark.parametrize(
-    ("devices", "timeout", "cause"), [("99", 60, "no device 99"), (None, 0, "above 0")]
-)
-def test_bad_input_is_refused_before_any_result(devices, timeout, cause):
-    with pytest.raises(gpudyno.UsageError, match=cause):
-        next(node.measure(devices=devices, hang_timeout=timeout))
+def test_an_absent_device_is_refused_before_any_result():
+    with pytest.raises(gpudyno.UsageError, match="no device 99"):
+        next(node.measure(devices="99", hang_timeout=60))
 
 
 def test_the_page_runs(tmp_path):

@@ -39,6 +39,8 @@ def measure_affinity(lane: Lane) -> Run:
     reported = machine.nodes_of(firmware_cpus(machine, run.gpus()[copy.where]))
     best, *_ = ranked = sorted(scores, key=lambda node: -scores[node].value)
     result.metrics["bytes_per_second"] = scores[best]
+    if len(scores) > 1:
+        result.metrics |= {f"from_node_{node}": score for node, score in scores.items()}
     result.settings = {"nodes": len(scores), "fastest": best, "firmware": list_text(reported)}
     if (near := next((node for node in ranked if node in reported), best)) != best:
         result.metrics["firmware_share"] = over(scores[near], scores[best], "1")

@@ -1,14 +1,15 @@
 """Verdicts on what was read and not timed: errors, links, throttling and other work."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 
 from gpudyno.results.model import Finding, Health, Result, Run
 from gpudyno.results.text import quantity
-from gpudyno.suites.check.hardware import Hardware
+from gpudyno.suites.check.hardware import Hardware, count_of
 from gpudyno.suites.check.yardsticks import Tolerance, merits, worst
 
 Judgement = tuple[Health, Finding]
+_Wiring = tuple[object, tuple[int, ...]]  # a link's place, and its figures
 
 BUSY_ADVICE = "The GPU is busy with other work: check it again when it is idle."
 
@@ -28,16 +29,14 @@ class Conditions:
     def __init__(self, run: Run, hardware: Hardware, baseline: Run | None) -> None:
         self._hardware = hardware
         self._links_up = _links_up(run, hardware)
+        linked = {(_model(r, hardware), r.where.host) for r in _nvlinks(run, hardware)}
+        self._nodes_with = Counter(model for model, _ in linked)
         self._baseline_links_up: dict[object, list[float]] = {}
-        self._accepted: set[object] = set()  # what the baseline has, in the same place
+        self._accepted: set[_Wiring] = set()
         if baseline:
             theirs = Hardware(baseline)
             self._baseline_links_up = _links_up(baseline, theirs)
-            self._accepted = {
-                _wiring(result, theirs)
-                for result in baseline.results
-                if result.benchmark in ("check.pcie", "check.nvlink") and result.status == "ok"
-            }
+            self._accepted = _usual_wiring(baseline, theirs)
         self._judges: dict[str, Callable[[Result], Judgement]] = {
             "affinity": _affinity,
             "check.ecc": _ecc,
@@ -86,7 +85,7 @@ class Conditions:
         return "pass", Finding("other_load", f"an idle GPU{held}")
 
     def _pcie(self, result: Result) -> Judgement:
-        lanes, settings = _count(result, "lanes"), result.settings
+        lanes, settings = count_of(result, "lanes"), result.settings
         now, best, widest = (
             settings.get(n) for n in ("generation", "best_generation", "best_lanes")
         )
@@ -105,7 +104,7 @@ class Conditions:
 
     def _nvlink(self, result: Result) -> Judgement:
         """Links that are down may only lack a bridge, so it takes another GPU to fail one."""
-        up, links = _count(result, "links_up"), _count(result, "links")
+        up, links = count_of(result, "links_up"), count_of(result, "links")
         model = _model(result, self._hardware)
         siblings, baseline = self._links_up.get(model, []), self._baseline_links_up.get(model)
         usual = {"its siblings have": siblings[len(siblings) // 2]} if len(siblings) > 1 else {}
@@ -117,7 +116,8 @@ class Conditions:
             return "fail", Finding("links_up", against, advice)
         if not up:
             return "skipped", Finding(None, "no NVLink is up" if links else "NVML shows no NVLink")
-        if up < links and not usual:
+        # The GPUs of one node cannot vouch for each other, since they share its switches.
+        if up < links and not baseline and self._nodes_with[model] < 2:
             return "warn", Finding("links_up", against, advice)
         return "pass", Finding("links_up", against)
 
@@ -129,7 +129,7 @@ def _ecc(result: Result) -> Judgement:
         "lifetime_uncorrected": "uncorrected in its life",
         "remapped_rows": "rows remapped",
     }
-    facts = [f"{_count(result, n):,} {text}" for n, text in words.items() if n in result.metrics]
+    facts = [f"{count_of(result, n):,} {text}" for n, text in words.items() if n in result.metrics]
     advice = ""
     if result.settings.get("repair_failed"):
         facts.append("a remapping has failed")
@@ -137,7 +137,7 @@ def _ecc(result: Result) -> Judgement:
     elif result.settings.get("repair_pending"):
         facts.append("a repair is pending")
         advice = "Reset the GPU, so that it stops using the bad memory."
-    elif _count(result, "uncorrected"):
+    elif count_of(result, "uncorrected"):
         advice = "See dmesg for Xid errors, and reset the GPU."
     name = "uncorrected" if "uncorrected" in result.metrics else None
     against = "; ".join(["no uncorrected error since the reset" if name else "ECC is off", *facts])
@@ -156,28 +156,35 @@ def _affinity(result: Result) -> Judgement:
     return "pass", Finding("bytes_per_second", against)
 
 
-def _count(result: Result, name: str) -> int:
-    return round(result.metrics[name].value) if name in result.metrics else 0
-
-
 def _model(result: Result, hardware: Hardware) -> object:
     """The same card is bridged in one kind of machine, and not in another."""
     return hardware.models.get(result.where), hardware.machines.get(result.where.host)
 
 
-def _wiring(result: Result, hardware: Hardware) -> object:
-    figures = tuple(_count(result, name) for name in ("link_rate", "lanes", "links_up"))
-    return result.benchmark, _model(result, hardware), result.where.device, figures
+def _wiring(result: Result, hardware: Hardware) -> _Wiring:
+    figures = tuple(count_of(result, name) for name in ("link_rate", "lanes", "links_up"))
+    return (result.benchmark, _model(result, hardware), hardware.slot(result.where)), figures
+
+
+def _usual_wiring(baseline: Run, hardware: Hardware) -> set[_Wiring]:
+    """What most of its nodes have in each place. One node's fault is no excuse for others'."""
+    found = [
+        _wiring(result, hardware)
+        for result in baseline.results
+        if result.benchmark in ("check.pcie", "check.nvlink") and result.status == "ok"
+    ]
+    places = Counter(place for place, _ in found)
+    return {wiring for wiring, nodes in Counter(found).items() if 2 * nodes > places[wiring[0]]}
 
 
 def _links_up(run: Run, hardware: Hardware) -> dict[object, list[float]]:
     """In order, for each model."""
     counts = defaultdict(list)
-    for result in _nvlinks(run.results, hardware):
+    for result in _nvlinks(run, hardware):
         counts[_model(result, hardware)].append(result.metrics["links_up"].value)
     return {model: sorted(own) for model, own in counts.items()}
 
 
-def _nvlinks(results: Iterable[Result], hardware: Hardware) -> Iterable[Result]:
+def _nvlinks(run: Run, hardware: Hardware) -> Iterable[Result]:
     """MIG turns a GPU's links off."""
-    return (r for r in results if "links_up" in r.metrics and r.where not in hardware.slices)
+    return (r for r in run.results if "links_up" in r.metrics and r.where not in hardware.slices)

@@ -2,41 +2,49 @@
 
 from collections import Counter, defaultdict
 
-from gpudyno.results.model import Finding, Result, Run, Where
+from gpudyno.results.model import Finding, Host, Result, Run, Where
 from gpudyno.results.text import abridged
 from gpudyno.suites.check.conditions import Judgement
-from gpudyno.suites.check.hardware import Hardware
+from gpudyno.suites.check.hardware import Hardware, chosen_gpus, count_of
 
 # A GPU is tested once these have an outcome.
 ESSENTIAL = ("transfer.local", "hash", "check.load")
 
-_LOOK = "See nvidia-smi, lspci, and dmesg for Xid errors."
+_MISSING = "A GPU is missing. See nvidia-smi, lspci, and dmesg for Xid errors."
+_WITHHELD = "The node has more GPUs than the job got: ask for as many on each, or see why not."
 
 
 class Counts:
     def __init__(self, run: Run, hardware: Hardware, baseline: Run | None) -> None:
         self._hardware = hardware
         self._models = _models(hardware)
-        self._usual = {"its siblings have": _usual(hardware)}
-        if baseline:
-            self._usual["the baseline has"] = _usual(Hardware(baseline))
+        self._siblings = _usual(hardware)
+        self._baseline = _usual(Hardware(baseline)) if baseline else {}
+        self._on_the_bus = {host.name: _on_the_bus(host) for host in run.hosts}
         self._parts = Counter(r.where for r in run.results if r.benchmark in ESSENTIAL)
         self._sliced = {where.host for where in hardware.slices}
 
     def judge(self, inventory: Result) -> Judgement:
         host, settings = inventory.where.host, inventory.settings
-        gpus, allotted, amd = (_count(inventory, n) for n in ("gpus", "allotted", "amd_gpus"))
+        gpus, allotted, amd = (count_of(inventory, n) for n in ("gpus", "allotted", "amd_gpus"))
         kind = self._hardware.machines.get(host), self._models.get(host)
-        fewer = {n: c for n, own in self._usual.items() if (c := own.get(kind, 0)) > gpus + amd}
+        present = max(gpus + amd, self._on_the_bus.get(host, 0))
+        fewer = {}
+        if (count := self._siblings.get(kind, 0)) > gpus + amd:
+            fewer["its siblings have"] = count
+        # A job, and so its prolog, may have a share of a node whose baseline is of the whole.
+        if (count := self._baseline.get(kind, 0)) > present:
+            fewer["the baseline has"] = count
         against = "; ".join([f"{allotted} allotted", *(f"{n} {c}" for n, c in fewer.items())])
-        chosen = [label for label in str(settings.get("chosen", "")).split(",") if label]
+        chosen = chosen_gpus(inventory)
         untested = [gpu for gpu in chosen if self._parts[Where(host, gpu)] < len(ESSENTIAL)]
         is_sliced = host in self._sliced
         if allotted > gpus and not is_sliced:
             advice = f"A GPU went untested: {settings.get('cause')}."
             return "fail", Finding("gpus", against, advice)
         if fewer:
-            return "fail", Finding("gpus", against, f"A GPU is missing. {_LOOK}")
+            advice = _MISSING if present < max(fewer.values()) else _WITHHELD
+            return "fail", Finding("gpus", against, advice)
         if untested:
             advice = f"The check ended before it had tested {abridged(untested, ', ')}."
             return "fail", Finding("gpus", against, advice)
@@ -52,8 +60,10 @@ class Counts:
         return "pass", Finding("gpus", against)
 
 
-def _count(inventory: Result, name: str) -> int:
-    return round(inventory.metrics[name].value) if name in inventory.metrics else 0
+def _on_the_bus(host: Host) -> int:
+    """Those of its main vendor, whether or not they are the job's."""
+    vendors = Counter({gpu.pci: gpu.vendor for gpu in host.gpus if gpu.vendor}.values())
+    return max(vendors.values(), default=0)
 
 
 def _models(hardware: Hardware) -> dict[str, str]:
@@ -74,7 +84,7 @@ def _usual(hardware: Hardware) -> dict[object, int]:
     for host, machine in hardware.machines.items():
         count = listed[host]
         if inventory := hardware.inventories.get(host):
-            count = max(count, _count(inventory, "gpus")) + _count(inventory, "amd_gpus")
+            count = max(count, count_of(inventory, "gpus")) + count_of(inventory, "amd_gpus")
         for model in {models.get(host), None}:
             counts[machine, model].append(count)
     return {kind: sorted(own)[3 * len(own) // 4] for kind, own in counts.items()}

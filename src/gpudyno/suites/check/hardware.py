@@ -3,13 +3,34 @@
 from gpudyno.results.model import Result, Run, Where
 from gpudyno.results.text import quantity
 
+LOCAL_RANKS = "ranks:0-1"  # the device of MPI's results within a node
+
 _BUSY_FROM, _BUSY_FROM_CPUS = 0.05, 0.5
+
+
+def count_of(result: Result, name: str) -> int:
+    return round(result.metrics[name].value) if name in result.metrics else 0
+
+
+def chosen_gpus(inventory: Result) -> list[str]:
+    """Those that a node's `check.gpus` says are to be tested."""
+    return [label for label in str(inventory.settings.get("chosen", "")).split(",") if label]
 
 
 def reported_peak(result: Result) -> float:
     """The peak of which its `utilization` is a share, or 0."""
     rate, share = result.metrics.get("bytes_per_second"), result.metrics.get("utilization")
     return rate.value / share.value if rate and share and share.value else 0.0
+
+
+def peer_of(result: Result) -> Where:
+    """Of a copy between two GPUs."""
+    return Where(result.where.host, f"gpu:{result.params.get('peer')}")
+
+
+def _has_busy_cpus(result: Result) -> bool:
+    others = result.metrics.get("other_cpus")
+    return others is not None and others.value >= _BUSY_FROM_CPUS
 
 
 class Hardware:
@@ -20,7 +41,10 @@ class Hardware:
         self.host_peaks: dict[Where, float] = {}  # of the GPU's link at its best
         self.busy: dict[Where, str] = {}  # with what, in words
         self.unshared: set[Where] = set()  # nobody else holds memory there
+        self._busy_hosts: set[str] = set()
         for result in run.results:
+            if _has_busy_cpus(result):
+                self._busy_hosts.add(result.where.host)
             if result.benchmark == "check.gpus":
                 self.inventories[result.where.host] = result
             elif result.benchmark == "check.pcie" and "link_rate" in result.metrics:
@@ -40,18 +64,27 @@ class Hardware:
             for host in run.hosts
         }
         self.slices = {where for where, gpu in self.gpus.items() if "MIG" in gpu.name}
+        self._partly_ours = {h.name for h in run.hosts if any(g.index is None for g in h.gpus)}
 
     def setting(self, host: str, name: str) -> object:
         return self.inventories[host].settings.get(name) if host in self.inventories else None
 
+    def slot(self, where: Where) -> object:
+        """A GPU's place in its machine. Its index depends on which GPUs the job was given."""
+        gpu = self.gpus.get(where)
+        return where.device if gpu is None or gpu.number is None else gpu.number
+
     def is_disturbed(self, result: Result) -> bool:
-        """Whether other work shared its GPU, its peer or the CPUs."""
-        if others := result.metrics.get("other_cpus"):
-            return others.value >= _BUSY_FROM_CPUS
-        if not self.busy:
-            return False
-        peer = Where(result.where.host, f"gpu:{result.params.get('peer')}")
-        return result.where in self.busy or peer in self.busy
+        """Whether other work shared its GPU, its peer or the CPUs on which it depends."""
+        name, host = result.benchmark, result.where.host
+        is_exposed = name == "check.launch" or result.where.device == LOCAL_RANKS
+        # Another job's GPU may share the uplink.
+        is_exposed |= name in ("transfer.h2d", "transfer.d2h") and host in self._partly_ours
+        is_slowed = is_exposed and host in self._busy_hosts
+        return is_slowed or _has_busy_cpus(result) or self.had_busy_gpu(result)
+
+    def had_busy_gpu(self, result: Result) -> bool:
+        return bool(self.busy) and (result.where in self.busy or peer_of(result) in self.busy)
 
     def _add_others(self, idle: Result) -> None:
         load, memory = idle.metrics.get("other_load"), idle.metrics.get("other_memory")

@@ -100,12 +100,7 @@ class Member:
 
 
 def _as_link(run: Run, peer: str) -> Run:
-    """Without its samples, which would be most of a large job's file."""
     (result,) = run.results
-    link = replace(
-        result,
-        params={**result.params, "peer": peer},
-        where=replace(result.where, device=DEVICE),
-        samples={},
-    )
+    place = replace(result.where, device=DEVICE)
+    link = replace(result, params={**result.params, "peer": peer}, where=place)
     return Run(versions=run.versions, results=[link])

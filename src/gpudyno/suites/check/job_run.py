@@ -12,6 +12,12 @@ from gpudyno.suites.check.job_reports import Order, Report, Step, Trouble, check
 from gpudyno.suites.check.judge import with_repeats
 from gpudyno.suites.check.links import DEVICE, OF_A_NODE
 
+UNFINISHED = "check.job"
+
+_ALLOTMENT_ADVICE = (
+    "The rest went untested, through no fault of the node. Let its ranks see all of them: "
+    "add --gpu-bind=none to srun, or use --ntasks-per-node=1 --gpus-per-node=N."
+)
 _MPI_ADVICE = (
     "See MPI's own messages, whether the launcher and srun's --mpi= suit the library, and the "
     "nodes' network ports. gpudyno mpi sendrecv tries MPI alone."
@@ -38,19 +44,17 @@ def gaps(reports: dict[int, Report], order: Order, rank: Rank, shared: Path) -> 
     return [*lost, *refused, *(_without_links(reports, absent) if has_links else [])]
 
 
-def unseen_gpus(reports: dict[int, Report]) -> Iterator[Result]:
+def unseen_gpus(reports: dict[int, Report], devices: str | None) -> Iterator[Result]:
     """A launcher may share a node's GPUs out among its ranks, of which only one measures."""
+    wants_all = devices is None or devices.strip().lower() == "all"
     allotted: dict[str, set[str]] = defaultdict(set)
     for report in reports.values():
         allotted[report.node].update(report.gpus)
     for node, rank in checkers(reports, set()).items():
         if (seen := len(set(reports[rank].gpus))) < len(allotted[node]):
-            reason = (
-                f"its ranks have {len(allotted[node])} GPUs, "
-                f"and rank {rank}, which checks it, sees only {seen}"
-            )
-            advice = "Give one rank all of them: srun --ntasks-per-node=1 --gpus-per-node=N."
-            yield _problem("check.allotment", node, "fail", reason, advice)
+            reason = f"its first rank sees only {seen} of its ranks' {len(allotted[node])} GPUs"
+            verdict: Health = "fail" if wants_all else "warn"
+            yield _problem("check.allotment", node, verdict, reason, _ALLOTMENT_ADVICE)
 
 
 def unfinished(step: Step, nodes: Iterable[str], *, interrupted: bool = False) -> list[Result]:
@@ -59,7 +63,7 @@ def unfinished(step: Step, nodes: Iterable[str], *, interrupted: bool = False) -
     if not interrupted:
         reason = f"it did not get past {step.value}"
         advice = "Unless it still runs, it was killed: see the launcher's messages."
-    return [_problem("check.job", node, "warn", reason, advice) for node in nodes]
+    return [_problem(UNFINISHED, node, "fail", reason, advice) for node in nodes]
 
 
 def _lost(reports: dict[int, Report], lost: set[int], rank: Rank, shared: Path) -> Iterator[Result]:

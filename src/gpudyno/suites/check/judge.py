@@ -9,13 +9,14 @@ from gpudyno.results.model import Finding, Result, Run
 from gpudyno.results.text import quantity
 from gpudyno.suites.check.conditions import BUSY_ADVICE, Conditions, Judgement
 from gpudyno.suites.check.counts import ESSENTIAL, Counts
-from gpudyno.suites.check.hardware import Hardware
+from gpudyno.suites.check.hardware import LOCAL_RANKS, Hardware
 from gpudyno.suites.check.speeds import Speeds, is_a_link, judged_metric
 from gpudyno.suites.check.yardsticks import merit
 
 NO_MATCH = "The baseline has no case of this kind of hardware, so no speed was held against it."
 
-_BUSY_CPUS_ADVICE = "The CPUs are busy with other work: check again when they are idle."
+_BUSY_CPUS_ADVICE = "The CPUs are busy with other work: check again when the node is idle."
+_MPI_ADVICE = "gpudyno mpi sendrecv tries MPI alone, and shows all of its messages."
 _TWICE, _FIRST_FAILURE = "measured_twice", "first_failure"  # settings of a result
 _WRONG_DATA = re.compile("wrong (data|hash)")
 _CROWDED_OUT = re.compile("OUT_OF_MEMORY|DEVICE_UNAVAILABLE|no room|lacks the|which has .* free")
@@ -83,7 +84,7 @@ class _Judges:
     def _timed(self, result: Result) -> Judgement | None:
         judged = self.speeds.judge(result)
         if judged and judged[0] != "pass" and self._hardware.is_disturbed(result):
-            advice = _BUSY_CPUS_ADVICE if result.where.device == "cpu" else BUSY_ADVICE
+            advice = BUSY_ADVICE if self._hardware.had_busy_gpu(result) else _BUSY_CPUS_ADVICE
             judged = "warn", replace(judged[1], advice=advice)
         if judged and result.benchmark == "check.load":
             return self._conditions.with_throttling(result, judged)
@@ -97,6 +98,8 @@ class _Judges:
         may_be_shared = result.where not in self._hardware.unshared or "peer" in result.params
         if on_gpu and may_be_shared and _CROWDED_OUT.search(reason):
             return "warn", Finding(None, reason, BUSY_ADVICE)
+        if result.status == "failed" and result.where.device == LOCAL_RANKS:
+            return "fail", Finding(None, reason, _MPI_ADVICE)
         if result.status == "failed":
             logs = "nvidia-smi, and dmesg for Xid errors" if on_gpu else "dmesg"
             return "fail", Finding(None, reason, f"See {logs}.")
@@ -114,9 +117,8 @@ def _case(result: Result) -> Hashable:
 
 
 def _folded(first: Result, second: Result) -> Result:
-    if (
-        first.benchmark == "check.idle" and first.status != "failed"
-    ):  # the busier look explains more
+    if first.benchmark == "check.idle" and first.status != "failed":
+        # The busier look explains more.
         kept = max(first, second, key=lambda look: _value(look, "other_load"))
         return replace(kept, verdict=None, finding=None)
     kept = max(second, first, key=_goodness)

@@ -7,9 +7,9 @@ from statistics import median_high
 from msgspec.structs import replace
 
 from gpudyno.results.model import Finding, Health, Metric, Result, Run, Where
-from gpudyno.results.text import abridged, quantity
+from gpudyno.results.text import abridged
 from gpudyno.suites.check.speeds import is_a_link, judged_metric
-from gpudyno.suites.check.yardsticks import Tolerance, Yardstick, baseline_yardstick, merit, worst
+from gpudyno.suites.check.yardsticks import Tolerance, baseline_yardstick, merit, worst
 
 SIZES = {"mpi.sendrecv": 8, "mpi.bibw": 2**18}  # both load the two directions alike
 DEVICE, OF_A_NODE = "network", "check.links"
@@ -58,7 +58,7 @@ def suspects(judged: Run) -> list[Result]:
 class _Yardsticks:
     def __init__(self, links: list[Result], baseline: Run | None) -> None:
         self._siblings = {
-            case: _named(_of_good_nodes(figures), "the usual link's")
+            case: baseline_yardstick(_of_good_nodes(figures), "the usual link's")
             for case, figures in _by_case(links).items()
             if len(figures) > 1
         }
@@ -147,12 +147,6 @@ def _of_good_nodes(figures: dict[_Pair, Metric]) -> list[Metric]:
     least = median_high(typical.values()) * _tolerance(next(iter(figures.values()))).warn
     kept = [f for pair, f in figures.items() if all(typical[node] >= least for node in pair)]
     return kept or list(figures.values())
-
-
-def _named(figures: list[Metric], name: str) -> Yardstick:
-    yardstick = baseline_yardstick(figures)
-    usual = next(figure for figure in figures if merit(figure) == yardstick.usual)
-    return yardstick._replace(text=f"{name} {quantity(usual.value, usual.unit)}")
 
 
 def _by_case(results: Iterable[Result]) -> dict[Hashable, dict[_Pair, Metric]]:

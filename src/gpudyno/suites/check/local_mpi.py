@@ -19,10 +19,10 @@ from gpudyno.cluster.launcher import local_launch
 from gpudyno.cluster.supervisor import die_with_parent
 from gpudyno.errors import UsageError
 from gpudyno.results.model import Result, Run
+from gpudyno.suites.check.hardware import LOCAL_RANKS
 from gpudyno.suites.check.links import SIZES
 
 _PROGRAM = "gpudyno.suites.check.messages"
-_RANKS = "ranks:0-1"
 _SECONDS_TO_END = 5.0
 _LONGEST_EXCERPT = 300
 
@@ -38,7 +38,7 @@ def measure(hang_timeout: float) -> Iterator[Run]:
             return
         runs = [msgspec.convert(json.loads(line), Run) for line in file if line.endswith("\n")]
     for run in runs:  # the ranks were not told Slurm's name for the node
-        run.results[0].where, run.hosts = where(_RANKS), new_run([]).hosts
+        run.results[0].where, run.hosts = where(LOCAL_RANKS), new_run([]).hosts
         yield run
     yield from (_unmeasured(name, "failed", failure) for name in list(SIZES)[len(runs) :])
 
@@ -86,6 +86,6 @@ def _excerpt(log: IO[str]) -> str:
 
 def _unmeasured(name: str, status: Literal["skipped", "failed"], reason: str) -> Run:
     params: dict[str, int | float | str] = {"size": SIZES[name]}
-    return new_run(
-        [Result(benchmark=name, params=params, where=where(_RANKS), status=status, reason=reason)]
-    )
+    place = where(LOCAL_RANKS)
+    result = Result(benchmark=name, params=params, where=place, status=status, reason=reason)
+    return new_run([result])

@@ -19,6 +19,7 @@ from gpudyno.suites.mpi.options import Options
 from gpudyno.suites.mpi.session import Session
 
 _OPTIONS = Options(iterations=1000, timeout=0.25)
+_KEPT_METRICS = ("time", "bytes_per_second", "wall_time")
 
 
 def measure_pair(pair: MPI.Intracomm, pulse: Callable[[], None] = lambda: None) -> Iterator[Run]:
@@ -32,6 +33,9 @@ def measure_pair(pair: MPI.Intracomm, pulse: Callable[[], None] = lambda: None) 
 
 
 def _run_of(result: Result) -> Run:
+    """Without its samples, which would be most of a check's file."""
+    result.samples = {}
+    result.metrics = {name: own for name, own in result.metrics.items() if name in _KEPT_METRICS}
     # Here the time limit is the plan, and no cause for a remark.
     result.notes = [note for note in result.notes if not note.startswith("The time limit")]
     run = new_run([result])

@@ -11,6 +11,7 @@ from gpudyno.errors import UsageError
 from gpudyno.results.model import Result, Run
 from gpudyno.suites.check.affinity import measure_affinity
 from gpudyno.suites.check.benchmarks import CPU_HASH
+from gpudyno.suites.check.hardware import chosen_gpus
 from gpudyno.suites.check.lane import Lane
 from gpudyno.suites.transfer.host import default_size
 from gpudyno.suites.transfer.sites import cpu_nodes, site_of
@@ -46,16 +47,13 @@ class _Task(NamedTuple):
 
 def measure(*, devices: str | None, hang_timeout: float) -> Iterator[Run]:
     """Runs of unjudged results, as they end. `devices` is -d; a bad one is a UsageError."""
-    if not hang_timeout > 0:
-        raise UsageError("--hang-timeout must be above 0")
     with ExitStack() as stack:
         host = _lane(stack, "cpu", hang_timeout)
         inventory = host.run("check.gpus", {"devices": devices or ""})
-        settings = inventory.results[0].settings
-        if refusal := settings.get("refused"):
+        if refusal := inventory.results[0].settings.get("refused"):
             raise UsageError(refusal)
         yield inventory
-        gpus = [label for label in str(settings.get("chosen", "")).split(",") if label]
+        gpus = chosen_gpus(inventory.results[0])
         for case in _host_cases():
             yield host.run("transfer.host", case)
         if not gpus:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from gpudyno.results.model import Finding, Health, Metric, Result, Run
 from gpudyno.results.text import quantity
-from gpudyno.suites.check.hardware import Hardware, reported_peak
+from gpudyno.suites.check.hardware import Hardware, peer_of, reported_peak
 from gpudyno.suites.check.yardsticks import (
     Siblings,
     Tolerance,
@@ -111,8 +111,7 @@ class Speeds:
         self._idle_ones = cache(lambda kind: baseline_yardstick(groups[kind], "idle siblings'"))
         self._baseline: dict[Hashable, Yardstick] = {}
         if baseline:
-            theirs = _entries(baseline, Hardware(baseline))
-            healthy = _groups(theirs, (r for r in baseline.results if r.verdict != "fail"))
+            healthy = _healthy(baseline)
             kinds = healthy.keys() & {entry.kind for entry in self._entries.values()}
             self._baseline = {kind: baseline_yardstick(healthy[kind]) for kind in kinds}
 
@@ -169,6 +168,15 @@ def _groups(entries: dict[int, _Entry], results: Iterable[Result]) -> dict[Hasha
     return groups
 
 
+def _healthy(baseline: Run) -> dict[Hashable, list[Metric]]:
+    """Figures that warned, or that other work lowered, count only where there is no better."""
+    hardware = Hardware(baseline)
+    entries = _entries(baseline, hardware)
+    usable = [result for result in baseline.results if result.verdict != "fail"]
+    sound = (r for r in usable if r.verdict != "warn" and not hardware.is_disturbed(r))
+    return _groups(entries, usable) | _groups(entries, sound)
+
+
 def _rule(result: Result, name: str, hardware: Hardware) -> Rule:
     if result.benchmark == "hash" and result.where.device == "cpu":
         return _CPU_RATE
@@ -193,7 +201,7 @@ def _kind(result: Result, rule: Rule, hardware: Hardware) -> Hashable:
         is_far = any(note.startswith("Host memory") for note in result.notes)
         route = round(_peak(result, rule, hardware) / 1e9), is_far
     elif "peer" in params:  # over PCIe each pair has a way of its own
-        route = where.device, params["peer"]
+        route = hardware.slot(where), hardware.slot(peer_of(result))
     elif "cpu_node" in params:
         route = params["cpu_node"] == params.get("memory_node")
     elif rule is _MESSAGE_RATE or rule is _MESSAGE_TIME:  # ranks on one CPU take turns
