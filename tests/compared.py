@@ -1,6 +1,7 @@
 """Runs to compare, written by hand."""
 
 import gpudyno
+from gpudyno.results.merge import merge
 from gpudyno.results.model import Gpu, Host, Metric, Result, Run, Where
 
 
@@ -31,6 +32,13 @@ def run_of(*results, gpu=None, **fields):
     gpus = [gpu or Gpu(name="H200", index=0)]
     hosts = [Host(name, gpus=gpus) for name in dict.fromkeys(r.where.host for r in results)]
     return Run(hosts=hosts, results=list(results), **fields)
+
+
+def joined(*repeats):
+    """As `gpudyno show` does it."""
+    for number, result in enumerate(repeats):
+        result.params["result file"] = f"{number}.json"
+    return merge([run_of(result) for result in repeats])
 
 
 def compare(old, new, **options):

@@ -3,12 +3,11 @@ import json
 import pytest
 
 import gpudyno
-from gpudyno.results.merge import merge
 from gpudyno.results.model import Gpu, Link, Sampling
 from gpudyno.results.nvbench.write import to_nvbench
 
 from commands import TESTS
-from compared import about, case, compare, failed, run_of, verdicts
+from compared import about, case, compare, failed, joined, run_of, verdicts
 from made_up import scripted_run
 
 
@@ -65,8 +64,8 @@ def test_a_jobs_ranks_match_on_other_nodes_unless_each_node_has_its_own():
         return [case(host=host, device=device) for host, device in zip(hosts, devices, strict=True)]
 
     pairs = ["ranks:0-1", "ranks:2-3"]
-    assert verdicts(job("ab", pairs), job("cd", pairs)) == ["same", "same"]
-    assert verdicts(job("ab", pairs[:1] * 2), job("ac", pairs[:1] * 2)) == [
+    assert verdicts(job("ab", pairs), job("cd", pairs), spread=0) == ["same", "same"]
+    assert verdicts(job("ab", pairs[:1] * 2), job("ac", pairs[:1] * 2), spread=0) == [
         "same",
         "new",
         "missing",
@@ -78,16 +77,9 @@ def test_a_sensor_matches_by_its_place():
         energy = {"energy": about(9, "J")}
         return case(None, "energy", params={"kind": "gpu", "sensor": name}, metrics=energy)
 
-    run = compare(sensor("GPU-a"), sensor("GPU-b"))
+    run = compare(sensor("GPU-a"), sensor("GPU-b"), spread=0)
     assert run.results[0].verdict == "same"
     assert run.notes == ["In 1 case, sensor was GPU-a, and is GPU-b."]
-
-
-def joined(*repeats):
-    """As `gpudyno show` does it."""
-    for number, result in enumerate(repeats):
-        result.params["result file"] = f"{number}.json"
-    return merge([run_of(result) for result in repeats])
 
 
 def repeated(*times):
@@ -148,7 +140,7 @@ def test_a_run_compares_with_nvbenchs_format_by_event_time(tmp_path):
 def test_ranks_match_their_export(tmp_path):
     taken = {"samples": {"time": [1.0] * 9}, "sampling": Sampling(count=9)}
     ours = run_of(case(device="ranks:0-1", **taken))
-    assert verdicts(ours, exported(ours, tmp_path / "a.json")) == ["same"]
+    assert verdicts(ours, exported(ours, tmp_path / "a.json"), spread=0) == ["same"]
 
 
 @pytest.mark.parametrize(

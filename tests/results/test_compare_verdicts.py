@@ -181,6 +181,14 @@ def test_what_became_of_a_case(old, new, verdict, gates):
     assert (run["scale"].verdict, is_regression(run["scale"])) == (verdict, gates)
 
 
+def test_what_only_the_new_check_warns_of_is_said():
+    busy = {"verdict": "warn", "finding": Finding("time", "its siblings", "The GPU is busy.")}
+    old = [case(verdict="pass"), case(None, "check.ecc", verdict="pass")]
+    run = compare(old, [case(2.0, **busy), case(None, "check.ecc", verdict="warn")])
+    assert run["scale"].notes == ["In the new run the check warns. The GPU is busy."]
+    assert "Only the new check warns of scale on n1 gpu:0, check.ecc on n1 gpu:0." in run.notes
+
+
 def test_a_comparison_of_nothing_is_refused():
     with pytest.raises(gpudyno.UsageError, match="no case has a time"):
         compare(case(), skipped())

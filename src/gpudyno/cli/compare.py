@@ -16,6 +16,14 @@ def compare(
     threshold: Annotated[
         float, Option(help="A change within this is no change.", metavar="PERCENT")
     ] = 2,
+    spread: Annotated[
+        float | None,
+        Option(
+            help="How much single runs of the same CPU code, MPI or job may differ. "
+            "[60; MPI 100, or 300 under 5 us]",
+            metavar="PERCENT",
+        ),
+    ] = None,
     outputs: dict[str, str],
 ) -> None:
     """Say what is faster, slower, the same or unsure. Exit 1 on a regression."""
@@ -23,6 +31,9 @@ def compare(
     from gpudyno.results import compare as comparing
 
     destinations = Outputs(outputs, [old, new])
-    run = comparing.compare(old, new, threshold=threshold / 100)
-    if not destinations.write(run) or any(map(comparing.is_regression, run.results)):
+    run = comparing.compare(old, new, threshold=threshold / 100, spread=spread and spread / 100)
+    is_written = destinations.write(run)
+    if any(map(comparing.is_regression, run.results)):
         raise Exit(1)
+    if not is_written:  # which a gate must not take for a regression
+        raise Exit(2)

@@ -72,8 +72,8 @@ class Outputs:
             is_taken = target not in _STREAMS and Path(target).is_file()
             try:
                 _write(kind, target + spare * is_taken, run)
-            except BrokenPipeError:
-                raise
+            except BrokenPipeError:  # its reader, such as head, has all that it wants
+                continue
             except Exception as error:  # whatever goes wrong with one must not cost the others
                 cause = error.strerror if isinstance(error, OSError) else repr(error)
                 print(printable(f"gpudyno: cannot write {target}: {cause}"), file=sys.stderr)
@@ -119,7 +119,9 @@ def _write(kind: str, target: str, run: Run) -> None:
     )
     if target in _STREAMS:
         stream = sys.stderr if target == "stderr" else sys.stdout
-        stream.buffer.write(text.encode())
         stream.flush()
+        # With a buffer of its own, or a closed pipe would fail again at the exit.
+        with open(stream.fileno(), "wb", closefd=False) as file:
+            file.write(text.encode())
     else:
         write_atomically(Path(target), text.encode())

@@ -17,7 +17,7 @@ from gpudyno.results.compare_repeats import pooled
 from gpudyno.results.compare_verdicts import Judge
 from gpudyno.results.load import load
 from gpudyno.results.model import Change, Result, Run
-from gpudyno.results.text import clipped
+from gpudyno.results.text import abridged, clipped
 
 Source = Run | Result | str | os.PathLike[str]
 
@@ -25,13 +25,17 @@ _MOST_NOTES, _MOST_QUOTED = 20, 3
 _LONGEST_NOTE = 300
 
 
-def compare(old: Source, new: Source, *, threshold: float = 0.02) -> Run:
+def compare(
+    old: Source, new: Source, *, threshold: float = 0.02, spread: float | None = None
+) -> Run:
     """A result with a verdict for each case and metric of two runs, results or files.
 
-    `threshold` is the share by which they may differ and still be the same.
+    `threshold` is the share by which they may differ and still be the same. `spread` is the share
+    by which single runs of the same CPU code, MPI or job may differ. Its default is a noisy host's.
     """
-    if not (isinstance(threshold, Real) and 0 <= threshold < math.inf):
-        raise UsageError("the threshold must be a finite number, 0 or more")
+    for name, share in ("threshold", threshold), ("spread", 0 if spread is None else spread):
+        if not (isinstance(share, Real) and 0 <= float(share) < math.inf):
+            raise UsageError(f"the {name} must be a finite number, 0 or more")
     before, after = _run_of(old, "old"), _run_of(new, "new")
     pairs = pair_up(before, after)
     matched = [(a, b) for a, b in pairs if a and b]
@@ -42,7 +46,7 @@ def compare(old: Source, new: Source, *, threshold: float = 0.02) -> Run:
     if not among and not any(failure(side) for pair in pairs for side in pair):
         raise UsageError("no case has a time, a rate or an energy in both runs")
     measured = [(a, b) for a, b in matched if is_measured(a) and is_measured(b)]
-    judge = Judge(float(threshold), among, common_changes(measured))
+    judge = Judge(float(threshold), spread and float(spread), among, common_changes(measured))
     outcomes = [list(judge.results(*case)) for case in zip(pairs, contests, strict=True)]
     return Run(
         command=list(sys.argv),
@@ -104,6 +108,7 @@ def _notes(old: Run, new: Run, matched: list[tuple[Result, Result]], *, unlisted
     idle = f"Cases that were skipped, or have no time, rate or energy, are not listed: {unlisted}."
     notes = [
         *[idle] * bool(unlisted),
+        *_new_warnings(matched),
         *(f"Only the new run says: {note}" for note in _own_notes(new, old)),
         *(f"Only the old run says: {note}" for note in _own_notes(old, new)),
         *differences(old, new, matched),
@@ -111,6 +116,16 @@ def _notes(old: Run, new: Run, matched: list[tuple[Result, Result]], *, unlisted
     rest = len(notes) - _MOST_NOTES
     kept = [clipped(note, _LONGEST_NOTE) for note in notes[:_MOST_NOTES]]
     return [*kept, f"There are {rest} more differences."] if rest > 0 else kept
+
+
+def _new_warnings(matched: list[tuple[Result, Result]]) -> list[str]:
+    """Of a check. A count of errors has no time or rate, and so no row."""
+    lines = [
+        f"{new.benchmark} on {new.where.host} {new.where.device}"
+        for old, new in matched
+        if new.verdict == "warn" and old.verdict not in ("warn", "fail")
+    ]
+    return [f"Only the new check warns of {abridged(lines, ', ')}."] if lines else []
 
 
 def _own_notes(run: Run, other: Run) -> list[str]:

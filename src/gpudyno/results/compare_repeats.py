@@ -7,6 +7,7 @@ from collections.abc import Hashable
 from msgspec.structs import replace
 
 from gpudyno.results.compare_cases import exact_case, failure, is_measured
+from gpudyno.results.compare_spread import ENOUGH_REPEATS, REPEATS, is_host_timed
 from gpudyno.results.model import Metric, Result, Run, Sampling
 from gpudyno.stats.intervals import mean
 
@@ -18,12 +19,12 @@ def pooled(run: Run) -> Run:
     """The run, with one result for the repeats of each case."""
     if not any(_ADDED_BY_SHOW in result.params for result in run.results):
         return run
-    repeats: dict[Hashable, list[Result]] = defaultdict(list)
+    cases: dict[Hashable, list[Result]] = defaultdict(list)
     for result in run.results:
         params = {name: value for name, value in result.params.items() if name != _ADDED_BY_SHOW}
         repeat = replace(result, params=params)
-        repeats[exact_case(repeat), result.where].append(repeat)
-    return replace(run, results=[_pool(results) for results in repeats.values()])
+        cases[exact_case(repeat), result.where].append(repeat)
+    return replace(run, results=[_pool(results) for results in cases.values()])
 
 
 def _pool(results: list[Result]) -> Result:
@@ -35,12 +36,24 @@ def _pool(results: list[Result]) -> Result:
     found = {
         name: [r.metrics[name] for r in measured if name in r.metrics] for name in first.metrics
     }
+    joined = replace(first, settings=first.settings | {REPEATS: len(measured)}, samples={})
+    if len(measured) < ENOUGH_REPEATS and is_host_timed(first):
+        # Student's interval from so few would be far wider than the allowance for a single run.
+        return replace(joined, metrics={name: _span(metrics) for name, metrics in found.items()})
     return replace(
-        first,
+        joined,
         metrics={name: _centre(metrics) for name, metrics in found.items()},
         sampling=replace(first.sampling or Sampling(count=0), count=len(measured)),
-        samples={},
     )
+
+
+def _span(metrics: list[Metric]) -> Metric:
+    """Their centre, within the bounds of them all."""
+    centre = _centre(metrics)
+    if any(metric.low is None or metric.high is None for metric in metrics):
+        return centre
+    bounds = [bound for m in metrics for bound in (m.low, m.high) if bound is not None]
+    return replace(centre, low=min(bounds), high=max(bounds))
 
 
 def _centre(metrics: list[Metric]) -> Metric:

@@ -8,6 +8,7 @@ from typing import Any
 from gpudyno.results.compare_cases import Pair, failure, is_measured
 from gpudyno.results.compare_differences import setting_changes
 from gpudyno.results.compare_metrics import Duel, own_metrics
+from gpudyno.results.compare_spread import ENOUGH_REPEATS, repeats, spread_of, widened
 from gpudyno.results.model import Change, Finding, Metric, Result
 from gpudyno.stats.intervals import Estimate
 from gpudyno.stats.ratios import ratio
@@ -25,9 +26,10 @@ _COARSE_SENSOR = "The sensor's error reaches across the threshold: raise --thres
 _MIXED = "The work changed, and its cost and its rate disagree: judge which one counts."
 _LOW_CLOCK = "The GPU's clock was lower in the new run: look for heat, a power cap or a lock."
 _VARIES = (
-    "Separate runs of a job, or of code on a CPU, can differ by more than their intervals: "
-    "repeat each side, and join its files with gpudyno show."
+    "The interval allows for {:g}% between runs, since a CPU sets the pace. Run each side "
+    f"{ENOUGH_REPEATS} times or more and join its files with gpudyno show, or set --spread."
 )
+_FEW_REPEATS = "The interval reaches across the threshold: join more runs, or raise --threshold."
 _NOTABLE_CLOCK_RATIO = 1.02
 
 
@@ -36,6 +38,7 @@ class Judge:
     """`among` counts all the comparisons, and `said` has the settings that changed in all."""
 
     threshold: float
+    spread: float | None
     among: int
     said: Collection[str]
 
@@ -58,7 +61,9 @@ class Judge:
             yield self._listed(pair, "missing")
 
     def _judged(self, old: Result, new: Result, duels: list[Duel]) -> Iterator[Result]:
-        changes = [ratio(*d.sides[::-1], among=self.among, shared=d.shared) for d in duels]
+        spread = spread_of(old, new, self.spread)
+        ratios = (ratio(*d.sides[::-1], among=self.among, shared=d.shared) for d in duels)
+        changes = [widened(change, spread) for change in ratios]
         verdicts = list(map(self._verdict, duels, changes))
         # Less traffic in less time, or more work at a better rate, may be just what was wanted.
         gains = {d.is_rate for d, v in zip(duels, verdicts, strict=True) if v == "faster"}
@@ -66,7 +71,7 @@ class Judge:
         settings = [f"Its {c}." for c in setting_changes(old, new) if c not in self.said]
         against = f"the old run, with a threshold of {100 * self.threshold:g}%"
         for duel, change, verdict in zip(duels, changes, verdicts, strict=True):
-            advice = _advice(verdict, duel, old, new)
+            advice = _advice(verdict, duel, old, new, spread)
             if work_changed and verdict == "slower" and (not duel.is_rate) in gains:
                 verdict, advice = "unsure", _MIXED
             notes = [*_gaps(Pair(old, new)), *settings]
@@ -125,29 +130,31 @@ def _ratio_metric(change: Estimate) -> dict[str, Metric]:
 
 
 def _gaps(pair: Pair) -> list[str]:
-    """Why a side is not whole."""
+    """Why a side is not whole, or not to be taken at its word."""
     gaps = []
     for age, side in pair._asdict().items():
         if reason := failure(side):
             gaps.append(f"In the {age} run it failed: {reason}")
         elif side and side.reason:
             gaps.append(f"In the {age} run it is {side.status}: {side.reason}")
+        elif side and side.verdict == "warn" and side.finding:
+            gaps.append(f"In the {age} run the check warns. {side.finding.advice}")
     return gaps
 
 
-def _advice(verdict: Change, duel: Duel, old: Result, new: Result) -> str:
+def _advice(verdict: Change, duel: Duel, old: Result, new: Result, spread: float) -> str:
     """Why it is unsure, or what else may have made it slower."""
     if verdict == "unsure":
         if any(math.isinf(side.high) for side in duel.sides):
             return _NO_BOUND
-        if duel.new.unit.endswith("J"):
-            return _COARSE_SENSOR
-        is_unresolved = any(r.sampling and r.sampling.below_resolution for r in (old, new))
-        return _UNRESOLVED if is_unresolved else _TOO_WIDE
-    if verdict != "slower":
-        return ""
+        is_energy = duel.new.unit.endswith("J")
+        if not is_energy and any(r.sampling and r.sampling.below_resolution for r in (old, new)):
+            return _UNRESOLVED
+        if spread:
+            return _VARIES.format(100 * spread)
+        if max(map(repeats, (old, new))) > 1:
+            return _FEW_REPEATS
+        return _COARSE_SENSOR if is_energy else _TOO_WIDE
     before, after = old.metrics.get("clock"), new.metrics.get("clock")
-    if before and after and before.value > _NOTABLE_CLOCK_RATIO * after.value:
-        return _LOW_CLOCK
-    is_job = new.benchmark in ("energy", "energy.total")
-    return _VARIES if is_job or not new.where.device.startswith("gpu:") else ""
+    is_lower = before and after and before.value > _NOTABLE_CLOCK_RATIO * after.value
+    return _LOW_CLOCK if verdict == "slower" and is_lower else ""

@@ -1,0 +1,55 @@
+"""How far separate runs of the same work differ, which the samples of one run cannot show."""
+
+import math
+
+from gpudyno.results.model import Result
+from gpudyno.stats.intervals import Estimate
+
+ENOUGH_REPEATS = 5  # to show the spread better than an allowance does
+REPEATS = "the number of joined runs"  # a setting of their pooled result
+
+# As shares. docs/compare.md has the measurements behind them.
+_OF_HOST_WORK = 0.6
+_OF_MPI, _OF_SHORT_MPI = 1.0, 3.0  # a message's time follows the cores that a launch happens to get
+_SHORT_MESSAGE = 5e-6
+_JOBS = ("energy", "energy.total")
+_SUITES = ("check.", "transfer.")  # where these include the host's time, it is most of the time
+
+
+def spread_of(old: Result, new: Result, given: float | None) -> float:
+    """The share to allow for. It is 0 for a GPU's work, and where repeats have shown it."""
+    if not any(map(is_host_timed, (old, new))) or min(map(repeats, (old, new))) >= ENOUGH_REPEATS:
+        return 0.0
+    if given is not None:
+        return given
+    if not new.benchmark.startswith("mpi."):
+        return _OF_HOST_WORK
+    times = (result.metrics.get("time") for result in (old, new))
+    return _OF_SHORT_MPI if any(t and t.value < _SHORT_MESSAGE for t in times) else _OF_MPI
+
+
+def widened(change: Estimate, spread: float) -> Estimate:
+    """The interval of a ratio. The spread is independent of its error, so squares add."""
+    value, low, high = change
+    if not spread or not 0 < value < math.inf:
+        return Estimate(value, low / (1 + spread), high * (1 + spread))
+
+    def narrowing(share: float) -> float:
+        return share and math.exp(-math.hypot(math.log(share), math.log1p(spread)))
+
+    below, above = narrowing(low / value), narrowing(value / high)
+    return Estimate(value, value * below, value / above if above else math.inf)
+
+
+def repeats(result: Result) -> int:
+    """How many runs are behind it."""
+    count = result.settings.get(REPEATS)
+    return count if isinstance(count, int) else 1
+
+
+def is_host_timed(result: Result) -> bool:
+    """Whether a CPU sets its pace."""
+    if result.benchmark in _JOBS or not result.where.device.startswith("gpu:"):
+        return True
+    waits = bool(result.sampling and result.sampling.includes_host_time)
+    return waits and result.benchmark.startswith(_SUITES)
