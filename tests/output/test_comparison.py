@@ -23,6 +23,12 @@ def test_the_summary_comes_first_and_then_the_worst():
     assert rows[8] == "[1] it threw"
 
 
+def test_no_row_is_left_out_while_there_is_room():
+    cases = [case(params={"n": n}) for n in range(150)]
+    text = to_text(compare(cases, cases[:50]))
+    assert (text.count("\nmissing "), text.count("\nsame ")) == (100, 50)
+
+
 def test_hosts_are_named_where_there_are_several():
     cases = [case(host="a"), case(host="b")]
     assert "scale on gpu:0 of b" in to_text(compare(cases, cases))

@@ -18,6 +18,10 @@ def rows(run):
     return list(csv.DictReader(io.StringIO(to_csv(run))))
 
 
+def visible(text):
+    return text.replace("\N{ZERO WIDTH SPACE}", "")
+
+
 def test_the_terminal_table():
     lines = to_text(made_up.scripted_run()).splitlines()
     assert lines[0] == "scale on gpu:0 (Scripted GPU)"
@@ -56,7 +60,20 @@ def test_names_stay_text_in_markdown(name):
     tokens = MarkdownIt().enable(["table", "strikethrough"]).parse(markdown)
     pieces = [piece for token in tokens for piece in token.children or []]
     assert {piece.type for piece in pieces} == {"text"}
-    assert [piece.content for piece in pieces].count(name) == 2
+    assert [visible(piece.content) for piece in pieces].count(name) == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "written"),
+    [
+        ("@torch", r"\@&#8203;torch"),
+        ("try #12", r"try \#&#8203;12"),
+        ("cub::zap::sum", "cub::&#8203;zap::sum"),
+        ("gpu:0 at 18:41:07", "gpu:0 at 18:41:07"),
+    ],
+)
+def test_names_become_no_mention_reference_or_emoji_on_github(name, written):
+    assert to_markdown(made_up.scripted_run(name=name)).startswith(f"## {written} on gpu:0 ")
 
 
 @pytest.mark.parametrize("name", [*TRICKY, "- x", "1. x", "---", "+ x", "> x", "=1+1", "@a"])
@@ -66,7 +83,7 @@ def test_names_stay_text_in_verdicts_and_notes(name):
     blocks = {token.tag for token in tokens} - {"table", "thead", "tbody", "tr", "th", "td"}
     assert blocks == {"", "h2", "p"}
     assert {piece.type for token in tokens for piece in token.children or []} == {"text"}
-    assert tokens[-2].children[0].content == name
+    assert visible(tokens[-2].children[0].content) == name
     assert to_text(run).endswith(f"\n{name}\n")
     cells = [cell for row in csv.reader(io.StringIO(to_csv(run))) for cell in row]
     assert [cell for cell in cells if cell.startswith(("=", "+", "-", "@"))] == []

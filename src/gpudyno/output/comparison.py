@@ -9,19 +9,21 @@ from gpudyno.results.model import Finding, Metric, Result, Run
 from gpudyno.results.text import clipped, quantity
 
 _STILL_FAILED = "still failed"
-# The verdicts in order, and the characters of Markdown that the rows of each may take.
-# With the run's notes that stays under 50,000, and GitHub takes 65,536.
-_ROOM = {
-    "failed": 5000,
-    "slower": 12000,
-    "missing": 2000,
-    "unsure": 4000,
-    "faster": 4000,
-    "fixed": 1500,
-    _STILL_FAILED: 1500,
-    "new": 2000,
-    "same": 4000,
+# The verdicts in order, and the weight of each where not all rows fit.
+_WEIGHTS = {
+    "failed": 6,
+    "slower": 12,
+    "missing": 3,
+    "unsure": 3,
+    "faster": 3,
+    "fixed": 1,
+    _STILL_FAILED: 1,
+    "new": 2,
+    "same": 1,
 }
+_ROOM = (
+    36_000  # characters of Markdown. With the run's notes it is under 50,000, of GitHub's 65,536.
+)
 _HEADER = ["Verdict", "Case", "Metric", "Old", "New", "Ratio", "Interval", "Notes"]
 _LONGEST_NAME, _LONGEST_REMARK, _MOST_REMARKS = 200, 240, 4
 
@@ -32,25 +34,37 @@ def comparison_tables(run: Run, results: list[Result]) -> Iterator[Table]:
     for result in results:
         groups[_label(result)].append(result)
     by_host = len({result.where.host for result in results}) > 1
-    rows, left_out, numbers = [], Counter[str](), dict[str, int]()
-    for label, room in _ROOM.items():
-        for result in sorted(groups[label], key=_size_of_change, reverse=True):
-            if room > 0:
-                row, remarks = [label, *_cells(result, by_host)], _remarks(result)
-                room -= _length([*row, "[99]" * len(remarks), *remarks.keys() - numbers.keys()])
-            if room <= 0:
-                left_out[label] += 1
-                continue
-            marks = (numbers.setdefault(remark, len(numbers) + 1) for remark in remarks)
-            rows.append([*row, "".join(f"[{mark}]" for mark in marks)])
+    ranked = {label: sorted(groups[label], key=_size_of_change, reverse=True) for label in _WEIGHTS}
+    counts = Counter({label: len(own) for label, own in ranked.items()})
+    shown = _fitting(ranked, by_host)
+    rows, numbers = [], dict[str, int]()
+    for label, own in ranked.items():
+        for result in own[: shown[label]]:
+            marks = (numbers.setdefault(remark, len(numbers) + 1) for remark in _remarks(result))
+            rows.append([label, *_cells(result, by_host), "".join(f"[{mark}]" for mark in marks)])
     footnotes = [f"[{number}] {remark}" for remark, number in numbers.items()]
-    if left_out:
+    if left_out := counts - shown:
         footnotes.append(
             f"Left out, with the smallest changes: {_tally(left_out)}. "
             "The outputs --csv and --json have them all."
         )
-    title = _summary(Counter({label: len(groups[label]) for label in _ROOM}), results[0])
+    title = _summary(counts, results[0])
     yield tidy_table(title, _HEADER, rows, footnotes, prose=["Verdict", "Case", "Metric", "Notes"])
+
+
+def _fitting(ranked: dict[str, list[Result]], by_host: bool) -> Counter[str]:
+    """How many rows of each verdict there is room for. The verdicts take turns."""
+    turns = [(label, at) for label, own in ranked.items() for at in range(len(own))]
+    shown, room, said = Counter[str](), _ROOM, set[str]()
+    for label, at in sorted(turns, key=lambda turn: turn[1] / _WEIGHTS[turn[0]]):
+        result = ranked[label][at]
+        remarks = _remarks(result).keys()
+        room -= _length([label, *_cells(result, by_host), "[999]" * len(remarks), *remarks - said])
+        if room < 0:
+            break
+        shown[label] += 1
+        said |= remarks
+    return shown
 
 
 def _label(result: Result) -> str:
@@ -100,5 +114,8 @@ def _remarks(result: Result) -> dict[str, None]:
 
 
 def _length(texts: list[str]) -> int:
-    """At most, in Markdown, which may escape any sign."""
-    return sum(8 + len(text) + sum(not (c.isalnum() or c in " .") for c in text) for text in texts)
+    """At most, in Markdown, which may escape any sign, and part a few from what follows."""
+    return sum(
+        8 + len(text) + sum(8 if c in "@#:" else not (c.isalnum() or c in " .") for c in text)
+        for text in texts
+    )

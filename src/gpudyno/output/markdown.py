@@ -10,6 +10,9 @@ from gpudyno.results.text import printable
 
 # Markup, the links that GitHub makes of bare addresses, and a lone underscore but not snake_case.
 _SPECIAL = re.compile(r"[\\`*\[\]<>|&~#$@!]|:(?=//)|(?<=www)\.|(?<![^\W_])_|_(?![^\W_])")
+# GitHub makes mentions, references and emoji of these, and no backslash stops it.
+_SHORTHAND = re.compile(r"@(?=\w)|#(?=\d)|:(?=(?:[a-z+-][\w\\+-]{0,40}|100|1234):)")
+_ZERO_WIDTH_SPACE = "&#8203;"
 _START_OF_A_BLOCK = re.compile(r"^(?=[-+])|^\d+(?=[.)](\s|$))")
 
 
@@ -34,4 +37,4 @@ def _paragraph(text: str) -> str:
 
 
 def _escape(text: str) -> str:
-    return _SPECIAL.sub(r"\\\g<0>", text)
+    return _SHORTHAND.sub(rf"\g<0>{_ZERO_WIDTH_SPACE}", _SPECIAL.sub(r"\\\g<0>", text))
