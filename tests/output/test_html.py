@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 import gpudyno
 from gpudyno.cli import outputs
 from gpudyno.output.html import listing, page
-from gpudyno.output.html.charts import changes, curves, numa, overlap, pairs, power
+from gpudyno.output.html.charts import changes, curves, dots, numa, overlap, pairs, power
 from gpudyno.output.html.page import to_html
 from gpudyno.results.model import Gpu, Host, Metric, NumaNode, Run, Sampling
 
@@ -105,6 +105,45 @@ def test_a_curve_has_its_intervals_its_peak_and_a_gap_where_a_case_has_no_figure
     assert list(np.isnan(times.lines[0].get_ydata())[:4]) == [True, True, False, False]
 
 
+def test_parameters_in_step_with_the_axis_make_one_curve():
+    results = [case("k", {"m": n, "n": 2 * n, "way": way}) for way in "ab" for n in (1, 2, 3)]
+    axes, keys = drawn(next(curves.charts(results)))
+    assert (list(axes.lines[0].get_xdata()[:3]), keys) == ([1, 2, 3], ["a", "b"])
+
+
+def test_a_suites_only_case_is_drawn_by_its_latency_or_its_bandwidth():
+    rate = {"bytes_per_second": (3e12, "B/s"), "utilization": (0.75, "1")}
+    results = [
+        case("transfer.read_latency", None, 1.2e-3, metrics={"latency": (1.2e-6, "s")}),
+        case("transfer.peer_latency", None, 0.4e-3, metrics={"latency": (0.4e-6, "s")}),
+        case("transfer.local", metrics=rate),
+    ]
+    report = Page(to_html(run_of(results)))
+    assert "Time of each benchmark" not in report.charts
+    assert {"1.2 us", "400 ns"} <= set(report.charts["Latency of each benchmark"])
+    assert {"3 TB/s", "4 TB/s"} <= set(report.charts["Bandwidth of each benchmark"])
+
+
+def test_a_crowds_ticks_have_whole_names():
+    results = [case("k", {"way": f"way{n} of the copy engine"}) for n in range(30)]
+    axes, _ = drawn(next(dots.charts(results)))
+    assert axes.get_xticklabels()[0].get_text() == "way0 of the\ncopy engine"
+
+
+@pytest.mark.parametrize(
+    ("result", "texts"),
+    [
+        (case("sum", {"n": 3}, None, **FAILED), ["1 failed", "sum n=3 on gpu:0", "it broke"]),
+        (case(status="partial", reason="n2 is silent"), ["1 partial", "n2 is silent"]),
+        (case("affinity", {"cpus": "8-15"}, None), ["8-15"]),
+        (case("energy.total", None, None, metrics={"energy": (7200, "J")}), ["7.200 kJ"]),
+    ],
+)
+def test_failures_and_conclusions_come_before_the_charts(result, texts):
+    found = Page(to_html(run_of([case(), case(), result]))).texts
+    assert set(texts) <= set(found[: found.index("Charts")])
+
+
 def test_a_cell_without_a_figure_is_blank():
     axes, keys = drawn(next(numa.charts(list(made_up.affinities()))))
     cells = axes.collections[0].get_array().reshape(4, 2)
@@ -137,6 +176,13 @@ def test_an_endless_interval_runs_to_the_edge():
     result.metrics["ratio"] = Metric(1.01, "x")
     axes, _ = drawn(next(changes.charts([result])))
     assert tuple(axes.lines[1].get_xdata()[:2]) == pytest.approx(axes.get_xlim())
+
+
+def test_a_large_ratio_gets_round_ticks():
+    result = case(time=None, verdict="slower", metrics={"ratio": (226, "x")})
+    axes, _ = drawn(next(changes.charts([result])))
+    assert [label.get_text() for label in axes.get_xticklabels()] == ["0.005x", "1x", "200x"]
+    assert axes.get_xlabel().endswith("(log scale)")
 
 
 def test_gpus_are_mapped_by_their_peers():
@@ -221,7 +267,7 @@ def test_a_large_run_is_cut_and_keeps_its_failure(monkeypatch):
     monkeypatch.setattr(page, "_MOST_CHARTS", 1)
     results = [*(case("k", {"n": n}) for n in range(99)), case("k", {"n": 99}, None, **FAILED)]
     source = to_html(run_of([*results, *made_up.sweep()]))
-    assert source.count("<tr>") == 20 + 2
+    assert source.partition("<h2>Measurements")[2].count("<tr>") == 20 + 2
     assert all(text in source for text in ("it broke", "This is a part", "2 more charts are left"))
 
 

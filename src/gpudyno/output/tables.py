@@ -13,6 +13,7 @@ from gpudyno.results.text import quantity
 
 _HEALTH, _CHANGE = get_args(Health), get_args(Change)
 _SENSORS = ("energy", "energy.total")
+_ONE_ROW_EACH = (*_SENSORS, "affinity")
 _MOST_HOSTS_APART = 8
 _HEADINGS = {
     "ratio": "Ratio",
@@ -84,7 +85,7 @@ def measured_tables(run: Run, results: list[Result]) -> Iterator[Table]:
     groups: dict[tuple[str, Where | None], list[Result]] = defaultdict(list)
     for result in results:
         name = result.benchmark
-        shares = name in _SENSORS or result.finding or len(hosts[name]) > _MOST_HOSTS_APART
+        shares = name in _ONE_ROW_EACH or result.finding or len(hosts[name]) > _MOST_HOSTS_APART
         groups[name, None if shares else result.where].append(result)
     gpus = run.gpus()
     for (benchmark, where), group in groups.items():

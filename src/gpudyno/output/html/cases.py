@@ -15,7 +15,8 @@ K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
 
 _SUITES = ("mpi.", "transfer.", "affinity.", "check.")
-_PLACES = {"peer", "node", "cpu_node", "memory_node", "round", "gpu"}  # numbers, but no amounts
+# Numbers, but no amounts.
+_PLACES = {"peer", "node", "cpu_node", "memory_node", "round", "gpu", "ways"}
 _HEADLINES = [
     ("bytes_per_second", "items_per_second", "flops_per_second"),
     ("latency", "time"),
@@ -74,6 +75,16 @@ def swept(results: Sequence[Result]) -> Sweep | None:
     return sweep_of(first, "size" if is_by_size else max(counts, key=counts.__getitem__))
 
 
+def tied_to(sweep: Sweep, results: Sequence[Result]) -> list[str]:
+    """It, and the parameters that go in step with it, as a matrix's sides may."""
+
+    def count(*names: str) -> int:
+        return len({tuple(map(result.params.get, names)) for result in results})
+
+    steps = count(sweep.name)
+    return [name for name in results[0].params if count(name) == count(name, sweep.name) == steps]
+
+
 def is_number(value: object) -> bool:
     """One that an axis can hold."""
     return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e100
@@ -125,6 +136,12 @@ def headlines(results: Sequence[Result]) -> list[str]:
     """The rate and the time that say most about a benchmark, as far as it has them."""
     present = ([name for name in kind if having(results, name)] for kind in _HEADLINES)
     return [names[0] for names in present if names]
+
+
+def lone_headline(result: Result) -> str | None:
+    """For a benchmark's only case. A suite's time is that of however much work it chose."""
+    names = ("latency", "bytes_per_second", "time") if _is_ours(result) else ("time",)
+    return next((name for name in names if figure(result, name)), None)
 
 
 def peak(result: Result, name: str) -> float | None:

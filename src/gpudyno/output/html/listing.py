@@ -1,12 +1,12 @@
 """The page's tables, cut to a size that a browser opens at once."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import NamedTuple, get_args
 
 from gpudyno.output.html import cases
 from gpudyno.output.table import Table, tidy_table
-from gpudyno.output.tables import host_tables, measured_tables
+from gpudyno.output.tables import host_tables, measured_tables, verdict_tables
 from gpudyno.results.model import Change, Host, Result, Run
 from gpudyno.results.text import abridged
 
@@ -14,6 +14,8 @@ _MOST_RESULTS = 6000
 _ROOM = 1_500_000  # characters in one part of the page
 _MARKUP = 16  # characters around a cell or a line
 _MOST_DETAILED_HOSTS = 4
+_MOST_UNFINISHED = 20
+_CONCLUSIONS = ("affinity", "energy.total")  # what the rest of their runs lead up to
 
 
 class Listing(NamedTuple):
@@ -40,6 +42,28 @@ def within_room(tables: Iterable[Table]) -> Listing:
 
 def _length(cells: list[str]) -> int:
     return sum(map(len, cells)) + _MARKUP * len(cells)
+
+
+def verdicts(run: Run) -> Listing:
+    """Those of a check or a comparison, and what stands for them in another run."""
+    plain = [result for result in run.results if not cases.is_judged(result)]
+    conclusions = [result for result in plain if result.benchmark in _CONCLUSIONS]
+    return within_room(
+        chain(verdict_tables(run), _unfinished(run, plain), measured_tables(run, conclusions))
+    )
+
+
+def _unfinished(run: Run, results: list[Result]) -> Iterator[Table]:
+    troubled = [r for status in ("failed", "partial") for r in results if r.status == status]
+    rows = [
+        [r.status, r.title() + f" of {r.where.host}" * (len(run.hosts) > 1), r.reason or ""]
+        for r in troubled[:_MOST_UNFINISHED]
+    ]
+    if rows:
+        rest = len(troubled) - len(rows)
+        footnotes = [f"{rest:,} more are among the measurements below."] * bool(rest)
+        header = ["Status", "Case", "Reason"]
+        yield tidy_table("Cases that did not finish", header, rows, footnotes, prose=header)
 
 
 def measurements(run: Run) -> Listing:

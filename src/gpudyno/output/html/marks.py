@@ -41,6 +41,7 @@ VERDICTS = {  # the worst first
     "slower": Mark("▲", RED),
     "warn": Mark("▲", ORANGE),
     "unsure": Mark("◆", ORANGE),
+    "partial": Mark("◆", ORANGE),
     "missing": Mark("■", ORANGE),
     "faster": Mark("▼", BLUE),
     "fixed": Mark("●", BLUE),

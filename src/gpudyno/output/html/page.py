@@ -21,7 +21,6 @@ from gpudyno.output.html.charts import (
     power,
 )
 from gpudyno.output.html.marks import VERDICTS
-from gpudyno.output.tables import verdict_tables
 from gpudyno.results.model import Change, Run
 from gpudyno.results.text import clipped, printable
 
@@ -46,15 +45,14 @@ def to_html(run: Run) -> str:
         lstrip_blocks=True,
     )
     environment.filters["text"] = lambda text: clipped(printable(text), _LONGEST_TEXT)
-    counts = Counter[str | None](result.verdict for result in run.results)
+    counts = Counter[str](result.verdict or result.status for result in run.results)
     return environment.get_template("page.html").render(
         run=run,
         subject=_subject(run),
         command=shlex.join(run.command),
         marks=VERDICTS,
         tally={verdict: counts[verdict] for verdict in VERDICTS if counts[verdict]},
-        statuses=Counter(r.status for r in run.results if not r.verdict and r.status != "ok"),
-        verdicts=listing.within_room(verdict_tables(run)),
+        verdicts=listing.verdicts(run),
         notes=run.notes[:_MOST_NOTES],
         sections=[_section(*part) for part in _charts(run).items()],
         measurements=listing.measurements(run),

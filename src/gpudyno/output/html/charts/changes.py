@@ -63,9 +63,12 @@ def _ratios(results: list[Result], among: list[Result], name: str, axes: Axes) -
     for row, ratio in enumerate(ratios):
         text = quantity(ratio.value, "x")
         axes.text(1.02, row, text, transform=axes.get_yaxis_transform(), va="center")
-    step = 1 + max(t for t in MaxNLocator(3).tick_values(0, reach - 1) if t < reach - 1)
+    base = 1 if reach < 5 else 0  # ticks at round changes, or at round factors
+    ticks = MaxNLocator(3, steps=[1, 2, 5, 10]).tick_values(0, reach - base)
+    step = base + max(tick for tick in ticks if tick < reach - base)
     axes.xaxis.set_major_locator(FixedLocator([1 / step, 1, step]))
-    label_axis(axes.xaxis, f"{name}, new over old", lambda x: short(float(f"{x:.3g}"), "x"))
+    label = f"{name}, new over old (log scale)"
+    label_axis(axes.xaxis, label, lambda x: short(float(f"{x:.3g}"), "x"))
     return [*keys, (PEAK, "unchanged")]
 
 

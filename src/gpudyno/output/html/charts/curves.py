@@ -26,7 +26,8 @@ def charts(results: Sequence[Result]) -> Iterator[Chart]:
     for benchmark, group in cases.by_benchmark(filterfalse(cases.is_judged, results)).items():
         if not (sweep := cases.swept(group)):
             continue
-        parts = _parts(cases.grouped(group, cases.namer(group, without=[sweep.name])))
+        name_of = cases.namer(group, without=cases.tied_to(sweep, group))
+        parts = _parts(cases.grouped(group, name_of))
         for number, series in enumerate(parts, 1):
             own = [result for line in series.values() for result in line]
             metrics = cases.headlines(own)

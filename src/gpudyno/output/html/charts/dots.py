@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import filterfalse
 from statistics import median
+from textwrap import fill
 
 from matplotlib.axes import Axes
 
@@ -47,8 +48,9 @@ def charts(results: Sequence[Result]) -> Iterator[Chart]:
     """Benchmarks of one case, as a race has them, share a chart."""
     groups = cases.by_benchmark(filterfalse(cases.is_judged, results))
     singles = [group[0] for group in groups.values() if len(group) == 1]
-    if len(timed := cases.having(singles, "time")) > 1:
-        yield _chart("Time of each benchmark", timed, "time")
+    for metric, group in cases.grouped(singles, cases.lone_headline).items():
+        if metric and (len(group) > 1 or cases.peak(group[0], metric)):
+            yield _chart(f"{cases.words(metric).capitalize()} of each benchmark", group, metric)
     if cases.having(sensors := groups.pop("energy", []), "energy"):
         yield _chart("Energy of each sensor", sensors, "energy")
     for benchmark, group in groups.items():
@@ -95,7 +97,7 @@ def _crowd(results: list[Result], metric: str, axes: Axes) -> list[Key]:
     ticks = cases.spaced(range(len(results)), 4)
     is_by_host = results[0].where.host != results[-1].where.host
     labels = (results[at].where.host if is_by_host else name_of(results[at]) for at in ticks)
-    axes.set_xticks(ticks, [clipped(label, 14) for label in labels])
+    axes.set_xticks(ticks, [fill(clipped(label, 42), 14) for label in labels])
     flagged = [at for at, verdict in enumerate(verdicts) if verdict in ("fail", "warn")]
     if flagged:
         at = max(flagged, key=lambda at: abs(values[at] - middle))
