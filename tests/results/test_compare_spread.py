@@ -1,9 +1,11 @@
+import inspect
 import math
 
 import pytest
 
-from gpudyno.results.compare_spread import widened
+from gpudyno.results.compare_spread import OFF_CORE, widened
 from gpudyno.results.model import Sampling
+from gpudyno.suites.mpi import labels
 
 from compared import about, case, compare, joined, verdicts
 from scripted import US
@@ -17,7 +19,7 @@ WAITS = {"sampling": Sampling(count=64, includes_host_time=True)}
         ("sort", {"device": "cpu"}, 100 * US, 1.6),
         ("check.launch", WAITS, 10 * US, 1.6),
         ("mpi.sendrecv", {"device": "ranks:0-1"}, 100 * US, 2),
-        ("mpi.sendrecv", {"device": "network"}, 2 * US, 4),
+        ("mpi.sendrecv", {"device": "network"}, 2 * US, 5),
         ("scale", {}, 100 * US, 1),
         ("synchronizes", WAITS, 100 * US, 1),
     ],
@@ -45,6 +47,19 @@ def test_a_given_spread_stands_for_the_default_and_leaves_gpus_alone():
     assert verdicts(old, new, spread=0.05) == ["slower", "slower"]
     assert verdicts(old, new, spread=0.2) == ["unsure", "slower"]
     assert verdicts(old, old, spread=0) == ["same", "same"]
+
+
+def test_a_rank_that_waited_for_its_core_may_be_faster_by_any_amount():
+    def of(time, *notes, count=8):
+        taken = {"metrics": {"wall_time": about(0.1)}, "sampling": Sampling(count=count)}
+        return case(time, "mpi.bw", device="ranks:0-1", notes=list(notes), **taken)
+
+    assert OFF_CORE in inspect.getsource(labels)
+    (result,) = compare(of(1.0), of(100.0, OFF_CORE)).results
+    assert (result.verdict, "idle CPUs" in result.finding.advice) == ("unsure", True)
+    assert verdicts(of(100.0, OFF_CORE), of(1.0)) == ["unsure"]
+    assert verdicts(of(1.0, OFF_CORE), of(3.0)) == ["slower"]
+    assert verdicts(of(1.0), of(3.0, OFF_CORE, count=1000)) == ["slower"]
 
 
 def repeated(level, count):

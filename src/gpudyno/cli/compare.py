@@ -20,7 +20,7 @@ def compare(
         float | None,
         Option(
             help="How much single runs of the same CPU code, MPI or job may differ. "
-            "[60; MPI 100, or 300 under 5 us]",
+            "[60; MPI 100, or 400 under 5 us]",
             metavar="PERCENT",
         ),
     ] = None,

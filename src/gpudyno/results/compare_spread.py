@@ -4,14 +4,17 @@ import math
 
 from gpudyno.results.model import Result
 from gpudyno.stats.intervals import Estimate
+from gpudyno.stats.ratios import Side
 
 ENOUGH_REPEATS = 5  # to show the spread better than an allowance does
 REPEATS = "the number of joined runs"  # a setting of their pooled result
 
 # As shares. docs/compare.md has the measurements behind them.
 _OF_HOST_WORK = 0.6
-_OF_MPI, _OF_SHORT_MPI = 1.0, 3.0  # a message's time follows the cores that a launch happens to get
+_OF_MPI, _OF_SHORT_MPI = 1.0, 4.0  # a message's time follows the cores that a launch happens to get
 _SHORT_MESSAGE = 5e-6
+OFF_CORE = "A rank was off its core"  # starts a note of an MPI result
+_TIME_SLICE = 1e-3  # most samples that are shorter escape the wait, and so does their median
 _JOBS = ("energy", "energy.total")
 _SUITES = ("check.", "transfer.")  # where these include the host's time, it is most of the time
 
@@ -39,6 +42,18 @@ def widened(change: Estimate, spread: float) -> Estimate:
 
     below, above = narrowing(low / value), narrowing(value / high)
     return Estimate(value, value * below, value / above if above else math.inf)
+
+
+def waited(result: Result) -> bool:
+    """Whether its time may be mostly that of waiting for a core."""
+    wall, sampling = result.metrics.get("wall_time"), result.sampling
+    is_long = bool(wall and sampling and wall.value > _TIME_SLICE * sampling.count)
+    return is_long and any(note.startswith(OFF_CORE) for note in result.notes)
+
+
+def at_worst(side: Side, *, is_rate: bool) -> Side:
+    """Of a result that waited, and so may be better by any amount."""
+    return side._replace(high=math.inf) if is_rate else side._replace(low=0.0)
 
 
 def repeats(result: Result) -> int:

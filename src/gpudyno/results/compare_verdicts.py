@@ -8,7 +8,14 @@ from typing import Any
 from gpudyno.results.compare_cases import Pair, failure, is_measured
 from gpudyno.results.compare_differences import setting_changes
 from gpudyno.results.compare_metrics import Duel, own_metrics
-from gpudyno.results.compare_spread import ENOUGH_REPEATS, repeats, spread_of, widened
+from gpudyno.results.compare_spread import (
+    ENOUGH_REPEATS,
+    at_worst,
+    repeats,
+    spread_of,
+    waited,
+    widened,
+)
 from gpudyno.results.model import Change, Finding, Metric, Result
 from gpudyno.stats.intervals import Estimate
 from gpudyno.stats.ratios import ratio
@@ -29,6 +36,7 @@ _VARIES = (
     "The interval allows for {:g}% between runs, since a CPU sets the pace. Run each side "
     f"{ENOUGH_REPEATS} times or more and join its files with gpudyno show, or set --spread."
 )
+_WAITED = "A rank waited for its core in one of the runs: measure again on idle CPUs."
 _FEW_REPEATS = "The interval reaches across the threshold: join more runs, or raise --threshold."
 _NOTABLE_CLOCK_RATIO = 1.02
 
@@ -62,8 +70,7 @@ class Judge:
 
     def _judged(self, old: Result, new: Result, duels: list[Duel]) -> Iterator[Result]:
         spread = spread_of(old, new, self.spread)
-        ratios = (ratio(*d.sides[::-1], among=self.among, shared=d.shared) for d in duels)
-        changes = [widened(change, spread) for change in ratios]
+        changes = [self._change(duel, old, new, spread) for duel in duels]
         verdicts = list(map(self._verdict, duels, changes))
         # Less traffic in less time, or more work at a better rate, may be just what was wanted.
         gains = {d.is_rate for d, v in zip(duels, verdicts, strict=True) if v == "faster"}
@@ -84,6 +91,13 @@ class Judge:
                 metrics={"old": duel.old, "new": duel.new, **_ratio_metric(change)},
                 notes=notes,
             )
+
+    def _change(self, duel: Duel, old: Result, new: Result, spread: float) -> Estimate:
+        before, after = (
+            at_worst(side, is_rate=duel.is_rate) if spread and waited(result) else side
+            for side, result in zip(duel.sides, (old, new), strict=True)
+        )
+        return widened(ratio(after, before, among=self.among, shared=duel.shared), spread)
 
     def _verdict(self, duel: Duel, change: Estimate) -> Change:
         """The whole interval must lie beyond the threshold, or within it."""
@@ -151,7 +165,7 @@ def _advice(verdict: Change, duel: Duel, old: Result, new: Result, spread: float
         if not is_energy and any(r.sampling and r.sampling.below_resolution for r in (old, new)):
             return _UNRESOLVED
         if spread:
-            return _VARIES.format(100 * spread)
+            return _WAITED if waited(old) or waited(new) else _VARIES.format(100 * spread)
         if max(map(repeats, (old, new))) > 1:
             return _FEW_REPEATS
         return _COARSE_SENSOR if is_energy else _TOO_WIDE
