@@ -33,6 +33,7 @@ _AFFINITY.settings["nodes"] = 2
 _AFFINITY.metrics |= {f"from_node_{at}": _AFFINITY.metrics["bytes_per_second"] for at in (0, 1)}
 GPUS = 8
 SECONDS, BYTES, PAGE_BYTES, GROWTH = 15, 1e9, 10e6, 10
+JUDGING_GROWTH = 15  # it has no fixed cost to hide behind, and a small run stays in the caches
 # Each runs at 40% of its speed.
 SLOW_MEMORY, SLOW_COPIES = ("n0007", "gpu:3", "transfer.local"), ("n0042", "gpu:6", "transfer.h2d")
 SLOW_NODE, SLOW_LINK, LACKS_A_GPU = "n0023", {"n0060", "n0061"}, "n0088"
@@ -135,7 +136,7 @@ def show(file, page):
 
 
 def measure(nodes, folder):
-    """Print a row, and give its seconds, its peak bytes, and whether it meets the targets."""
+    """Print a row. Give its seconds, peak bytes and judging seconds, and whether all is met."""
     file, page = folder / f"{nodes}.json", folder / f"{nodes}.html"
     with ProcessPoolExecutor(1) as process:  # so that each peak is its own
         judging, storing, peak, results, failures = process.submit(judge, nodes, file).result()
@@ -146,25 +147,22 @@ def measure(nodes, folder):
         f"{host} {device}" in text for host, device, _ in FAILURES for text in (table, verdicts)
     )
     print(
-        f"| {nodes:,} | {results:,} | {file.stat().st_size / 1e6:.0f} MB | {judging:.1f} s "
+        f"| {nodes:,} | {results:,} | {file.stat().st_size / 1e6:.0f} MB | {judging:.2f} s "
         f"| {storing:.1f} s | {showing:.1f} s | {seconds:.1f} s | {peak / 1e6:.0f} MB "
         f"| {page.stat().st_size / 1e6:.1f} MB | {'all' if named else failures ^ FAILURES} |"
     )
     is_small = seconds < SECONDS and peak < BYTES and page.stat().st_size < PAGE_BYTES
-    return seconds, peak, is_small and named and "could not be drawn" not in html
+    return (seconds, peak, judging), is_small and named and "could not be drawn" not in html
 
 
 def main(folder):
     print("| Nodes | Results | File | Judge | Store | Show | Sum | Memory | Page | Faults named |")
     print("|--:" * 10 + "|")
-    (few_seconds, few_bytes, few), (seconds, peak, many) = (measure(n, folder) for n in (100, 1000))
-    growth = seconds / few_seconds, peak / few_bytes
-    print(
-        "Ten times the nodes take {:.1f} times the time and {:.1f} times the memory.".format(
-            *growth
-        )
-    )
-    return int(not (few and many and max(growth) <= GROWTH))
+    (small, few), (large, many) = (measure(nodes, folder) for nodes in (100, 1000))
+    seconds, peak, judging = (after / before for before, after in zip(small, large, strict=True))
+    print(f"Ten times the nodes take {seconds:.1f} times the time and {peak:.1f} times the memory.")
+    print(f"Judging alone takes {judging:.1f} times as long.")
+    return int(not (few and many and max(seconds, peak) <= GROWTH and judging <= JUDGING_GROWTH))
 
 
 if __name__ == "__main__":

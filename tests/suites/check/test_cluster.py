@@ -17,11 +17,11 @@ from rigs import QUICK_CHECK
 from rigs.mpis import Mpi, has_cores
 
 QUICK = f"{shlex.join(QUICK_CHECK)} -q"
-# Each rank gets a core, and two busy loops share that of rank 1.
+# Each rank gets a core, and a busy loop shares that of rank 1.
 SLOWED = """#!/bin/bash
 rank=$SLURM_PROCID cores=(%d %d)
 taskset -cp ${cores[rank]} $$ >/dev/null
-for _ in $(seq $((2 * rank))); do timeout 30 sh -c 'while :; do :; done' & done
+[[ $rank = 0 ]] || { timeout 30 sh -c 'while :; do :; done' & }
 REAL_CORES=1 "$@"
 status=$?
 [[ $rank = 0 ]] || kill $(jobs -p)
@@ -89,8 +89,8 @@ def test_slurm_with_several_ranks_a_node(rig):
 
 def test_slurm_names_a_slowed_rank_and_a_dead_node(rig):
     steps = {
-        "slowed": f"srun --mpi=pmix {slowed(rig.folder)} {QUICK}",
-        "absent": f"FAULTS=n2:absent srun --mpi=pmix {QUICK} --wait 4",
+        "slowed": f"srun --mpi=none {slowed(rig.folder)} {QUICK}",
+        "absent": f"FAULTS=n2:absent srun --mpi=pmix {QUICK} --wait 3",
     }
     done = in_slurm(rig, steps)
     assert [status for status, _ in done.values()] == [1, 1]
@@ -125,16 +125,15 @@ def test_a_slow_node_is_measured_again_and_its_partners_pass(tmp_path):
     assert twice == {("a", "b"): True, ("a", "c"): False, ("b", "c"): True}
 
 
-@pytest.mark.parametrize(("fault", "status"), [("slow", 1), ("slow-once", 0)])
-def test_what_only_siblings_show_is_measured_again(tmp_path, fault, status):
-    run = check("mpich", tmp_path, "a b", faults=f"b:{fault}", status=status)
-    assert failures(run) == [("transfer.host", "b")] * status
+def test_what_only_siblings_show_is_measured_again(tmp_path):
+    run = check("mpich", tmp_path, "a b c d", faults="b:slow c:slow-once")
+    assert failures(run) == [("transfer.host", "b")]
     log = (tmp_path / "measured.log").read_text()
-    assert (log.count("a transfer.host"), log.count("b transfer.host")) == (1, 2)
+    assert [log.count(f"{node} transfer.host") for node in "abcd"] == [1, 2, 2, 1]
 
 
 def test_mpiexec_does_not_wait_for_a_hung_rank_0(tmp_path):
-    run = check("mpich", tmp_path, "a b", "--wait", 4, faults="a:STOP")
+    run = check("mpich", tmp_path, "a b", "--wait", 3, faults="a:STOP")
     assert failures(run) == [("check.node", "a")]
     assert (hosts_of(run, "transfer.host"), hosts_of(run, "hash")) == (["a", "b"], ["b"])
 
@@ -147,7 +146,7 @@ def test_mpiexec_does_not_wait_for_a_hung_rank_0(tmp_path):
     ],
 )
 def test_an_mpi_that_does_not_start_costs_no_results(tmp_path, family, fault, failed, reason):
-    timeout = 3 if fault == "init-hangs" else 60
+    timeout = 2 if fault == "init-hangs" else 60
     run = check(family, tmp_path, "a b", "--hang-timeout", timeout, faults=f"b:{fault}")
     assert failures(run) == [("check.links", node) for node in failed]
     assert reason in run.results[0].reason

@@ -46,6 +46,15 @@ def test_the_manuals_prolog_checks_this_node_alone_in_a_bare_environment(tmp_pat
     assert [path.name for path in tmp_path.iterdir()] == ["7.json"]
 
 
+def test_the_manuals_lines_run(tmp_path):
+    script = re.search("```sh\n(.*?)```", (ROOT / "docs/check.md").read_text(), re.S)[1]
+    for line in script.splitlines():
+        done = execute(*QUICK_CHECK, *line.removeprefix("gpudyno check").split(), cwd=tmp_path)
+        assert (done.returncode, done.stdout[:4]) == (0, "PASS"), done.stderr
+    assert "the baseline's 100.0 GB/s" in done.stdout
+    assert "transfer.host" in (tmp_path / "report.html").read_text()
+
+
 @pytest.mark.parametrize(("fault", "verdict"), [("slow", "fail"), ("slow-once", "pass")])
 def test_a_suspect_is_measured_again_before_it_fails(tmp_path, fault, verdict):
     assert quick(tmp_path).returncode == 0

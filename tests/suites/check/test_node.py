@@ -2,18 +2,17 @@
 
 import json
 import os
-import re
-import shlex
 
 import numpy as np
 import pytest
 import xxhash
+from msgspec.structs import replace
 
 import gpudyno
 from gpudyno.devices.cpu import CpuDevice
-from gpudyno.suites.check import benchmarks, node
+from gpudyno.suites.check import benchmarks, judge, node
 
-from commands import ROOT, cli, python
+from commands import python
 from rigs.fake_cuda import fake_environment, small_machine
 from rigs.fake_cuda.faults import NOT_SUPPORTED
 from rigs.trees import Tree
@@ -76,6 +75,12 @@ def test_a_healthy_node_passes_even_at_its_power_cap_and_is_stored_small(tmp_pat
     assert len(load.samples["elapsed"]) == len(load.samples["power"]) > 5
     assert "of NVLink's peak 150.0 GB/s" in results["transfer.peer_write", "gpu:0"].finding.against
     assert (root / "check.json").stat().st_size < 12_000 * 2
+    stored = gpudyno.load(root / "check.json")
+    anew = replace(stored, results=[replace(r, verdict=None) for r in stored.results])
+    held = {
+        r.benchmark for r in judge.judge(anew, stored).results if "baseline's" in r.finding.against
+    }
+    assert held == {name for (name, _), result in results.items() if result.sampling}
 
 
 def test_each_fault_fails_on_its_own_gpu(tmp_path):
@@ -150,7 +155,7 @@ def test_a_gpu_that_hangs_every_part_is_given_up(tmp_path):
 
 
 def test_a_stuck_driver_spares_the_parts_on_the_cpu(tmp_path):
-    results = check(machine(tmp_path, 1), ["hash"], timeout=5, driver="stuck")
+    results = check(machine(tmp_path, 1), ["hash"], timeout=3, driver="stuck")
     assert results["check.gpus", "cpu"].verdict == "fail"
     assert results["check.gpus", "cpu"].reason.startswith("stuck")
     assert results["hash", "cpu"].verdict == "pass"
@@ -216,16 +221,6 @@ def test_the_known_hashes_are_the_librarys_and_a_wrong_one_fails(monkeypatch):
 def test_an_absent_device_is_refused_before_any_result():
     with pytest.raises(gpudyno.UsageError, match="no device 99"):
         next(node.measure(devices="99", hang_timeout=60))
-
-
-def test_the_page_runs(tmp_path):
-    script = re.findall("```sh\n(.*?)```", (ROOT / "docs/check.md").read_text(), re.DOTALL)[0]
-    for line in script.splitlines():
-        done = cli(*shlex.split(line, comments=True)[1:], cwd=tmp_path)
-        # Other tests' work may slow the second check against the first.
-        assert done.returncode == done.stdout.startswith("FAIL"), done.stderr
-        assert re.search(r"^\w+ +cpu +transfer.host", done.stdout, re.MULTILINE)
-    assert "the baseline's" in done.stdout
 
 
 @pytest.mark.gpu
