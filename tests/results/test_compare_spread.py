@@ -89,3 +89,14 @@ def test_a_second_run_does_not_hide_a_clear_regression():
 )
 def test_the_spread_adds_as_a_square(change, expected):
     assert widened(change, math.expm1(4)) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("name", ["transfer.h2d", "transfer.all_duplex", "affinity.copy"])
+def test_the_hosts_link_varies_more_than_the_gpus_memory(name):
+    assert verdicts(case(1.0, name), case(1.15, name)) == ["unsure"]
+    assert verdicts(case(1.0, name), case(1.5, name)) == ["slower"]
+    assert verdicts(case(1.0, "transfer.local"), case(1.15, "transfer.local")) == ["slower"]
+
+
+def test_a_second_run_on_a_gpu_does_not_blur_the_verdict():
+    assert verdicts(joined(case(1.0), case(1.01)), joined(case(1.05), case(1.06))) == ["slower"]

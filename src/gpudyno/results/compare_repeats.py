@@ -7,7 +7,7 @@ from collections.abc import Hashable
 from msgspec.structs import replace
 
 from gpudyno.results.compare_cases import exact_case, failure, is_measured
-from gpudyno.results.compare_spread import ENOUGH_REPEATS, REPEATS, is_host_timed
+from gpudyno.results.compare_spread import ENOUGH_REPEATS, REPEATS
 from gpudyno.results.model import Metric, Result, Run, Sampling
 from gpudyno.stats.intervals import mean
 
@@ -37,8 +37,8 @@ def _pool(results: list[Result]) -> Result:
         name: [r.metrics[name] for r in measured if name in r.metrics] for name in first.metrics
     }
     joined = replace(first, settings=first.settings | {REPEATS: len(measured)}, samples={})
-    if len(measured) < ENOUGH_REPEATS and is_host_timed(first):
-        # Student's interval from so few would be far wider than the allowance for a single run.
+    if len(measured) < ENOUGH_REPEATS:
+        # Student's interval from so few would be far wider than a single run's.
         return replace(joined, metrics={name: _span(metrics) for name, metrics in found.items()})
     return replace(
         joined,

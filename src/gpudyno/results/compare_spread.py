@@ -1,6 +1,7 @@
 """How far separate runs of the same work differ, which the samples of one run cannot show."""
 
 import math
+import re
 
 from gpudyno.results.model import Result
 from gpudyno.stats.intervals import Estimate
@@ -10,21 +11,27 @@ ENOUGH_REPEATS = 5  # to show the spread better than an allowance does
 REPEATS = "the number of joined runs"  # a setting of their pooled result
 
 # As shares. docs/compare.md has the measurements behind them.
-_OF_HOST_WORK = 0.6
+_OF_HOST_WORK, _OF_HOST_LINK = 0.6, 0.25
 _OF_MPI, _OF_SHORT_MPI = 1.0, 4.0  # a message's time follows the cores that a launch happens to get
 _SHORT_MESSAGE = 5e-6
 OFF_CORE = "A rank was off its core"  # starts a note of an MPI result
 _TIME_SLICE = 1e-3  # most samples that are shorter escape the wait, and so does their median
 _JOBS = ("energy", "energy.total")
 _SUITES = ("check.", "transfer.")  # where these include the host's time, it is most of the time
+_OVER_THE_HOST_LINK = re.compile(
+    r"affinity(\.\w+)?|transfer\.((all_)?(h2d|d2h|duplex)|read_latency)"
+)
 
 
 def spread_of(old: Result, new: Result, given: float | None) -> float:
     """The share to allow for. It is 0 for a GPU's work, and where repeats have shown it."""
-    if not any(map(is_host_timed, (old, new))) or min(map(repeats, (old, new))) >= ENOUGH_REPEATS:
-        return 0.0
-    if given is not None:
-        return given
+    usual = _usual_spread(old, new) if min(map(repeats, (old, new))) < ENOUGH_REPEATS else 0.0
+    return given if usual and given is not None else usual
+
+
+def _usual_spread(old: Result, new: Result) -> float:
+    if not any(map(_is_host_timed, (old, new))):
+        return _OF_HOST_LINK if _OVER_THE_HOST_LINK.fullmatch(new.benchmark) else 0.0
     if not new.benchmark.startswith("mpi."):
         return _OF_HOST_WORK
     times = (result.metrics.get("time") for result in (old, new))
@@ -62,7 +69,7 @@ def repeats(result: Result) -> int:
     return count if isinstance(count, int) else 1
 
 
-def is_host_timed(result: Result) -> bool:
+def _is_host_timed(result: Result) -> bool:
     """Whether a CPU sets its pace."""
     if result.benchmark in _JOBS or not result.where.device.startswith("gpu:"):
         return True

@@ -33,7 +33,7 @@ _COARSE_SENSOR = "The sensor's error reaches across the threshold: raise --thres
 _MIXED = "The work changed, and its cost and its rate disagree: judge which one counts."
 _LOW_CLOCK = "The GPU's clock was lower in the new run: look for heat, a power cap or a lock."
 _VARIES = (
-    "The interval allows for {:g}% between runs, since a CPU sets the pace. Run each side "
+    "The interval allows for {:g}% between runs, since the host sets the pace. Run each side "
     f"{ENOUGH_REPEATS} times or more and join its files with gpudyno show, or set --spread."
 )
 _WAITED = "A rank waited for its core in one of the runs: measure again on idle CPUs."
