@@ -250,6 +250,13 @@ def test_a_recorded_check_is_drawn_against_its_peaks():
     assert "power limit" in report.texts
 
 
+def test_a_check_maps_its_gpus_by_numa_node():
+    run = gpudyno.load(TESTS / "data" / "h100-check.json")
+    run["affinity"].metrics |= {f"from_node_{n}": Metric(4e10 / (n + 1), "B/s") for n in (0, 1)}
+    texts = Page(to_html(run)).charts["affinity: GPU by NUMA node"]
+    assert all(text in texts for text in ("gpu:0", "40 GB/s", "20 GB/s"))
+
+
 def test_the_report_is_not_redrawn_while_measuring():
     assert outputs.kept_current({"json": "a", "html": "b", "csv": "-"}) == {"json": "a"}
 

@@ -1,13 +1,16 @@
 """Heat maps of NUMA nodes: as each GPU sees them, and as they see each other."""
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import filterfalse
+from itertools import filterfalse, islice
+
+from msgspec.structs import replace
 
 from gpudyno.output.html import cases
 from gpudyno.output.html.chart import Chart
 from gpudyno.output.html.grid import Grid, Side
-from gpudyno.results.model import Host, Result
+from gpudyno.results.model import Host, Metric, Result
 
+_FROM, _RATE, _MOST_HOSTS = "from_node_", "bytes_per_second", 2
 # Each benchmark's metric, its name, the parameters of the rows and columns, and what a cell is.
 _MAPS = {
     "affinity.score": ("score", "GPU", None, "node", "The best rate to the GPU plus that back."),
@@ -22,7 +25,8 @@ _MAPS = {
 
 
 def charts(results: Sequence[Result]) -> Iterator[Chart]:
-    """A check measures one node for each GPU or CPU, which makes no map."""
+    """A check measures one node's memory for each node's CPUs, which makes no map."""
+    yield from _of_a_check(results)
     for benchmark, (metric, rows, row_param, column_param, caption) in _MAPS.items():
         own = (r for r in results if r.benchmark == benchmark and column_param in r.params)
         by_host = cases.grouped(filterfalse(cases.is_judged, own), lambda r: r.where.host)
@@ -31,6 +35,27 @@ def charts(results: Sequence[Result]) -> Iterator[Chart]:
                 grid = _grid(group, metric, rows, _row_of(row_param), column_param)
                 place = f" on {host}" * (len(by_host) > 1)
                 yield grid.chart(f"{benchmark}{place}: {rows} by NUMA node", caption)
+
+
+def _of_a_check(results: Sequence[Result]) -> Iterator[Chart]:
+    """For a few hosts, the worst first."""
+    mapped = (r for r in results if r.benchmark == "affinity" and _rates_by_node(r))
+    by_host = cases.grouped(sorted(mapped, key=cases.severity), lambda r: r.where.host)
+    for host, group in islice(by_host.items(), _MOST_HOSTS):
+        cells = {
+            (result.where.device, node): replace(result, verdict=None, metrics={_RATE: rate})
+            for result in group
+            for node, rate in _rates_by_node(result).items()
+        }
+        grid = Grid.of(list(cells.values()), list(cells), _RATE, "GPU", "node of the memory")
+        place = f" on {host}" * (len(by_host) > 1)
+        rest = f" Of {len(by_host):,} hosts, {_MOST_HOSTS} are drawn, the worst first."
+        caption = "The rate of copies to the GPU." + rest * (len(by_host) > _MOST_HOSTS)
+        yield grid.chart(f"affinity{place}: GPU by NUMA node", caption)
+
+
+def _rates_by_node(result: Result) -> dict[str, Metric]:
+    return {n.removeprefix(_FROM): m for n, m in result.metrics.items() if n.startswith(_FROM)}
 
 
 def _row_of(param: str | None) -> Callable[[Result], str]:
