@@ -4,7 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from gpudyno.output.table import Table, tidy_table
+from gpudyno.output.table import Footnotes, Table, tidy_table
 from gpudyno.results.model import Finding, Metric, Result, Run
 from gpudyno.results.text import clipped, quantity
 
@@ -37,12 +37,13 @@ def comparison_tables(run: Run, results: list[Result]) -> Iterator[Table]:
     ranked = {label: sorted(groups[label], key=_size_of_change, reverse=True) for label in _WEIGHTS}
     counts = Counter({label: len(own) for label, own in ranked.items()})
     shown = _fitting(ranked, by_host)
-    rows, numbers = [], dict[str, int]()
-    for label, own in ranked.items():
-        for result in own[: shown[label]]:
-            marks = (numbers.setdefault(remark, len(numbers) + 1) for remark in _remarks(result))
-            rows.append([label, *_cells(result, by_host), "".join(f"[{mark}]" for mark in marks)])
-    footnotes = [f"[{number}] {remark}" for remark, number in numbers.items()]
+    remarks = Footnotes()
+    rows = [
+        [label, *_cells(result, by_host), remarks.marks(_remarks(result))]
+        for label, own in ranked.items()
+        for result in own[: shown[label]]
+    ]
+    footnotes = remarks.lines()
     if left_out := counts - shown:
         footnotes.append(
             f"Left out, with the smallest changes: {_tally(left_out)}. "
@@ -90,7 +91,7 @@ def _size_of_change(result: Result) -> float:
 def _cells(result: Result, by_host: bool) -> list[str]:
     old, new, ratio = map(result.metrics.get, ("old", "new", "ratio"))
     return [
-        clipped(result.title() + f" of {result.where.host}" * by_host, _LONGEST_NAME),
+        clipped(result.title(with_host=by_host), _LONGEST_NAME),
         clipped((result.finding or Finding()).metric or "", _LONGEST_NAME),
         *(clipped(_value(metric), _LONGEST_NAME) if metric else "" for metric in (old, new, ratio)),
         _interval(ratio) if ratio else "",

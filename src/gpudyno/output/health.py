@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from gpudyno.output.table import Table, tidy_table
+from gpudyno.output.table import Footnotes, Table, tidy_table
 from gpudyno.results.model import Finding, Metric, Result, Run
 from gpudyno.results.text import abridged, quantity
 
@@ -74,14 +74,12 @@ def _one_of_each_first(troubles: list[Result]) -> list[Result]:
 
 
 def _lines(title: str, results: list[Result], remarks: list[str], *, has_hosts: bool) -> Table:
-    numbers: dict[str, int] = {}
-    rows = []
+    rows, footnotes = [], Footnotes()
     for result in results:
         finding = result.finding or Finding(against=result.reason or "")
         against, own = finding.against, [finding.advice, *result.notes]
         if not finding.metric and len(against) > _LONGEST_REASON_IN_LINE:
             against, own = "", [against, *own]
-        marks = (numbers.setdefault(text, len(numbers) + 1) for text in own if text)
         figure = _figure(result)
         rows.append(
             [
@@ -89,14 +87,13 @@ def _lines(title: str, results: list[Result], remarks: list[str], *, has_hosts: 
                 f"{result.where.host} {result.where.device}" if has_hosts else result.where.device,
                 _part(result, with_places=True),
                 quantity(figure.value, figure.unit) if figure else "",
-                "".join(f"[{number}]" for number in marks),
+                footnotes.marks(filter(None, own)),
                 against,
             ]
         )
     header = ["Verdict", "Where", "Part", "Figure", "Next", "Held against"]
-    footnotes = [f"[{number}] {text[:_LONGEST_REMARK]}" for text, number in numbers.items()]
     prose = [heading for heading in header if heading != "Figure"]
-    return tidy_table(title, header, rows, [*footnotes, *remarks], prose)
+    return tidy_table(title, header, rows, [*footnotes.lines(_LONGEST_REMARK), *remarks], prose)
 
 
 def _by_part(results: list[Result]) -> Table:

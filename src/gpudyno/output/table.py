@@ -1,6 +1,6 @@
 """A table of plain text cells, which the terminal, Markdown and HTML each lay out."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from itertools import compress
 from typing import NamedTuple
 
@@ -15,6 +15,21 @@ class Table(NamedTuple):
     rows: list[list[str]]
     footnotes: list[str]
     prose: Collection[str] = ()
+
+
+class Footnotes:
+    """Numbers a table's remarks in the order in which its rows first make them."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[str, int] = {}
+
+    def marks(self, remarks: Iterable[str]) -> str:
+        """A row's cell, such as `[1][3]`."""
+        numbers = self._numbers
+        return "".join(f"[{numbers.setdefault(remark, len(numbers) + 1)}]" for remark in remarks)
+
+    def lines(self, longest: int | None = None) -> list[str]:
+        return [f"[{number}] {remark[:longest]}" for remark, number in self._numbers.items()]
 
 
 def tidy_table(

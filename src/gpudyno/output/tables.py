@@ -6,7 +6,7 @@ from typing import get_args
 
 from gpudyno.output.comparison import comparison_tables
 from gpudyno.output.health import health_tables
-from gpudyno.output.table import Table, tidy_table
+from gpudyno.output.table import Footnotes, Table, tidy_table
 from gpudyno.output.topology import GPU_HEADER, NODE_HEADER, gpu_row, node_row
 from gpudyno.results.model import Change, Health, Host, Metric, Result, Run, Where
 from gpudyno.results.text import quantity
@@ -101,8 +101,7 @@ def _table(title: str, results: list[Result], *, places: bool) -> Table:
     params = dict.fromkeys(name for result in results for name in result.params)
     present = dict.fromkeys(name for result in results for name in result.metrics)
     metrics = [name for name in _HEADINGS | present if name in present.keys() - _LEFT_TO_THE_FILE]
-    remarks = dict.fromkeys(remark for result in results for remark in _remarks(result))
-    numbers = {remark: number for number, remark in enumerate(remarks, 1)}
+    footnotes = Footnotes()
     header = [
         "Where",
         *params,
@@ -120,12 +119,11 @@ def _table(title: str, results: list[Result], *, places: bool) -> Table:
             "" if result.benchmark in _SENSORS else time_text(result),
             _margin(result),
             *(_cell(result.metrics.get(name)) for name in metrics),
-            "".join(f"[{numbers[remark]}]" for remark in _remarks(result)),
+            footnotes.marks(_remarks(result)),
         ]
         for result in results
     ]
-    footnotes = [f"[{number}] {remark}" for remark, number in numbers.items()]
-    return tidy_table(title, header, rows, footnotes)
+    return tidy_table(title, header, rows, footnotes.lines())
 
 
 def host_tables(host: Host) -> Iterator[Table]:

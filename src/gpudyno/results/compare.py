@@ -79,15 +79,13 @@ def _run_of(source: Source, age: str) -> Run:
 
 def _no_match(old: Run, new: Run) -> str:
     by_host = spans_hosts(old, new)
-
-    def example(run: Run) -> str:
-        first = run.results[0]
-        return clipped(first.title() + f" of {first.where.host}" * by_host, _LONGEST_NOTE)
-
+    before, after = (
+        clipped(run.results[0].title(with_host=by_host), _LONGEST_NOTE) for run in (old, new)
+    )
     basis = "parameters, device and host" if by_host else "parameters and device"
     return (
         f"no case matches by benchmark, {basis}: "
-        f"the old run starts with {example(old)}, and the new with {example(new)}"
+        f"the old run starts with {before}, and the new with {after}"
     )
 
 

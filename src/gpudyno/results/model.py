@@ -107,10 +107,16 @@ class Result(Struct, kw_only=True, dict=True):
         """A parameter's value, as `2^20` on an axis of powers of two."""
         return value_text(self.params[name], pow2=name in self.pow2_axes)
 
-    def title(self) -> str:
-        """The case on one line: `scale n=2^20 on gpu:0`."""
+    def title(self, *, with_host: bool = False) -> str:
+        """The case on one line: `scale n=2^20 on gpu:0`, and then perhaps `of n1`."""
         params = (f"{name}={self.param_text(name)}" for name in self.params)
-        return printable(" ".join([self.benchmark, *params, "on", self.where.device]))
+        host = ["of", self.where.host] if with_host else []
+        return printable(" ".join([self.benchmark, *params, "on", self.where.device, *host]))
+
+    def peak_bytes_per_second(self) -> float:
+        """The peak of which its `utilization` is a share, or 0."""
+        rate, share = self.metrics.get("bytes_per_second"), self.metrics.get("utilization")
+        return rate.value / share.value if rate and share and share.value > 0 else 0.0
 
     def __repr__(self) -> str:
         outcome = f"{self.sampling.count} samples" if self.sampling else self.status

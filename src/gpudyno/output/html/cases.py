@@ -146,10 +146,8 @@ def lone_headline(result: Result) -> str | None:
 
 def peak(result: Result, name: str) -> float | None:
     """The hardware's most, which a bandwidth's utilization is a share of."""
-    share = result.metrics.get("utilization")
-    if name == "bytes_per_second" and name in result.metrics and share and share.value > 0:
-        return float(f"{result.metrics[name].value / share.value:.4g}")
-    return None
+    most = result.peak_bytes_per_second() if name == "bytes_per_second" else 0.0
+    return float(f"{most:.4g}") or None
 
 
 def words(metric: str) -> str:

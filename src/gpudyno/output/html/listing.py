@@ -56,7 +56,7 @@ def verdicts(run: Run) -> Listing:
 def _unfinished(run: Run, results: list[Result]) -> Iterator[Table]:
     troubled = [r for status in ("failed", "partial") for r in results if r.status == status]
     rows = [
-        [r.status, r.title() + f" of {r.where.host}" * (len(run.hosts) > 1), r.reason or ""]
+        [r.status, r.title(with_host=len(run.hosts) > 1), r.reason or ""]
         for r in troubled[:_MOST_UNFINISHED]
     ]
     if rows:

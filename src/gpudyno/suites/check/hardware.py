@@ -17,12 +17,6 @@ def chosen_gpus(inventory: Result) -> list[str]:
     return [label for label in str(inventory.settings.get("chosen", "")).split(",") if label]
 
 
-def reported_peak(result: Result) -> float:
-    """The peak of which its `utilization` is a share, or 0."""
-    rate, share = result.metrics.get("bytes_per_second"), result.metrics.get("utilization")
-    return rate.value / share.value if rate and share and share.value else 0.0
-
-
 def peer_of(result: Result) -> Where:
     """Of a copy between two GPUs."""
     return Where(result.where.host, f"gpu:{result.params.get('peer')}")
@@ -50,7 +44,7 @@ class Hardware:
             elif result.benchmark == "check.pcie" and "link_rate" in result.metrics:
                 self.link_rates[result.where] = result.metrics["link_rate"].value
             elif result.benchmark == "transfer.h2d" and result.metrics:
-                self.host_peaks[result.where] = reported_peak(result)
+                self.host_peaks[result.where] = result.peak_bytes_per_second()
             elif result.benchmark == "check.idle":
                 self._add_others(result)
         # Each of these is the same for two of one kind.

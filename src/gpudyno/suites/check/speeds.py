@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from gpudyno.results.model import Finding, Health, Metric, Result, Run
 from gpudyno.results.text import quantity
-from gpudyno.suites.check.hardware import Hardware, peer_of, reported_peak
+from gpudyno.suites.check.hardware import Hardware, peer_of
 from gpudyno.suites.check.yardsticks import (
     Siblings,
     Tolerance,
@@ -184,7 +184,7 @@ def _rule(result: Result, name: str, hardware: Hardware) -> Rule:
         return _SHARED_MEMORY
     # Only NVLink gives a route to a peer a higher peak than the route to the host has.
     if result.benchmark == "transfer.peer_write" and (
-        reported_peak(result) > 1.01 * hardware.host_peaks.get(result.where, math.inf)
+        result.peak_bytes_per_second() > 1.01 * hardware.host_peaks.get(result.where, math.inf)
     ):
         return _NVLINK
     generic = _MESSAGE_RATE if name == "bytes_per_second" else _MESSAGE_TIME
@@ -212,4 +212,4 @@ def _kind(result: Result, rule: Rule, hardware: Hardware) -> Hashable:
 def _peak(result: Result, rule: Rule, hardware: Hardware) -> float:
     """0 where it is unknown. A PCIe link counts as it has trained, which its own line judges."""
     link = hardware.link_rates.get(result.where) if rule is _HOST_LINK else None
-    return link or reported_peak(result)
+    return link or result.peak_bytes_per_second()
