@@ -81,8 +81,8 @@ class Gpu:
     def overhead(self, *, gated):
         return OVERHEAD._replace(idle_clock_share=self.idle_clock)
 
-    def race(self, works, *, setup=None, probe=None, **options):
-        bench = Bench(self, Settings.of(options), setup, probe=probe, clock=self)
+    def race(self, works, *, setup=None, check=None, probe=None, **options):
+        bench = Bench(self, Settings.of(options), setup, check, probe=probe, clock=self)
         return measure_all(bench, works, Where("node", "gpu:0"))
 
     def measure(self, work, **options):

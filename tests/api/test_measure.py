@@ -30,6 +30,7 @@ def generator():
         ([1], {}, "not its result"),
         (generator, {}, "runs nothing"),
         (list, {"setup": 3}, "pass a function"),
+        (list, {"check": False}, "pass a function"),
         (list, {"bytes": -1}, "0 or more"),
         (list, {"stream": 0}, "needs a GPU"),
         (list, {"device": 99}, "no device 99"),

@@ -121,3 +121,12 @@ def test_setup_rules_out_energy():
     result = Board(lambda _: 700).joules_of(1e-3, setup=lambda: None)
     assert "energy" not in result.metrics
     assert noted(result, "no energy, since setup")
+
+
+def test_check_follows_every_timed_call_and_the_end_of_the_energy_loop():
+    board, checked = Board(lambda _: 700), [0]
+    result = board.joules_of(1e-3, batch=False, check=lambda: checked.append(board.work.calls))
+    *timed, loop = np.diff(checked)
+    assert timed == [1] * (1 + result.sampling.count)
+    assert (loop > 1000, checked[-1]) == (True, board.work.calls)
+    assert result.metrics["energy"].value == pytest.approx(0.7)

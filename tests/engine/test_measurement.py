@@ -207,6 +207,27 @@ def test_setup_precedes_every_call_and_rules_out_the_batch(gpu):
     assert noted(result, "since setup")
 
 
+@pytest.mark.parametrize(
+    "options", [{"batch": False}, {"run_once": True}, {"batch": False, "skip_time": 1 * US}]
+)
+@pytest.mark.parametrize("synchronizes", [False, True])
+def test_check_follows_every_call(gpu, options, synchronizes):
+    def check():
+        pass
+
+    work = Work(9 * US, synchronizes=synchronizes)
+    gpu.measure(work, check=check, **options)
+    assert [called for _, called in gpu.log] == [work, check] * work.calls
+
+
+def test_check_follows_each_batch_and_changes_no_time(gpu):
+    work, checked = Work(9 * US), [0]
+    result = gpu.measure(work, check=lambda: checked.append(work.calls))
+    batches = [calls for kind, calls in gpu.log if kind == "batch"]
+    assert list(np.diff(checked)) == [1] * (work.calls - sum(batches)) + batches
+    assert [result.metrics[name].value for name in ("time", "batch_time")] == approx([9 * US] * 2)
+
+
 @pytest.mark.parametrize(("seconds", "host_is_limit"), [(2 * US, True), (50 * US, False)])
 def test_batch_time_is_the_gpus_rate(gpu, seconds, host_is_limit):
     result = gpu.measure(Work(seconds, host=9 * US))

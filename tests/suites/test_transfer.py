@@ -5,8 +5,6 @@ import json
 import pytest
 
 from gpudyno.api.benchmark import SHARED_LANES
-from gpudyno.devices.select import open_device
-from gpudyno.suites.transfer import host
 
 from commands import assert_refused, cli
 from rigs.fake_cuda import fake_cli, small_machine
@@ -88,11 +86,12 @@ def test_latencies(results):
     assert len(cases(results, "copy_latency", "gpu:2")) == 2
 
 
-def test_one_bad_copy_names_its_pair_and_the_rest_go_on(tmp_path):
-    bad, *good = transfer(tmp_path, "-b peer_read -a ways=1 -a engine=copy", 1, corrupts=0)
+@pytest.mark.parametrize(("flag", "status"), [("", "ok"), ("--energy", "partial")])
+def test_one_bad_copy_names_its_pair_and_the_rest_go_on(tmp_path, flag, status):
+    bad, *good = transfer(tmp_path, f"-b peer_read -a ways=1 -a engine=copy {flag}", 1, corrupts=0)
     assert "wrong data" in bad["reason"]
     assert "from gpu:1 to gpu:0" in bad["reason"]
-    assert (bad["metrics"], [result["status"] for result in good]) == ({}, ["ok"] * 5)
+    assert (bad["metrics"], [result["status"] for result in good]) == ({}, [status] * 5)
 
 
 @pytest.mark.parametrize(
@@ -146,19 +145,6 @@ def test_a_missing_sensor_costs_the_energy_and_not_the_times(tmp_path):
     for result in transfer(tmp_path, flags, status=1):
         assert (result["status"], "no energy" in result["reason"]) == ("partial", True)
         assert result["metrics"].keys() & {"bytes_per_second", "latency"}
-
-
-def test_a_host_copy_that_loses_a_byte_fails(monkeypatch):
-    from gpudyno.suites.transfer import benchmarks
-
-    memmove, calls = host.ctypes.memmove, iter(range(10**6))
-
-    def lossy(target, source, size):
-        memmove(target, source, size - (256 <= next(calls) < 512))
-
-    monkeypatch.setattr(host.ctypes, "memmove", lossy)
-    case = next(benchmarks.host.spec.space.cases()) | {"size": 999}
-    assert "wrong data" in benchmarks.host.run_case(case, open_device("cpu"), {}).reason
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import json
 from contextlib import ExitStack
+from itertools import count
 
 import numpy as np
 import pytest
@@ -27,9 +28,21 @@ def test_every_case_runs_as_two_lanes_at_an_odd_size():
         assert ("latency" if "latency" in name else "bytes_per_second") in result["metrics"]
 
 
-@pytest.mark.parametrize("memory", ["device", "pinned", "pageable"])
+def test_copies_get_their_energy_and_each_lanes_rate():
+    flags = "-d 0,0 -b all_h2d -b read_latency -a engine=copy --energy --json -"
+    done = cli("transfer", *flags.split())
+    assert done.returncode == 0, done.stderr
+    results = {result["benchmark"]: result for result in json.loads(done.stdout)["results"]}
+    assert results["transfer.all_h2d"]["metrics"].keys() >= {"bytes_per_joule", "lane1_rate"}
+    assert results["transfer.read_latency"]["metrics"].keys() >= {"energy", "latency"}
+
+
+@pytest.mark.parametrize(
+    ("memory", "energy"),
+    [("device", False), ("pinned", False), ("pageable", False), ("pinned", True)],
+)
 @pytest.mark.parametrize("fault", ["first byte", "last byte", "no copy"])
-def test_a_fault_in_one_copy_of_many_fails_the_case(memory, fault):
+def test_a_fault_in_one_copy_of_many_fails_the_case(memory, energy, fault):
     from gpudyno.suites.transfer.copies import Copies, Leg
     from gpudyno.suites.transfer.ends import device_end, host_end
     from gpudyno.suites.transfer.sites import site_near
@@ -44,7 +57,7 @@ def test_a_fault_in_one_copy_of_many_fails_the_case(memory, fault):
                 pages = site_near(device.gpu).pages(size)
                 target = host_end(stack, "gpu:0", pages, pinned=memory == "pinned")
             copies = Copies(state, stack, [Leg("gpu:0", source, target)], size, "copy")
-            (lane,), calls = copies._lanes, iter(range(100))
+            (lane,), calls = copies._lanes, count()
 
             def queue():
                 start, stop = 0, size
@@ -57,7 +70,7 @@ def test_a_fault_in_one_copy_of_many_fails_the_case(memory, fault):
             lane.queue = queue
             copies.measure(target_samples=5, min_samples=5)
 
-    result = spoiled.run_case({}, device, {})
+    result = spoiled.run_case({}, device, {"energy": energy})
     words = "65,541" if fault == "no copy" else "1"
     assert result.status == "failed"
     assert f"wrong data: {words} words" in result.reason

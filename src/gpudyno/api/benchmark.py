@@ -77,11 +77,6 @@ class State:
         """The pool: every device of `-d`, in order. One that is given twice is two lanes."""
         return list(self._pool)
 
-    @property
-    def wants_energy(self) -> bool:
-        """Whether `--energy` was given, which a measurement with `setup` cannot serve."""
-        return bool(self._overrides.get("energy"))
-
     def spans(self, devices: Sequence[str]) -> None:
         """Say which lanes of the pool this case uses, if not all. Their peaks add up."""
         self._lanes = list(devices)
@@ -112,6 +107,7 @@ class State:
         device: object = None,
         stream: object = None,
         setup: Work | None = None,
+        check: Work | None = None,
         items: float | None = None,
         bytes: float | None = None,
         flops: float | None = None,
@@ -129,6 +125,7 @@ class State:
             Settings.of(options, self._overrides),
             stream=stream,
             setup=setup,
+            check=check,
             on_progress=self._on_progress,
             peers=[open_device(label) for label in set(self._lanes)],
         ).results

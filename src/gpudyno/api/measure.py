@@ -25,6 +25,7 @@ def measure(
     device: object = None,
     stream: object = None,
     setup: Work | None = None,
+    check: Work | None = None,
     name: str | None = None,
     items: float | None = None,
     bytes: float | None = None,
@@ -33,14 +34,15 @@ def measure(
 ) -> Result:
     """Time `fn()` on the current GPU, or on the CPU where there is none.
 
-    `setup()` restores the inputs before each call, outside the timed part. `items`, `bytes`
-    and `flops` say what one call does, and give rates. `options` set the sampling,
-    and `energy=True` among them adds joules.
+    Outside the timed part, `setup()` restores the inputs before each call, and `check()` may
+    raise at a wrong output after it. `items`, `bytes` and `flops` say what one call does, and
+    give rates. `options` set the sampling, and `energy=True` among them adds joules.
     """
     settings, throughput = Settings.of(options), Throughput(items, bytes, flops)
     target = open_device(device)
     works = {str(name or getattr(fn, "__name__", type(fn).__name__)): fn}
-    result = time_functions(works, target, settings, stream=stream, setup=setup).results[0]
+    run = time_functions(works, target, settings, stream=stream, setup=setup, check=check)
+    (result,) = run.results
     add_rates(result, throughput, target.gpu)
     return result
 
@@ -69,16 +71,17 @@ def time_functions(
     *,
     stream: object,
     setup: Work | None,
+    check: Work | None = None,
     on_progress: Callable[[], None] = lambda: None,
     peers: Sequence[Device] = (),
 ) -> Run:
     """Hand the functions and the device's timer to the engine. The peers' energy counts too."""
-    for work in [*works.values(), *([] if setup is None else [setup])]:
+    for work in [*works.values(), *(step for step in (setup, check) if step is not None)]:
         require_plain_function(work)
     run = new_run([], device)
     probe = probe_of([d.gpu for d in (device, *peers) if d.gpu]) if settings.energy else None
     with device.timer(stream=stream, flush=settings.flush) as timer:
-        bench = Bench(timer, settings, setup, on_progress, probe)
+        bench = Bench(timer, settings, setup, check, on_progress, probe)
         return replace(run, results=measure_all(bench, works, where(device.label)))
 
 

@@ -32,6 +32,7 @@ def batch_times(bench: Bench, series: Series) -> list[float]:
     began, busy = bench.clock.perf_counter(), 0.0
     while calls:
         elapsed = timer.batch(series.work, calls, patience)
+        bench.check_output()
         bench.on_progress()
         if elapsed is None:
             calls //= 8

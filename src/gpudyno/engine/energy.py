@@ -70,6 +70,7 @@ def add_energy(bench: Bench, series: Series, result: Result) -> None:
     except SensorError as error:
         result.status, result.reason = "partial", f"there is no energy: {error}"
         return
+    bench.check_output()  # not within the loop, where its energy would count
     _summarize(bench, result, blocks, idle)
 
 

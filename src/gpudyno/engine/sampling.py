@@ -51,9 +51,18 @@ class Bench:
     timer: Timer
     settings: Settings
     setup: Work | None = None
+    check: Work | None = None
     on_progress: Callable[[], None] = lambda: None
     probe: EnergyProbe | None = None
     clock: Clock = time
+
+    def restore_inputs(self) -> None:
+        if self.setup:
+            self.timer.run(self.setup)
+
+    def check_output(self) -> None:
+        if self.check:
+            self.timer.run(self.check)
 
 
 @dataclass
@@ -91,8 +100,9 @@ class Series:
 
 def sample_once(bench: Bench, series: Series) -> None:
     """One call and no warm-up, for a profiler."""
-    _restore_inputs(bench)
+    bench.restore_inputs()
     series.samples.append(bench.timer.once(series.work))
+    bench.check_output()
     series.stopped_by = "run-once"
 
 
@@ -100,8 +110,9 @@ def warm_up(bench: Bench, series: Series) -> None:
     """Call without the gate, so that compiling and loading can wait for the device."""
     began, limit = bench.clock.perf_counter(), bench.settings.cold_max_warmup_walltime
     for _ in range(bench.settings.cold_warmup_runs):
-        _restore_inputs(bench)
+        bench.restore_inputs()
         bench.timer.run(series.work)
+        bench.check_output()
         bench.on_progress()
         if 0 < limit <= bench.clock.perf_counter() - began:
             break
@@ -110,8 +121,9 @@ def warm_up(bench: Bench, series: Series) -> None:
 def take_sample(bench: Bench, series: Series) -> Sample:
     """One sample, with less of the gate after each call that outlasts it."""
     while True:
-        _restore_inputs(bench)
+        bench.restore_inputs()
         sample = bench.timer.sample(series.work, series.patience)
+        bench.check_output()
         bench.on_progress()
         if sample:
             if sample.clock_share and len(series.first_clock_shares) < _FIRST_CLOCKS:
@@ -228,11 +240,6 @@ class _Cooling:
     def notes(self) -> list[str]:
         dropped = f"The GPU throttled. Samples dropped while it cooled: {self._rejected}."
         return [dropped] if self._rejected else []
-
-
-def _restore_inputs(bench: Bench) -> None:
-    if bench.setup:
-        bench.timer.run(bench.setup)
 
 
 def _require_work(timer: Timer, series: Series) -> None:

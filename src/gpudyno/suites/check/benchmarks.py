@@ -51,10 +51,8 @@ def cpu_hash(state: State, algorithm: str, size: int, rows: int) -> None:
             raise MeasurementError("wrong data: the CPU's hashes differ from the known ones")
         hashes[:] = 0
 
-    work()
     with _counting_other_work(state):
-        state.measure(work, setup=verify, batch=False, bytes=rows * (size + 8))
-    verify()
+        state.measure(work, check=verify, batch=False, bytes=rows * (size + 8))
 
 
 # These three run on the CPU with their GPU as the pool, since they must do without a context.

@@ -89,7 +89,7 @@ class Copies:
         )
         self._others = [lane.stream for lane in self._lanes if lane.stream is not self._stream]
         self._size, self._engine = size, engine
-        self._is_unchecked = self._times_legs = False
+        self._times_legs = False
         self._ends = [end for leg in legs for end in (leg.source, leg.target)]
         self.leg_times: list[list[float]] = []
 
@@ -111,24 +111,22 @@ class Copies:
             (status,) = cu.cuMemcpyAsync(*ends, self._size, stream.handle)
             if status := status or cu.cuStreamSynchronize(stream.handle)[0]:
                 check((status,))
-            self._is_unchecked = True
 
         return self._measure(copy_and_wait, device="cpu", **options)
 
     def _measure(self, work: Callable[[], None], **options: Any) -> Result:
-        setup = None if self._state.wants_energy else self._check
-        result = measure_or_skip(self._state, work, setup=setup, batch=False, **options)
-        self._check()
+        result = measure_or_skip(self._state, work, check=self._check, batch=False, **options)
         for lane in self._lanes:
             lane.require_no_faults()
         for end in self._ends:
             if end.pages and end.is_pageable:
                 end.pages.check()
+        if "energy" in result.metrics:
+            result.notes.append("Of the untimed copies that gave the energy, the last was checked.")
         result.notes += unverified(*(end.pages for end in self._ends if end.pages))
         return result
 
     def _queue(self) -> None:
-        self._is_unchecked = True
         with self._stream.fork(self._others):
             for lane in self._lanes:
                 if self._times_legs:
@@ -138,9 +136,6 @@ class Copies:
                     lane.stream.record(lane.events[1])
 
     def _check(self) -> None:
-        if not self._is_unchecked:
-            return
-        self._is_unchecked = False
         if self._times_legs:
             events = (lane.events for lane in self._lanes)
             self.leg_times.append([end.seconds_since(start) for start, end in events])

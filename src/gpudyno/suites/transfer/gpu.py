@@ -132,15 +132,20 @@ def read_latency(state: State, peer: str | None) -> None:
             notes = [*site.notes, *unverified(pages)]
         total = stack.enter_context(DeviceBuffer(label, 8))
         stream, chase = stack.enter_context(Stream(label)), kernel(label, "chase", 1, 1)
+
+        def check_path() -> None:
+            if total.read().view(np.uint64)[0] != places.sum():
+                raise MeasurementError(f"wrong data: {label} misread {peer or 'the host'}'s memory")
+            total.write(np.zeros(1, np.uint64))
+
         result = measure_or_skip(
             state,
             lambda: stream.launch(chase, address, _HOPS, total.address),
             stream=stream,
+            check=check_path,
             batch=False,
             **_SAMPLING,
         )
-        if total.read().view(np.uint64)[0] != places.sum():
-            raise MeasurementError(f"wrong data: {label} misread {peer or 'the host'}'s memory")
     result.metrics["latency"] = result.metrics["time"].scaled(1 / _HOPS, "s")
     result.notes += notes
 

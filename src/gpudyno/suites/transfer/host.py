@@ -1,7 +1,8 @@
 """The bandwidth from one node's CPUs to one node's memory."""
 
 import ctypes
-from collections.abc import Callable
+import mmap
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from itertools import pairwise
@@ -32,33 +33,45 @@ def default_size() -> int:
 
 
 class _Part:
-    """One thread's stretch of the buffers."""
+    """One thread's stretch of the buffers.
 
-    def __init__(self, source: np.ndarray, target: np.ndarray, passes: int) -> None:
-        self._source, self._target, self._passes = source, target, passes
-        self.is_unchecked = self.is_wrong = False
+    Each pass copies what the one before it wrote, back and forth, so one check covers them all.
+    It also rotates the data, or a lost write would find the right bytes already there.
+    """
+
+    def __init__(self, buffers: list[np.ndarray], passes: int, seed: int) -> None:
+        self._buffers, self._passes, self._size = buffers, passes, len(buffers[0])
+        self._step = min(mmap.PAGESIZE, self._size // 3)  # memmove's speed depends on alignment
+        self._block = np.random.default_rng(seed).integers(0, 256, min(_MIB, self._size), np.uint8)
+        self._done = 0
 
     def fill(self) -> None:
-        random = np.random.default_rng(self._source.ctypes.data)
-        block = np.frombuffer(random.bytes(_MIB), np.uint8)
-        for start in range(0, len(self._source), _MIB):
-            piece = self._source[start : start + _MIB]
-            np.add(block[: len(piece)], start // _MIB % 256, out=piece)
-        np.invert(self._source, out=self._target)
+        source, target = self._buffers
+        for start, piece in self._pattern():
+            source[start : start + _MIB] = piece
+        target[:] = 0
 
     def copy(self) -> None:
-        arguments = self._target.ctypes.data, self._source.ctypes.data, len(self._source)
-        for _ in range(self._passes):
-            ctypes.memmove(*arguments)  # without the interpreter's lock
-        self.is_unchecked = True
+        ends = [(buffer.ctypes.data, buffer.data) for buffer in self._buffers]
+        step, rest = self._step, self._size - self._step
+        for number in range(self._done, self._done + self._passes):
+            (source, source_bytes), (target, target_bytes) = ends[number % 2], ends[~number % 2]
+            ctypes.memmove(target + step, source, rest)  # without the interpreter's lock
+            target_bytes[:step] = source_bytes[rest:]
+        self._done += self._passes
 
-    def check(self) -> None:
-        """It then spoils the target, so that the next copy has to prove itself."""
-        if self.is_unchecked:
-            np.bitwise_xor(self._target, self._source, out=self._target)
-            self.is_wrong |= bool(self._target.max())
-            np.invert(self._source, out=self._target)
-            self.is_unchecked = False
+    def is_right(self) -> bool:
+        latest = self._buffers[self._done % 2]
+        for start, piece in self._pattern():
+            moved_to = (start + self._done * self._step) % self._size
+            head = latest[moved_to : moved_to + len(piece)]
+            if not np.array_equal(np.append(head, latest[: len(piece) - len(head)]), piece):
+                return False
+        return True
+
+    def _pattern(self) -> Iterator[tuple[int, np.ndarray]]:
+        for start in range(0, self._size, _MIB):
+            yield start, self._block[: self._size - start] + np.uint8(start // _MIB % 256)
 
 
 def copy_on_node(state: State, cpu_node: int, memory_node: int, size: int) -> None:
@@ -73,31 +86,30 @@ def copy_on_node(state: State, cpu_node: int, memory_node: int, size: int) -> No
     passes = min(-(-_BYTES_PER_THREAD * len(cores) // size), _MOST_PASSES)
     edges = [size * at // len(cores) // 64 * 64 for at in range(len(cores))]
     parts = [
-        _Part(source.array[a:b], target.array[a:b], passes) for a, b in pairwise([*edges, size])
+        _Part([source.array[a:b], target.array[a:b]], passes, seed=a)
+        for a, b in pairwise([*edges, size])
     ]
     with ExitStack() as stack:
         threads = [stack.enter_context(ThreadPoolExecutor(1)) for _ in cores]
         for thread, core in zip(threads, cores, strict=True):
             thread.submit(bind_cpus, core).result()
 
-        def on_all(method: Callable[[_Part], None]) -> None:
-            for task in [t.submit(method, part) for t, part in zip(threads, parts, strict=True)]:
-                task.result()
+        def on_all(method: Callable[[_Part], object]) -> list[object]:
+            tasks = [t.submit(method, part) for t, part in zip(threads, parts, strict=True)]
+            return [task.result() for task in tasks]
+
+        def check() -> None:
+            if not all(on_all(_Part.is_right)):
+                raise MeasurementError(
+                    f"wrong data after copies in the memory of node {memory_node}"
+                )
 
         on_all(_Part.fill)
         result = measure_or_skip(
-            state,
-            lambda: on_all(_Part.copy),
-            setup=None if state.wants_energy else lambda: on_all(_Part.check),
-            batch=False,
-            precision=0.02,
-            timeout=1.0,
+            state, lambda: on_all(_Part.copy), check=check, batch=False, precision=0.02, timeout=1.0
         )
-        on_all(_Part.check)
     source.check()
     target.check()
-    if any(part.is_wrong for part in parts):
-        raise MeasurementError(f"wrong data after copies in the memory of node {memory_node}")
     result.notes += [
         f"Threads: {len(cores)}. Copies in each timed call: {passes}.",
         *unverified(source, target),
