@@ -38,6 +38,10 @@ class WorkerLostError(Exception):
     """The worker died or hung. The message says how."""
 
 
+class WorkerStuckError(WorkerLostError):
+    """It hung."""
+
+
 _Process = tuple["subprocess.Popen[bytes]", Connection]
 _early: list[_Process] = []
 
@@ -144,7 +148,7 @@ class Worker:
             if status is not None:
                 raise WorkerLostError(f"the process {_manner_of_death(status)}")
             time.sleep(0.001)
-        raise WorkerLostError(
+        raise WorkerStuckError(
             f"stuck: no progress in {self._hang_timeout:g} s, so the process was ended "
             "(--hang-timeout gives it longer)"
         )

@@ -26,6 +26,10 @@ class RankLostError(Exception):
     """The child died or hung. The message says how."""
 
 
+class RankStuckError(RankLostError):
+    """It hung."""
+
+
 class Silence(NamedTuple):
     """The child has made no progress for so long."""
 
@@ -89,7 +93,7 @@ class Child:
             elif status is not None:
                 raise RankLostError(_manner_of_death(status))
             elif (silence := time.monotonic() - self._last_sign.value) > self._hang_timeout:
-                raise RankLostError(
+                raise RankStuckError(
                     f"stuck: no progress in {self._hang_timeout:g} s "
                     "(--hang-timeout gives it longer)"
                 )

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gpudyno.stats import student
+
 Values = Sequence[float] | NDArray[np.float64]
 
-# Student's t at 97.5%, by the number of values.
-_STUDENT = {2: 12.706, 3: 4.303, 4: 3.182, 5: 2.776, 6: 2.571, 7: 2.447, 8: 2.365}
 _BLOCKS = 8
 _FEWEST_FOR_RANKS = 6  # the range of five values holds the median only 94% of the time
 
@@ -73,5 +73,5 @@ def _student(values: Values) -> Estimate:
     centre, count = float(np.mean(values)), len(values)
     if count == 1:
         return Estimate(centre, -math.inf, math.inf)
-    spread = _STUDENT[count] * float(np.std(values, ddof=1)) / math.sqrt(count)
+    spread = student.quantile(count - 1, 0.05) * float(np.std(values, ddof=1)) / math.sqrt(count)
     return Estimate(centre, centre - spread, centre + spread)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from gpudyno.api.record import new_run
 from gpudyno.cluster.placement import Place
-from gpudyno.cluster.supervisor import Child, RankLostError
+from gpudyno.cluster.supervisor import Child, RankLostError, RankStuckError
 from gpudyno.errors import UsageError
 from gpudyno.results.merge import merge
 from gpudyno.results.model import Run
@@ -95,7 +95,7 @@ class Member:
                     case _:
                         yield None
         except RankLostError as error:
-            text, is_stuck = f"{busy.doing}: {error}", str(error).startswith("stuck")
+            text, is_stuck = f"{busy.doing}: {error}", isinstance(error, RankStuckError)
             self.report.trouble = Trouble("stuck" if is_stuck else "crashed", text, busy.peer)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from gpudyno.api.benchmark import unmeasured
 from gpudyno.api.record import new_run, where
-from gpudyno.api.worker import Worker, WorkerLostError
+from gpudyno.api.worker import Worker, WorkerLostError, WorkerStuckError
 from gpudyno.engine.axes import Case
 from gpudyno.errors import UsageError
 from gpudyno.results.model import Metric, Result, Run
@@ -65,7 +65,7 @@ class Lane:
         try:
             return self._worker.run_case(call, params, device, pool)
         except (WorkerLostError, UsageError) as error:
-            self.hangs += str(error).startswith("stuck")
+            self.hangs += isinstance(error, WorkerStuckError)
             return new_run([unmeasured(label, "failed", str(error))])
 
 
