@@ -29,12 +29,12 @@ def test_every_case_runs_as_two_lanes_at_an_odd_size():
 
 
 def test_copies_get_their_energy_and_each_lanes_rate():
-    flags = "-d 0,0 -b all_h2d -b read_latency -a engine=copy --energy --json -"
+    flags = "-d 0,0 -b all_h2d -b copy_latency -a engine=copy -a size=2^24 --energy --json -"
     done = cli("transfer", *flags.split())
     assert done.returncode == 0, done.stderr
     results = {result["benchmark"]: result for result in json.loads(done.stdout)["results"]}
     assert results["transfer.all_h2d"]["metrics"].keys() >= {"bytes_per_joule", "lane1_rate"}
-    assert results["transfer.read_latency"]["metrics"].keys() >= {"energy", "latency"}
+    assert results["transfer.copy_latency"]["metrics"].keys() >= {"energy", "latency"}
 
 
 @pytest.mark.parametrize(

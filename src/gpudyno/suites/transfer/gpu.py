@@ -103,6 +103,7 @@ def between_gpus(
 def copy_latency(state: State, direction: str, size: int) -> None:
     label = state.device
     site = site_near(gpu_of(label).gpu)
+    state.spans([label])  # the host keeps the time, but the energy is the GPU's
     with resources(state) as stack, on_cpus(site.cpus):
         leg = _host_leg(stack, label, site, direction, size, pinned=True)
         result = Copies(state, stack, [leg], size, "copy").measure_wait(**_SAMPLING)

@@ -5,7 +5,7 @@ import mmap
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 
@@ -22,6 +22,7 @@ _MIB = 1 << 20
 _BYTES_PER_THREAD = 256 * _MIB  # in one call, so that waking the threads is a small part of it
 _MOST_PASSES = 256
 _TIMES_THE_CACHE = 2  # for each of the two buffers
+_PERIOD = 1_048_573  # of the data: a prime, so that a wrong address bit finds other bytes
 
 
 def default_size() -> int:
@@ -42,13 +43,15 @@ class _Part:
     def __init__(self, buffers: list[np.ndarray], passes: int, seed: int) -> None:
         self._buffers, self._passes, self._size = buffers, passes, len(buffers[0])
         self._step = min(mmap.PAGESIZE, self._size // 3)  # memmove's speed depends on alignment
-        self._block = np.random.default_rng(seed).integers(0, 256, min(_MIB, self._size), np.uint8)
+        self._block = np.random.default_rng(seed).integers(
+            0, 256, min(_PERIOD, self._size), np.uint8
+        )
         self._done = 0
 
     def fill(self) -> None:
         source, target = self._buffers
-        for start, piece in self._pattern():
-            source[start : start + _MIB] = piece
+        for piece, wanted in self._beside_pattern(source, 0):
+            piece[:] = wanted
         target[:] = 0
 
     def copy(self) -> None:
@@ -61,17 +64,17 @@ class _Part:
         self._done += self._passes
 
     def is_right(self) -> bool:
-        latest = self._buffers[self._done % 2]
-        for start, piece in self._pattern():
-            moved_to = (start + self._done * self._step) % self._size
-            head = latest[moved_to : moved_to + len(piece)]
-            if not np.array_equal(np.append(head, latest[: len(piece) - len(head)]), piece):
-                return False
-        return True
+        latest, turn = self._buffers[self._done % 2], self._done * self._step % self._size
+        pairs = chain(
+            self._beside_pattern(latest[turn:], 0),
+            self._beside_pattern(latest[:turn], self._size - turn),
+        )
+        return all(np.array_equal(piece, wanted) for piece, wanted in pairs)
 
-    def _pattern(self) -> Iterator[tuple[int, np.ndarray]]:
-        for start in range(0, self._size, _MIB):
-            yield start, self._block[: self._size - start] + np.uint8(start // _MIB % 256)
+    def _beside_pattern(self, data: np.ndarray, start: int) -> Iterator[tuple[np.ndarray, ...]]:
+        """Its pieces, each with the bytes that the pattern has there from `start` on."""
+        for a, b in pairwise([0, *range(-start % _PERIOD, len(data), _PERIOD), len(data)]):
+            yield data[a:b], self._block[(start + a) % _PERIOD :][: b - a]
 
 
 def copy_on_node(state: State, cpu_node: int, memory_node: int, size: int) -> None:
