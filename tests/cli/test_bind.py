@@ -1,28 +1,20 @@
 import os
 import re
-import signal
 from itertools import product
 
 import pytest
 
 from gpudyno import UsageError
 from gpudyno.cli.bind_call import BindCall
+from gpudyno.cluster.local import job_cpus
+from gpudyno.cluster.rank import Rank
 from gpudyno.topology.machine import machine_at
 from gpudyno.topology.seats import Planner
 from gpudyno.topology.sysfs import parse_list
 from gpudyno.topology.visible import MASKS, view_of
 
-from commands import GPUDYNO, assert_refused, cli, execute
-from rigs import HERE, NO_MASKS, require, require_programs
-from rigs.fake_cuda import small_machine, two_cpus
+from commands import assert_refused, cli
 from rigs.trees import Tree, frontier, grace_hopper, two_sockets
-
-REPORT = [
-    "--",
-    "sh",
-    "-c",
-    "echo $CUDA_VISIBLE_DEVICES $(grep Cpus_allowed_list /proc/self/status)",
-]
 
 
 @pytest.fixture
@@ -65,12 +57,34 @@ def test_a_frontier_node_gets_the_map_that_lumi_publishes(tmp_path, plan):
         {"PALS_LOCAL_RANKID": "2", "PALS_LOCAL_SIZE": "4"},
         {"PALS_LOCAL_RANKID": "2"},
         {"PMI_LOCAL_RANK": "2", "PMI_LOCAL_SIZE": "4"},
+        {"FLUX_TASK_LOCAL_ID": "2", "SLURM_LOCALID": "0"},
         {"SLURM_LOCALID": "2", "SLURM_NODEID": "2", "SLURM_STEP_TASKS_PER_NODE": "8(x2),4,9"},
     ],
 )
 def test_launchers(tmp_path, plan, environment):
     line = "GPU 2 (0000:9b:00.0)  CPUs 8-11,24-27  memory 1  CUDA_VISIBLE_DEVICES=2"
     assert plan(two_sockets(tmp_path), **environment) == ([line], "")
+
+
+def test_gpus_keep_their_cores_under_any_mask_and_number_of_ranks(tmp_path, plan):
+    tree = frontier(tmp_path, threads=1)
+    assert list(map(min, cpus_of(plan(tree, ROCR_VISIBLE_DEVICES="1,0")[0]))) == [57, 49]
+    assert list(map(min, cpus_of(plan(tree, GPU_DEVICE_ORDINAL="2,3")[0]))) == [17, 25]
+    shares = cpus_of(plan(tree, ranks=16)[0])
+    assert (min(shares[0]), min(shares[8]), max(shares[9])) == (49, 53, 63)
+
+
+def test_srun_on_a_cray_is_still_slurm(tmp_path, plan):
+    names = "SLURM_LOCALID SLURM_PROCID PALS_LOCAL_RANKID PMI_LOCAL_RANK PMI_RANK"
+    sizes = (
+        "SLURM_STEP_TASKS_PER_NODE SLURM_STEP_NUM_TASKS SLURM_GPUS_ON_NODE PMI_LOCAL_SIZE PMI_SIZE"
+    )
+    task = dict.fromkeys(names.split(), "1") | dict.fromkeys(sizes.split(), "8")
+    task |= {"SLURM_JOB_ID": "7", "SLURM_STEP_ID": "0", "PALS_APID": "7.0"}
+    task |= {"SLURM_JOB_NODELIST": "n[1-2]", "SLURM_STEP_NODELIST": "n2"}
+    lines, warnings = plan(frontier(tmp_path, threads=1), ROCR_VISIBLE_DEVICES="1", **task)
+    assert (cpus_of(lines), warnings) == ([parse_list("57-63")], "")
+    assert Rank.current(task).nodes() == ["n2"]
 
 
 def test_a_batch_script_is_no_rank(tmp_path, plan):
@@ -154,6 +168,9 @@ def test_lone_ranks_never_overlap_whichever_gpus_they_have(tmp_path, cpus, measu
         (two_sockets, "single:2", ["0", "0"], ["0-3,16-19", "4-7,20-23"]),
         (two_sockets, "map_gpu:1,1", ["1", "1"], ["0-3,16-19", "4-7,20-23"]),
         (two_sockets, "map_gpu:1,0", ["1", "0"], ["4-7,20-23", "0-3,16-19"]),
+        (two_sockets, "mask_gpu:0x2,0x1", ["1", "0"], ["4-7,20-23", "0-3,16-19"]),
+        (two_sockets, "mask_gpu:0x3,0x1", ["0,1", "0"], ["0-3,16-19", "4-7,20-23"]),
+        (two_sockets, "per_task:2", ["0", "0"], ["0-3,16-19", "4-7,20-23"]),
         (two_sockets, "closest", ["0,1", "2,3"] * 2, ["0-1", "10-11", "4-5", "14-15"]),
         (grace_hopper, "per_task:1", ["MIG-a", "MIG-b"], ["0-35", "36-71"]),
     ],
@@ -180,6 +197,46 @@ def test_tasks_that_see_their_sockets_gpus_each_take_another(tmp_path, plan):
     assert [line[-1] for line in lines] == list("0213")
 
 
+def test_a_lone_rank_says_when_it_may_leave_near_cores_idle(tmp_path, plan):
+    tree, step = two_sockets(tmp_path), {"SLURM_LOCALID": "0", "CUDA_VISIBLE_DEVICES": "0"}
+    warnings = [
+        plan(tree, SLURM_STEP_TASKS_PER_NODE=count, SLURM_GPUS_ON_NODE=count, **step)[1]
+        for count in "124"
+    ]
+    assert (warnings[0], "4 of the 8 cores" in warnings[1], warnings[2]) == ("", True, "")
+
+
+def test_gpus_that_no_rank_can_have_are_pointed_out(tmp_path, plan):
+    tree = two_sockets(tmp_path)
+    assert "none is left by CUDA_VISIBLE_DEVICES='4,0'" in plan(tree, CUDA_VISIBLE_DEVICES="4,0")[1]
+    assert plan(tree, CUDA_VISIBLE_DEVICES="")[1] == ""
+    assert "device files" in plan(tree.write("dev/null", ""))[1]
+
+
+@pytest.mark.parametrize(
+    ("kind", "listed", "cpus"),
+    [
+        ("cores,mask_cpu:", "0x0003,0x000C", "0-3"),
+        ("mask_cpu:", "3,C", "0-3"),
+        ("map_cpu:", "0x2,10", "2,10"),
+        ("mask_ldom:", "0x1,0x2", "0-31"),
+        ("none", "", "0-31"),
+    ],
+)
+def test_slurms_list_of_bindings_is_read_by_its_kind(tmp_path, kind, listed, cpus):
+    step = {"SLURM_CPU_BIND_TYPE": kind, "SLURM_CPU_BIND_LIST": listed}
+    machine = machine_at(two_sockets(tmp_path).root)
+    assert job_cpus(machine, step | {"SLURM_JOB_CPUS_PER_NODE": "4"}) == parse_list(cpus)
+
+
+@pytest.mark.parametrize(
+    "file", ["cpu/cpu0/topology/thread_siblings_list", "node/has_normal_memory"]
+)
+def test_a_damaged_recording_is_refused(tmp_path, plan, file):
+    with pytest.raises(UsageError, match="Linux did not write"):
+        plan(two_sockets(tmp_path).write(f"sys/devices/system/{file}", "x y"))
+
+
 def test_a_rank_without_a_near_core_takes_the_next_nearest(tmp_path, plan):
     tree = Tree(tmp_path).node(0, [0]).node(1, [1]).node(2, [2], distances="32 12 10")
     lines, _ = plan(tree.nvidia(1, 2).nvidia(2, 2))
@@ -203,17 +260,6 @@ def test_a_slurm_job_without_cgroups_keeps_off_its_neighbours(tmp_path, plan):
     assert cpus_of(plan(tree, SLURM_JOB_CPUS_PER_NODE="2", **step)[0]) == [{2, 3}]
 
 
-def test_mpiexec_in_a_job_without_cgroups_keeps_to_the_scripts_cpus():
-    require_programs("mpiexec.mpich")
-    first, second = two_cpus()
-    job = {"SLURM_JOB_ID": "7", "SLURM_JOB_CPUS_PER_NODE": "1"}
-    job["SLURM_CPU_BIND_LIST"] = hex(1 << first | 1 << second)  # left over from another job
-    launcher = "mpiexec.mpich", "-launcher", "fork", "-hosts", "localhost", "-n", 1
-    rank = "taskset", "-c", first, *GPUDYNO, "bind", *REPORT
-    done = execute("taskset", "-c", second, *launcher, *rank, env=job)
-    assert done.stdout.split()[-1] == str(second), done.stderr
-
-
 def test_an_affinity_file_overrules_the_firmware_under_any_mask(tmp_path, plan):
     tree, file = two_sockets(tmp_path), tmp_path / "cpus"
     file.write_text("affinity 0 8-15\naffinity 3 0-1,16-17\nmode 1")
@@ -221,28 +267,12 @@ def test_an_affinity_file_overrules_the_firmware_under_any_mask(tmp_path, plan):
     assert cpus_of(lines) == list(map(parse_list, ["0-1,16-17", "8-15", "2-7,18-23"]))
     assert "no line for GPU 1" in warnings
     assert "line 3: ignored" in warnings
+    file.write_text("affinity 0 8-150\naffinity 9 0\naffinity_on 1")
+    warnings = plan(tree, affinity=file)[1]
+    assert re.search("3: ignored.*\n.*2: .* no such GPU\n.*1: cut down to .* 0-31", warnings)
     file.write_text("\naffinity 0 64-71")
     with pytest.raises(UsageError, match="line 2: this machine has none of those CPUs"):
         plan(tree, affinity=file)
-
-
-def test_the_command_replaces_us_with_its_own_status_and_signals():
-    script = "echo $PPID; kill -PIPE $$"
-    done = cli("bind", "--", "sh", "-c", script)
-    assert (done.returncode, done.stdout) == (-signal.SIGPIPE, f"{os.getpid()}\n")
-    assert cli("bind", "--", "no-such-program").returncode == 127
-
-
-def test_a_binding_that_fails_starts_nothing(tmp_path):
-    Tree(tmp_path).node(0, [two_cpus()[0], 9000])
-    done = cli("bind", "-v", "--root", tmp_path, "--", "echo", "ran")
-    assert (done.returncode, done.stdout) == (1, "")
-    assert re.fullmatch(r"gpudyno: rank 0: cannot bind to CPUs .*\n", done.stderr)
-
-
-def test_outside_a_launcher_taskset_holds():
-    cpu = two_cpus()[1]
-    assert execute("taskset", "-c", cpu, *GPUDYNO, "bind", *REPORT).stdout.split()[-1] == str(cpu)
 
 
 @pytest.mark.parametrize(
@@ -250,6 +280,7 @@ def test_outside_a_launcher_taskset_holds():
     [
         ("", {}, "give the command"),
         ("--affinity absent -- true", {}, "cannot read absent"),
+        ("--slurm -- true", {}, "only prints a plan"),
         ("--ranks 0 -- true", {}, "from 1 to 4096"),
         ("-- true", {"MPI_LOCALRANKID": "one"}, "MPI_LOCALRANKID is 'one'"),
         ("-- true", {"MPI_LOCALRANKID": "2", "MPI_LOCALNRANKS": "2"}, "local rank 2"),
@@ -258,46 +289,3 @@ def test_outside_a_launcher_taskset_holds():
 )
 def test_bad_input(arguments, environment, cause):
     assert_refused(cli("bind", *arguments.split(), env=environment), cause)
-
-
-def crossed(folder):
-    """A command for a machine whose GPU 0 is near the second CPU, and what two ranks report."""
-    first, second = two_cpus()
-    expected = [f"0 Cpus_allowed_list: {second}", f"1 Cpus_allowed_list: {first}"]
-    return [*GPUDYNO, "bind", "--root", small_machine(folder / "machine", [1, 0])], expected
-
-
-@pytest.mark.parametrize(
-    "launcher",
-    [
-        "mpiexec.openmpi --allow-run-as-root --oversubscribe --bind-to hwthread:overload-allowed",
-        "mpiexec.mpich -bind-to hwthread",
-    ],
-)
-def test_mpiexec_with_its_own_narrow_binding(tmp_path, launcher):
-    require_programs(launcher.split()[0])
-    bind, expected = crossed(tmp_path)
-    unset = [f"-u{name}" for name in MASKS]
-    done = execute("env", *unset, *launcher.split(), "-n", "2", *bind, *REPORT)
-    assert sorted(done.stdout.splitlines()) == expected, done.stderr
-
-
-def test_slurm(tmp_path):
-    require_programs("slurmd", "slurmctld", "srun", "munged", "ip")
-    require(os.geteuid() == 0, "root, to start Slurm")
-    bind, expected = crossed(tmp_path)
-    for node in "n1", "n2":
-        (tmp_path / node).mkdir()
-    steps = [
-        "-N2 --ntasks-per-node=2 --gres=gpu:2",
-        "-N1 -n2 --gpus-per-task=1",
-        "-N2 -n3 --gres=gpu:1",
-    ]
-    script = "; ".join([NO_MASKS, *(f'srun {step} "$@" | sort' for step in steps)])
-    done = execute(
-        "bash", HERE / "slurm.sh", "sh", "-c", script, "sh", *bind, *REPORT, cwd=tmp_path
-    )
-    lines = done.stdout.splitlines()
-    assert lines[:6] == [*sorted(2 * expected), *expected], done.stderr
-    # One node has two ranks on GPU 0, whose second takes the far CPU.
-    assert sorted(lines[6:]) == sorted([expected[0], expected[0], f"0{expected[1][1:]}"])

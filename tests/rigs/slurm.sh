@@ -2,6 +2,7 @@
 # slurm.sh COMMAND...: runs COMMAND beside a real two-node Slurm (n1 and n2, with 4 CPUs and 2
 # made-up GPUs each), in namespaces that have only loopback, and end with COMMAND.
 # Each node has its own $TMPDIR, and sees the folder ./n1 or ./n2 as its /sys/class.
+# With BINDS_CPUS set, each node has 2 CPUs, and Slurm binds tasks to them, without cgroups.
 set -u
 [[ ${IN_SLURM_RIG:-} ]] || IN_SLURM_RIG=1 exec unshare -nmp --kill-child --mount-proc bash "$0" "$@"
 
@@ -12,6 +13,8 @@ mount -t tmpfs rig "$dir" || exit
 mkdir "$dir"/{state,n1,n2,munge,tmp}
 chmod 755 "$dir" "$dir/munge"
 export SLURM_CONF=$dir/slurm.conf TMPDIR=$dir/tmp
+tasks=none cpus=CPUs=4
+[[ ${BINDS_CPUS:-} ]] && tasks=affinity cpus="CPUs=2 Sockets=1 CoresPerSocket=2 ThreadsPerCore=1"
 cat >"$SLURM_CONF" <<END
 ClusterName=test
 SlurmctldHost=$host(127.0.0.1)
@@ -28,7 +31,7 @@ SlurmctldLogFile=$dir/ctld.log
 SlurmdLogFile=$dir/%n.log
 TmpFS=$TMPDIR
 ProctrackType=proctrack/linuxproc
-TaskPlugin=task/none
+TaskPlugin=task/$tasks
 MpiDefault=none
 MailProg=/bin/true
 SelectType=select/cons_tres
@@ -36,8 +39,8 @@ SelectTypeParameters=CR_CPU
 SlurmdParameters=config_overrides
 ReturnToService=2
 GresTypes=gpu
-NodeName=n1 NodeHostname=$host NodeAddr=127.0.0.1 Port=17001 CPUs=4 Gres=gpu:2
-NodeName=n2 NodeHostname=$host NodeAddr=127.0.0.1 Port=17002 CPUs=4 Gres=gpu:2
+NodeName=n1 NodeHostname=$host NodeAddr=127.0.0.1 Port=17001 $cpus Gres=gpu:2
+NodeName=n2 NodeHostname=$host NodeAddr=127.0.0.1 Port=17002 $cpus Gres=gpu:2
 PartitionName=p Nodes=ALL Default=YES State=UP
 END
 mknod "$dir/g0" c 1 3

@@ -1,5 +1,6 @@
 """gpudyno bind"""
 
+import signal
 from argparse import REMAINDER
 from pathlib import Path
 
@@ -12,11 +13,15 @@ SUMMARY = "Start one rank of a job on its GPU, and on the CPUs and memory near t
 def main(arguments: list[str]) -> int:
     from gpudyno.cli.bind_call import BindCall
 
+    for number in signal.SIGPIPE, signal.SIGXFSZ:  # Python ignores them, and so would the command
+        signal.signal(number, signal.SIG_DFL)
     flags = new_parser().parse_args(arguments)
     command = flags.command[1:] if flags.command[:1] == ["--"] else flags.command
     planning = flags.dry_run or flags.slurm
     if not (planning or any(command[:1])):
         raise UsageError("give the command to start, as in: gpudyno bind -- ./program")
+    if command and flags.slurm and not flags.dry_run:
+        raise UsageError("--slurm only prints a plan: leave it out to start the command")
     call = BindCall(flags.root, flags.affinity, flags.ranks, planning=planning)
     if not planning:
         return call.start(command, strict_memory=flags.strict_memory, verbose=flags.verbose)

@@ -1,7 +1,7 @@
 """One call of `gpudyno bind`. Every rank's start waits for it, so it imports little."""
 
+import errno
 import os
-import signal
 import sys
 from pathlib import Path
 from typing import TextIO
@@ -14,7 +14,7 @@ from gpudyno.topology import numa
 from gpudyno.topology.machine import LIVE, Machine, machine_at
 from gpudyno.topology.seats import Planner, Seat
 from gpudyno.topology.sysfs import list_text, mask_of
-from gpudyno.topology.visible import view_of
+from gpudyno.topology.visible import MASKS, view_of
 
 _NOT_EXECUTABLE, _NOT_FOUND = 126, 127
 
@@ -30,9 +30,11 @@ class BindCall:
         launched, gpus = LocalRank.current(os.environ), self._view.gpus
         self._rank = rank = launched or LocalRank(0, max(len(gpus), 1) if planning else 1)
         self._size = size = _size(rank, ranks, len(gpus))
+        if machine.gpus and not gpus and rank.number == 0:
+            _explain_no_gpu(machine)
         measured = _measured(affinity, machine, is_first=rank.number == 0) if affinity else None
         planner = Planner(machine, job_cpus(machine, os.environ), measured)
-        is_per_task = len(gpus) == 1 or len(gpus) < (rank.gpus_on_node or 0)
+        is_per_task = len(gpus) == 1 or len(gpus) < (rank.gpus_on_node or 0) or rank.has_gpu_mask
         if launched and gpus and is_per_task:
             near = frozenset().union(*(machine.cpus_near(seen.gpu) for seen in gpus if seen.gpu))
             gpu = gpus[turn_at(near, rank.number, os.environ) % len(gpus)]
@@ -75,8 +77,6 @@ class BindCall:
             seat = seat._replace(memory_nodes=[])
         if verbose:
             _say(f"gpudyno: {self._describe(rank, seat)}")
-        for number in signal.SIGPIPE, signal.SIGXFSZ:  # which Python ignores
-            signal.signal(number, signal.SIG_DFL)
         try:
             os.execvpe(command[0], command, original_environment() | self._masks(seat))
         except OSError as error:
@@ -84,8 +84,10 @@ class BindCall:
             return _NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_EXECUTABLE
 
     def _bind_memory(self, nodes: list[int], *, strict: bool) -> None:
-        if not nodes or len(self._machine.nodes) == 1:
+        if len(self._machine.nodes) == 1:
             return
+        if not nodes:
+            raise OSError(errno.ENODEV, "no node is known to have any")
         if strict:
             numa.set_policy(numa.Policy.BIND, nodes)
         elif len(nodes) == 1:
@@ -136,9 +138,30 @@ def _measured(path: Path, machine: Machine, *, is_first: bool) -> dict[int, froz
                 f"{path}, line {line}: this machine has none of those CPUs, "
                 f"only {list_text(machine.cpus)}"
             )
-    if foreign and is_first:
-        _say(f"gpudyno: {path}, line {list_text(foreign)}: ignored, as it is no affinity line")
+    numbers = {gpu.number for gpu in machine.gpus}
+    doubts = {
+        "ignored, as it is no affinity line": foreign,
+        "ignored, as this machine has no such GPU": [
+            line for gpu, (_, line) in entries.items() if numbers and gpu not in numbers
+        ],
+        f"cut down to this machine's CPUs, {list_text(machine.cpus)}": [
+            line for cpus, line in entries.values() if cpus - machine.cpus
+        ],
+    }
+    for doubt, lines in doubts.items():
+        if lines and is_first:
+            _say(f"gpudyno: {path}, line {list_text(lines)}: {doubt}")
     return {gpu: entry.cpus & machine.cpus for gpu, entry in entries.items()}
+
+
+def _explain_no_gpu(machine: Machine) -> None:
+    masks = {name: os.environ[name] for name in MASKS if name in os.environ}
+    if not any(gpu.accessible for gpu in machine.gpus):
+        cause = "the device files of this machine's GPUs are absent, or closed to this job"
+    else:
+        cause = f"none is left by {' '.join(f'{name}={mask!r}' for name, mask in masks.items())}"
+    if "" not in masks.values():  # which is how one asks for none
+        _say(f"gpudyno: the ranks get no GPU: {cause}")
 
 
 def _ask_cuda() -> list[str]:

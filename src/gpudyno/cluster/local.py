@@ -8,20 +8,21 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gpudyno.cluster.hostlist import expand
-from gpudyno.cluster.rank import in_slurm_step
+from gpudyno.cluster.rank import in_slurm_step, is_srun_on_cray, node_name
 from gpudyno.errors import UsageError
 from gpudyno.topology.machine import LIVE, Machine
 from gpudyno.topology.sysfs import number, numbers_of, read_fields
 
 MAX_RANKS = 4096
 
+_CRAY = {"PALS_LOCAL_RANKID": "PALS_LOCAL_SIZE", "PMI_LOCAL_RANK": "PMI_LOCAL_SIZE"}
 # Innermost first: a launcher's ranks inherit the variables of the launcher that started it.
 _LAUNCHERS = {
     "OMPI_COMM_WORLD_LOCAL_RANK": "OMPI_COMM_WORLD_LOCAL_SIZE",
     "MV2_COMM_WORLD_LOCAL_RANK": "MV2_COMM_WORLD_LOCAL_SIZE",
     "MPI_LOCALRANKID": "MPI_LOCALNRANKS",
-    "PALS_LOCAL_RANKID": "PALS_LOCAL_SIZE",
-    "PMI_LOCAL_RANK": "PMI_LOCAL_SIZE",
+    **_CRAY,
+    "FLUX_TASK_LOCAL_ID": "",
 }
 _TORCHRUN, _TORCHRUN_SIZE, _SLURM = "LOCAL_RANK", "LOCAL_WORLD_SIZE", "SLURM_LOCALID"
 
@@ -35,6 +36,7 @@ class LocalRank:
     picks_own_gpu: bool = False  # the program selects its GPU by local rank
     gpus_on_node: int | None = None  # of all the ranks together, if Slurm says
     own_gpus: int = 0  # how many Slurm has given each rank that no other has
+    has_gpu_mask: bool = False  # then it may see every GPU, while another rank does not
 
     @classmethod
     def current(cls, environment: Mapping[str, str] = os.environ) -> "LocalRank | None":
@@ -44,6 +46,8 @@ class LocalRank:
         order = [_TORCHRUN] * (_TORCHRUN_SIZE in environment) + list(sizes)
         if "SLURM_JOB_ID" in environment and not in_slurm_step(environment):
             order = [name for name in order if name != _SLURM or environment.get(name) != "0"]
+        if is_srun_on_cray(environment):
+            order = [name for name in order if name not in _CRAY]
         name = next((name for name in order if environment.get(name)), None)
         if name is None:
             return None
@@ -53,7 +57,9 @@ class LocalRank:
             size = _count(environment, sizes[name]) or _count(environment, "PMI_LOCAL_SIZE")
             return cls(rank, size, picks)
         size, gpus = _slurm_tasks(environment), _count(environment, "SLURM_GPUS_ON_NODE")
-        return cls(rank, size, picks, gpus, _own_gpus(environment, size or 1, gpus))
+        masks = _gpu_list(environment, "mask")[:size]
+        own = _own_gpus(environment, size or 1, gpus)
+        return cls(rank, size, picks, gpus, own, has_gpu_mask=len(set(masks)) > 1)
 
 
 def job_cpus(machine: Machine, environment: Mapping[str, str] = os.environ) -> frozenset[int]:
@@ -81,17 +87,30 @@ def turn_at(near: frozenset[int], rank: int, environment: Mapping[str, str]) -> 
 
 
 def _task_masks(environment: Mapping[str, str]) -> list[frozenset[int]]:
-    listed = re.findall("0x[0-9A-Fa-f]+", environment.get("SLURM_CPU_BIND_LIST", ""))
-    return [numbers_of(int(mask, 16)) for mask in listed]
+    """Slurm writes masks in hex, with or without 0x, and a map's CPUs as the user did."""
+    kind = environment.get("SLURM_CPU_BIND_TYPE", "")
+    listed = environment.get("SLURM_CPU_BIND_LIST", "").split(",")
+    with suppress(ValueError):
+        if "map_cpu" in kind:
+            return [frozenset([int(cpu, 16 if "x" in cpu else 10)]) for cpu in listed]
+        if "ldom:" not in kind:  # those list NUMA nodes
+            return [numbers_of(int(mask, 16)) for mask in listed]
+    return []
 
 
 def _gpu_binding(environment: Mapping[str, str]) -> str:
     return environment.get("SLURM_TRES_BIND") or environment.get("SLURMD_TRES_BIND", "")
 
 
+def _gpu_list(environment: Mapping[str, str], kind: str) -> list[str]:
+    """The entries of --gpu-bind=map_gpu: or mask_gpu:, task by task."""
+    found = re.search(f"{kind}_gpu:([^+;]*)", _gpu_binding(environment))
+    return found[1].split(",") if found else []
+
+
 def _has_neighbours(machine: Machine, environment: Mapping[str, str]) -> bool:
     """Whether the cpuset has CPUs that Slurm did not give to this job."""
-    allowed, name = machine.allowed_cpus, environment.get("SLURMD_NODENAME")
+    allowed, name = machine.allowed_cpus, node_name(environment)
     nodes = expand(environment.get("SLURM_JOB_NODELIST", ""))
     # SLURM_NODEID counts the step's nodes, which may be fewer than the job's.
     node = nodes.index(name) if name in nodes else None
@@ -116,11 +135,12 @@ def _own_gpus(environment: Mapping[str, str], tasks: int, gpus: int | None) -> i
     """By --gpus-per-task and --gpu-bind, or one where there are as many GPUs as tasks."""
     binding = _gpu_binding(environment)
     if found := re.search("per_task:([0-9]{1,4})", binding):
-        return int(found[1])
+        return int(found[1]) if gpus is None or int(found[1]) * tasks <= gpus else 0
     if found := re.search("single:([0-9]{1,4})", binding):
         return int(found[1] == "1")
-    if found := re.search("(?:map|mask)_gpu:([^+;]*)", binding):
-        return int("*" not in found[1] and len(set(found[1].split(",")[:tasks])) == tasks)
+    for kind, one_gpu in ("map", "[0-9A-Fa-fx]+"), ("mask", "(0x)?0*[1248]0*"):
+        if listed := _gpu_list(environment, kind)[:tasks]:
+            return int(len({gpu for gpu in listed if re.fullmatch(one_gpu, gpu)}) == tasks)
     asked = environment.get("SLURM_GPUS_PER_TASK", "").rpartition(":")[2]  # may follow a type
     return number(asked) or int(gpus == tasks)
 

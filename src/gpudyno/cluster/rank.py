@@ -30,10 +30,11 @@ class Rank:
         get = environment.get
         job, step = get("SLURM_JOB_ID"), get("SLURM_STEP_ID", "")
         nodelist = get("SLURM_JOB_NODELIST", "")
+        pals = None if is_srun_on_cray(environment) else get("PALS_APID")
         # mpiexec comes first: in a Slurm job its ranks inherit the variables of its daemons.
         if "OMPI_COMM_WORLD_SIZE" in environment:
             variables, launch = "OMPI_COMM_WORLD_RANK OMPI_COMM_WORLD_SIZE", get("PMIX_NAMESPACE")
-        elif "PMI_SIZE" in environment and (launch := get("PALS_APID") or _hydra_address()):
+        elif "PMI_SIZE" in environment and (launch := pals or _hydra_address()):
             variables = "PMI_RANK PMI_SIZE"
         elif in_slurm_step(environment) and "MPI_LOCALRANKID" not in environment:
             variables = "SLURM_PROCID SLURM_STEP_NUM_TASKS"
@@ -60,11 +61,18 @@ def in_slurm_step(environment: Mapping[str, str]) -> bool:
     return step.isdecimal() and int(step) < _FIRST_SPECIAL_STEP
 
 
-def node_name() -> str:
+def is_srun_on_cray(environment: Mapping[str, str]) -> bool:
+    """Slurm's plugin for Cray systems gives its own tasks the variables of PALS too."""
+    pairs = ("PMI_RANK", "SLURM_PROCID"), ("PMI_SIZE", "SLURM_STEP_NUM_TASKS")
+    is_task = all(environment.get(pals) == environment.get(slurm) for pals, slurm in pairs)
+    return "PALS_APID" in environment and in_slurm_step(environment) and is_task
+
+
+def node_name(environment: Mapping[str, str] = os.environ) -> str:
     """Slurm's name for this node, else its host name."""
-    name = os.environ.get("SLURMD_NODENAME")
+    name = environment.get("SLURMD_NODENAME")
     # MPICH's mpiexec gives every rank the first node's variables. Its proxy has this node's.
-    if name and "PMI_SIZE" in os.environ and (proxy := _hydra_proxy()):
+    if name and "PMI_SIZE" in environment and (proxy := _hydra_proxy()):
         with suppress(OSError):
             own = _words(proxy / "environ")
             name = next((w.partition("=")[2] for w in own if w.startswith("SLURMD_NODENAME=")), "")

@@ -76,7 +76,8 @@ def _parse(line: str) -> tuple[int, frozenset[int]] | None:
     keyword, gpu, rest = _words(line)
     if keyword.lower() != _KEYWORD:
         is_typo = difflib.get_close_matches(keyword[:20].lower(), [_KEYWORD], cutoff=0.8)
-        if keyword and (is_typo or not re.match("[A-Za-z_\\[]", keyword)):
+        is_longer = keyword.lower().startswith(f"{_KEYWORD}_")
+        if keyword and ((is_typo and not is_longer) or not re.match("[A-Za-z_\\[]", keyword)):
             raise ValueError(f"it starts with {keyword[:40]!r}: write 'affinity GPU CPUS'")
         return None
     if (index := number(gpu)) is None:

@@ -135,10 +135,11 @@ def this_machine() -> Machine:
 
 def machine_at(root: Path | None) -> Machine:
     """The machine whose `sys` and `proc` are in that folder, or this one."""
-    if root is None or root.resolve() == LIVE:
+    if root is None or os.path.realpath(root) == str(LIVE):
         return this_machine()
     try:
         machine = _read_machine(root)
+        _ = machine.cores(machine.cpus), machine.memory_nodes  # their files are read on demand
     except ValueError as error:
         raise UsageError(f"{root} holds a file that Linux did not write: {error}") from None
     if not machine.cpus:

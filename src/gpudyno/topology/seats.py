@@ -32,8 +32,11 @@ class Planner:
         taken = [gpus[rank % len(gpus)] if gpus else None for rank in range(ranks)]
         pools = {gpu: self._pool(gpu) for gpu in dict.fromkeys(taken)}
         cores, distance = self._cores(pools.values()), cache(self.machine.distance)
-        shares = share_out(cores, [pools[gpu] for gpu in taken], distance)
-        return [self._seat(gpu, cpus, ranks) for gpu, cpus in zip(taken, shares, strict=True)]
+        # GPUs that share a node get its rows of cores in their own order, whatever the mask's.
+        order = sorted(range(ranks), key=lambda rank: ((gpu := taken[rank]) and gpu.number) or 0)
+        rows = share_out(cores, [pools[taken[rank]] for rank in order], distance)
+        shares = dict(zip(order, rows, strict=True))
+        return [self._seat(gpu, shares[rank], ranks) for rank, gpu in enumerate(taken)]
 
     def lone_seat(self, gpu: Visible, rank: int, ranks: int, *, is_exclusive: bool) -> Seat:
         """For a rank that cannot see the others' GPUs.
@@ -48,13 +51,28 @@ class Planner:
         cores = self._cores(pools)
         has_room = ranks <= len(siblings) <= max(ranks, len(self.machine.cores(self.allowed)))
         if is_exclusive and not gpu.is_slice and has_room and max(crowds.values()) <= ranks:
-            return self.seats(siblings, len(siblings))[siblings.index(gpu)]
+            seat = self.seats(siblings, len(siblings))[siblings.index(gpu)]
+            return seat if ranks == len(siblings) else self._with_loss(seat, ranks)
         # The first ranks most often have the first GPUs, so the cores near those come first.
         groups: dict[tuple[int, ...], list[Cpus]] = defaultdict(list)
         for core in cores:
             groups[*map(core.isdisjoint, pools), *self.machine.nodes_of(core)].append(core)
         own = split_evenly([groups[key] for key in sorted(groups)], ranks)[rank]
-        return self._seat(gpu, self.machine.within(own, self._near(gpu)), ranks)
+        seat = self._seat(gpu, self.machine.within(own, self._near(gpu)), ranks)
+        return self._with_loss(seat, ranks)
+
+    def _with_loss(self, seat: Seat, ranks: int) -> Seat:
+        """Say if it has left near cores to ranks that may not want them."""
+        own, near, every = (
+            len(self.machine.cores(cpus))
+            for cpus in (seat.cpus, self._pool(seat.gpu), self.allowed)
+        )
+        if own < min(near, every // ranks):
+            seat.warnings.append(
+                f"it takes {own} of the {near} cores near {seat.gpu}, as it cannot see whether "
+                "other ranks need the rest. With srun --gpu-bind=none it can."
+            )
+        return seat
 
     def _seat(self, gpu: Visible | None, cpus: Cpus, ranks: int) -> Seat:
         crowded = [f"{ranks} ranks share {len(self.allowed)} CPUs"] * (ranks > len(self.allowed))

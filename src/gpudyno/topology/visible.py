@@ -81,7 +81,8 @@ def view_of(
 
 
 def _rocm(gpus: list[PciGpu], environment: Mapping[str, str]) -> list[Visible]:
-    outer, inner = hip_masks(environment)
+    opencl = {_CUDA: environment[_OPENCL]} if _OPENCL in environment else {}
+    outer, inner = hip_masks({**opencl, **environment})  # OpenCL's counts where HIP has none
     left = _select(_numbered(gpus), outer)
     return [left[at] for at in visible(inner, [_names(choice) for choice in left])]
 
