@@ -70,6 +70,8 @@ def remove_older(paths: Iterable[Path], *, days: float) -> None:
 def require_writable(path: Path) -> None:
     """Refuse now a path that `write_atomically` would fail on later."""
     try:
+        with suppress(FileNotFoundError):
+            path.stat()  # the tests below pass over a loop of links
         if path.is_dir():
             raise OSError(errno.EISDIR, "it is a folder")
         if path.exists() and not os.access(path, os.W_OK):

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 import gpudyno
@@ -62,3 +63,13 @@ def test_importing_loads_nothing_heavy(module):
 
 def test_every_public_name_resolves():
     assert [getattr(gpudyno, name).__name__ for name in gpudyno.__all__] == gpudyno.__all__
+
+
+@pytest.mark.parametrize("wrong", [False, np.False_])
+def test_a_check_that_returns_false_fails_a_measurement_and_a_race(wrong):
+    options = {"device": "cpu", "timeout": 0.01}
+    assert gpudyno.measure(list, check=lambda: np.True_, **options).status == "ok"
+    with pytest.raises(gpudyno.MeasurementError, match="check returned False"):
+        gpudyno.measure(list, check=lambda: wrong, **options)
+    with pytest.raises(gpudyno.MeasurementError, match="check returned False"):
+        gpudyno.race(old=list, new=dict, check=lambda: wrong, **options)

@@ -15,7 +15,7 @@ from rigs.trees import Tree
 SHORT = ["-a", "round=2,3,4"]
 
 
-def judge(machine, rates, notes=()):
+def judge(machine, rates, notes=(), rounds=verdict.ROUNDS):
     """The verdict on one GPU, from each node's rate in each round."""
     copies = [
         Result(
@@ -26,7 +26,7 @@ def judge(machine, rates, notes=()):
             notes=list(notes),
         )
         for node, own in rates.items()
-        for at, rate in enumerate(np.resize(own, verdict.ROUNDS))
+        for at, rate in enumerate(np.resize(own, rounds))
         for way in ("h2d", "d2h")
     ]
     gpu = Gpu(name="", pci=machine.gpus[0].pci, index=0)
@@ -69,6 +69,11 @@ def test_noise_alone_seldom_overrules_the_firmware(tmp_path):
     assert sum(judge(machine, rates).params["cpus"] != "8" for rates in trials) <= 3
 
 
+def test_too_few_rounds_are_not_called_noise(tmp_path):
+    choice = judge(three_nodes(tmp_path, 8), {0: 50, 8: 20}, rounds=2)
+    assert choice.notes[0].startswith("A winner needs 3 rounds at 64 MiB, so the firmware's word")
+
+
 def test_unverified_pages_mark_the_verdict(tmp_path):
     choice = judge(three_nodes(tmp_path, 8), {0: 1, 8: 2}, [UNVERIFIED, "Timed out."])
     assert choice.notes[1:] == [UNVERIFIED]
@@ -76,7 +81,7 @@ def test_unverified_pages_mark_the_verdict(tmp_path):
 
 def test_the_forms_of_the_original(tmp_path):
     first, second = two_cpus()
-    done = fake_cli(small_machine(tmp_path, [0]), "affinity", "-vv", near=[second])
+    done = fake_cli(small_machine(tmp_path, [0]), "affinity", "-vv", "-o", "-", near=[second])
     *details, nodes, scores, header, line = done.stdout.splitlines()
     assert (nodes, header) == ("\tnode0\tnode1", "## affinity <GPU> cpu1,cpu2,etc")
     assert (line, "disagrees with the firmware" in done.stderr) == (f"affinity 0 {second}", True)
@@ -102,10 +107,16 @@ def test_a_file_gets_the_machines_numbers_and_keeps_what_was_not_measured(tmp_pa
 
 @pytest.mark.parametrize(
     ("flags", "cause"),
-    [("-o cpus", "affinity measures NVIDIA GPUs"), ("-o absent/f", "cannot write")],
+    [
+        ("-o cpus", "affinity measures NVIDIA GPUs"),
+        ("-o absent/f", "cannot write"),
+        ("-o loop", "cannot write loop"),
+        ("-o cpus --energy", "no energy"),
+    ],
 )
 def test_refusals_leave_the_file(tmp_path, flags, cause):
     (tmp_path / "cpus").write_text("affinity 0 1")
+    (tmp_path / "loop").symlink_to("loop")
     done = cli("affinity", *flags.split(), cwd=tmp_path, env={"CUDA_VISIBLE_DEVICES": ""})
     assert_refused(done, cause)
     assert (tmp_path / "cpus").read_text() == "affinity 0 1"

@@ -113,6 +113,26 @@ def test_two_lanes_on_one_gpu_are_labelled(tmp_path):
     assert [SHARED_LANES in result["notes"] for result in found] == [False] * 2 + [True] * 3
 
 
+def test_two_lanes_on_a_peer_are_labelled_and_go_one_way(tmp_path):
+    found = transfer(tmp_path, "-d 1,0,0 -b all_to_one -a size=2^20 -a engine=copy -a access=read")
+    assert [SHARED_LANES in result["notes"] for result in found] == [True, True]
+
+
+def test_a_gpu_that_keeps_hanging_is_given_up(tmp_path):
+    flags = "-d 0 -b local -b host -a size=2^20,2^21 --hang-timeout 4"
+    found = transfer(tmp_path, flags, 1, gpus={0: {"hangs": ["check"]}})
+    assert [result["status"] for result in found] == ["failed"] * 2 + ["skipped"] * 2 + ["ok"] * 4
+    assert "after 2 cases were stuck" in found[2]["reason"]
+
+
+@pytest.mark.parametrize("command", ["transfer", "affinity", "hash", "run -d 0 bench.py"])
+def test_a_stuck_driver_ends_every_sweep(tmp_path, command):
+    (tmp_path / "bench.py").touch()
+    flags = *command.split(), "--hang-timeout", "0.2"
+    done = fake_cli(small_machine(tmp_path, [0]), *flags, driver="stuck", cwd=tmp_path)
+    assert_refused(done, "driver gives no answer in 0.2 s")
+
+
 def test_without_a_gpu_host_memory_is_still_measured():
     done = cli("transfer", "-a", "size=1000003", *QUICK, env={"CUDA_VISIBLE_DEVICES": ""})
     results = json.loads(done.stdout)["results"]

@@ -56,11 +56,21 @@ def test_a_fault_in_any_pass_shows_at_the_next_check(size, number, fault):
         assert checks_of_three_calls(size, 5) == [call < number // 5 for call in range(3)]
 
 
-@pytest.mark.parametrize("energy", [False, True])
-def test_one_bad_pass_fails_the_case(energy):
+def run_case(size, **overrides):
     from gpudyno.suites.transfer import benchmarks
 
-    case = next(benchmarks.host.spec.space.cases()) | {"size": 999}
+    case = next(benchmarks.host.spec.space.cases()) | {"size": size}
+    return benchmarks.host.run_case(case, open_device("cpu"), overrides)
+
+
+@pytest.mark.parametrize("energy", [False, True])
+def test_one_bad_pass_fails_the_case(energy):
     with once(flip_a_bit, 600):
-        result = benchmarks.host.run_case(case, open_device("cpu"), {"energy": energy})
-    assert (result.status, "wrong data" in result.reason) == ("failed", True)
+        assert "wrong data" in run_case(999, energy=energy).reason
+
+
+@pytest.mark.parametrize("size", [64, 2**14, 2**19])
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_fault_in_every_pass_does_not_undo_itself(size, fault):
+    with patch("ctypes.memmove", fault):
+        assert "wrong data" in run_case(size).reason

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
@@ -14,7 +15,7 @@ from gpudyno.engine.measurement import measure_all
 from gpudyno.engine.metrics import Throughput, add_rates
 from gpudyno.engine.sampling import Bench
 from gpudyno.engine.settings import OPTION_TYPES, Settings
-from gpudyno.errors import UsageError, unknown
+from gpudyno.errors import MeasurementError, UsageError, unknown
 from gpudyno.results.model import Result, Run
 
 
@@ -34,9 +35,9 @@ def measure(
 ) -> Result:
     """Time `fn()` on the current GPU, or on the CPU where there is none.
 
-    Outside the timed part, `setup()` restores the inputs before each call, and `check()` may
-    raise at a wrong output after it. `items`, `bytes` and `flops` say what one call does, and
-    give rates. `options` set the sampling, and `energy=True` among them adds joules.
+    Outside the timed part, `setup()` restores the inputs before each call, and after it
+    `check()` raises or returns False at a wrong output. `items`, `bytes` and `flops` say what one
+    call does, and give rates. `options` set the sampling, and `energy=True` among them adds joules.
     """
     settings, throughput = Settings.of(options), Throughput(items, bytes, flops)
     target = open_device(device)
@@ -48,7 +49,12 @@ def measure(
 
 
 def race(
-    *, device: object = None, stream: object = None, setup: Work | None = None, **entries: Any
+    *,
+    device: object = None,
+    stream: object = None,
+    setup: Work | None = None,
+    check: Work | None = None,
+    **entries: Any,
 ) -> Run:
     """Time the named functions with interleaved samples: `race(old=f, new=g)["new"]`.
 
@@ -61,7 +67,8 @@ def race(
             raise unknown("option", name, OPTION_TYPES)
     if len(entries) < 2:
         raise UsageError("a race needs two functions or more, as in race(old=f, new=g)")
-    return time_functions(entries, open_device(device), settings, stream=stream, setup=setup)
+    target = open_device(device)
+    return time_functions(entries, target, settings, stream=stream, setup=setup, check=check)
 
 
 def time_functions(
@@ -71,7 +78,7 @@ def time_functions(
     *,
     stream: object,
     setup: Work | None,
-    check: Work | None = None,
+    check: Work | None,
     on_progress: Callable[[], None] = lambda: None,
     peers: Sequence[Device] = (),
 ) -> Run:
@@ -81,8 +88,13 @@ def time_functions(
     run = new_run([], device)
     probe = probe_of([d.gpu for d in (device, *peers) if d.gpu]) if settings.energy else None
     with device.timer(stream=stream, flush=settings.flush) as timer:
-        bench = Bench(timer, settings, setup, check, on_progress, probe)
+        bench = Bench(timer, settings, setup, check and partial(_insist, check), on_progress, probe)
         return replace(run, results=measure_all(bench, works, where(device.label)))
+
+
+def _insist(check: Work) -> None:
+    if (answer := check()) is not None and not answer:
+        raise MeasurementError(f"wrong output: check returned {answer}")
 
 
 def require_plain_function(function: object) -> None:

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, Self
 from gpudyno.api import plan
 from gpudyno.api.benchmark import Spec, unmeasured
 from gpudyno.api.record import new_run
-from gpudyno.api.worker import Worker, WorkerLostError
-from gpudyno.devices.select import device_label, device_labels
+from gpudyno.api.worker import MOST_HANGS, Worker, WorkerLostError
+from gpudyno.devices.select import await_driver, device_label, device_labels
 from gpudyno.engine.axes import MAX_CASES, Case, Space
 from gpudyno.engine.axis_syntax import AxisOption
 from gpudyno.engine.settings import Settings
@@ -43,8 +43,6 @@ class Sweep:
         spaces: Mapping[str, Space] | None = None,
     ) -> None:
         Settings.of(overrides)
-        if not hang_timeout > 0:
-            raise UsageError("--hang-timeout must be above 0")
         for path in sources:
             if isinstance(path, Path) and not path.is_file():
                 raise UsageError(f"{path} is {'not a file' if path.exists() else 'not there'}")
@@ -52,6 +50,9 @@ class Sweep:
         self._spaces = spaces or {}
         self._benchmarks = benchmarks
         self._axes = [AxisOption.parse(text) for text in axes]
+        self._hang_timeout = hang_timeout
+        if devices is not None:
+            await_driver(devices, hang_timeout)
         # Without -d the device is the one that is current once the files are imported.
         self._pool = [] if devices is None else device_labels(devices)
         self._devices = list(dict.fromkeys(self._pool)) or ["default"]
@@ -89,19 +90,28 @@ class Sweep:
                 "narrow it with -a or -b"
             )
         if self._devices == ["default"] and not all(spec.cpu_only for spec in self.specs):
+            await_driver(None, self._hang_timeout)
             self._devices = [device_label()]
         return [Task(spec, params, lane) for spec, lane in work for params in spec.space.cases()]
 
     def run(self, tasks: Sequence[Task]) -> Iterator[Run]:
         """A run of one result for each task, as it ends."""
-        for spec, params, lane in tasks:
-            if lane:
-                self._workers[lane - 1].close()
-            device = "cpu" if spec.cpu_only else self._devices[lane]
-            try:
-                run = self._workers[lane].run_case(spec.name, params, device, self._pool)
-            except (WorkerLostError, UsageError) as error:
-                label = "gpu:0" if device == "gpu" else device
-                run = new_run([unmeasured(label, "failed", str(error))])
-            spec.identify(run.results[0], params)
+        for task in tasks:
+            if task.lane:
+                self._workers[task.lane - 1].close()
+            run = self._run_case(*task)
+            task.spec.identify(run.results[0], task.params)
             yield run
+
+    def _run_case(self, spec: Spec, params: Case, lane: int) -> Run:
+        worker, device = self._workers[lane], "cpu" if spec.cpu_only else self._devices[lane]
+        label = "gpu:0" if device == "gpu" else device
+        # A user's case may hang by a fault of its own. When a suite's does, the GPU is at fault.
+        is_suite = not any(isinstance(source, Path) for source in self._sources)
+        if is_suite and device != "cpu" and worker.hangs >= MOST_HANGS:
+            reason = f"not run, after {worker.hangs} cases were stuck"
+            return new_run([unmeasured(label, "skipped", reason)])
+        try:
+            return worker.run_case(spec.name, params, device, self._pool)
+        except (WorkerLostError, UsageError) as error:
+            return new_run([unmeasured(label, "failed", str(error))])

@@ -19,6 +19,8 @@ if TYPE_CHECKING:  # start_early must not wait for NumPy
     from gpudyno.engine.axes import Case
     from gpudyno.results.model import Run
 
+MOST_HANGS = 2  # after which a suite gives up on a device
+
 _STANDARD_ERROR = 2
 _SECONDS_TO_EXIT = 10.0  # a profiler writes its records then
 
@@ -36,10 +38,6 @@ class Message(Enum):
 
 class WorkerLostError(Exception):
     """The worker died or hung. The message says how."""
-
-
-class WorkerStuckError(WorkerLostError):
-    """It hung."""
 
 
 _Process = tuple["subprocess.Popen[bytes]", Connection]
@@ -84,6 +82,7 @@ class Worker:
     ) -> None:
         self._start_message = (list(sources), device, dict(overrides))
         self._hang_timeout = hang_timeout
+        self.hangs = 0
         self._process: subprocess.Popen[bytes] | None = None
 
     def start(self) -> "list[Spec]":
@@ -148,7 +147,8 @@ class Worker:
             if status is not None:
                 raise WorkerLostError(f"the process {_manner_of_death(status)}")
             time.sleep(0.001)
-        raise WorkerStuckError(
+        self.hangs += 1
+        raise WorkerLostError(
             f"stuck: no progress in {self._hang_timeout:g} s, so the process was ended "
             "(--hang-timeout gives it longer)"
         )

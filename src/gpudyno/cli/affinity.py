@@ -35,15 +35,18 @@ def affinity(
     start_early(_MODULE)
 
     from gpudyno.cli.outputs import Outputs
-    from gpudyno.devices.select import device_labels
+    from gpudyno.devices.select import await_driver, device_labels
     from gpudyno.output import affinity as text
     from gpudyno.suites.affinity import verdict
     from gpudyno.suites.transfer.sites import usable_gpus
     from gpudyno.topology import affinity_file
     from gpudyno.topology.machine import this_machine
 
-    if file:
+    if flags.sampling.get("energy"):
+        raise UsageError("affinity measures no energy: use gpudyno transfer --energy")
+    if file := None if str(file) == "-" else file:
         affinity_file.require_updatable(file)
+    await_driver(flags.devices, flags.hang_timeout)
     gpus, why_none = usable_gpus()
     pool = device_labels(flags.devices) if gpus and flags.devices else gpus
     if not pool or "cpu" in pool:

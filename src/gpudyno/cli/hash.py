@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from itertools import count
+from os.path import realpath
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TextIO
 
@@ -38,7 +39,7 @@ def hash(
     if config and profile is None:
         raise UsageError("name the profile too: gpudyno hash CONFIG.toml PROFILE")
     chosen = read_profile(config, profile) if config and profile is not None else None
-    pool = _pool(flags.devices)
+    pool = _pool(flags)
     axes = chosen.axes if chosen else plan.default_axes(pool if flags.devices else pool[:1])
     rows = _Rows(chosen.output if chosen else None, flags.outputs, verbose=verbose)
     outcome = run_sweep(
@@ -70,7 +71,7 @@ class _Rows:
         from gpudyno.output.hash_csv import RunCsv
 
         if self._folder:
-            taken = [Path(target).resolve() for target in self._outputs.values()]
+            taken = [Path(realpath(target)) for target in self._outputs.values()]
             self._file = _new_csv(self._folder, taken)
             self._writers.append(RunCsv(self._file, each_sample=False))
         if self._verbose:
@@ -98,10 +99,11 @@ class _Rows:
             self._failure = error
 
 
-def _pool(devices: str | None) -> list[str]:
-    from gpudyno.devices.select import device_label, device_labels
+def _pool(flags: SweepFlags) -> list[str]:
+    from gpudyno.devices.select import await_driver, device_label, device_labels
 
-    pool = device_labels(devices or ("cpu" if device_label() == "cpu" else "all"))
+    await_driver(flags.devices, flags.hang_timeout)
+    pool = device_labels(flags.devices or ("cpu" if device_label() == "cpu" else "all"))
     if "cpu" in pool and len(pool) > 1:
         raise UsageError("-d takes GPUs, or cpu alone")
     return ["gpu:0" if label == "gpu" else label for label in pool]

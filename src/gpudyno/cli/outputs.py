@@ -4,6 +4,7 @@ import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from os.path import realpath  # Path.resolve raises at a loop of links
 from pathlib import Path
 
 from gpudyno.errors import UsageError
@@ -98,17 +99,17 @@ def kept_current(targets: Mapping[str, str]) -> dict[str, str]:
 
 
 def _check_paths(targets: Mapping[str, str], inputs: Sequence[Path]) -> None:
-    taken = {path.resolve(): "an input" for path in inputs}
+    taken = {realpath(path): "an input" for path in inputs}
     for kind, target in targets.items():
         if target.endswith("/"):
             raise UsageError(f"cannot write {target}: it is a folder")
         path = Path(target)
         require_writable(path)
         # Forgetting the path, as in `run --json a.py b.py`, must not cost a source file.
-        use = "Python source" if path.suffix == ".py" else taken.get(path.resolve())
+        use = "Python source" if path.suffix == ".py" else taken.get(realpath(path))
         if use and not path.is_char_device():
             raise UsageError(f"cannot write {path}: it is {use}")
-        taken[path.resolve()] = "given for two outputs"
+        taken[realpath(path)] = "given for two outputs"
         for folder in sample_folders(path) if kind == "jsonbin" else []:
             require_writable(folder / "0.bin" if folder.exists() else folder)
 

@@ -48,6 +48,10 @@ class SweepFlags:
     hang_timeout: float = 300
     quiet: bool = False
 
+    def __post_init__(self) -> None:
+        if not self.hang_timeout > 0:
+            raise UsageError("--hang-timeout must be above 0")
+
 
 class Outcome(NamedTuple):
     """What was measured, even if a signal cut it short, and the status to exit with."""

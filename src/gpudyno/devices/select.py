@@ -1,6 +1,8 @@
 """From the names that users give to devices."""
 
 import re
+import threading
+from contextlib import suppress
 
 from gpudyno.devices import probe
 from gpudyno.devices.cpu import CpuDevice
@@ -46,6 +48,23 @@ def device_labels(text: str) -> list[str]:
     if not (count := _gpu_count()):
         raise UsageError("-d all means every GPU, and no GPU is visible here: pass -d cpu")
     return [f"gpu:{index}" for index in range(count)]
+
+
+def await_driver(devices: str | None, seconds: float) -> None:
+    """Start the driver that this `-d` needs, since a stuck one would hold its first caller."""
+
+    def start() -> None:
+        with suppress(UsageError):  # whoever asks next reports it
+            probe.nvidia()
+
+    if str(devices).strip("[] ").lower() != "cpu":
+        (thread := threading.Thread(target=start, daemon=True)).start()
+        thread.join(min(seconds, threading.TIMEOUT_MAX))
+        if thread.is_alive():
+            raise UsageError(
+                f"the NVIDIA driver gives no answer in {seconds:g} s "
+                "(--hang-timeout gives it longer)"
+            )
 
 
 def _gpu_count() -> int:

@@ -56,8 +56,7 @@ def choose(
     claim = "names no node" if is_silent else f"reports {_nodes(reported)}"
     if len(every) == 1:
         return list(every), "firmware", f"There is no choice: only {_nodes(every)} has CPUs."
-    if len(scores) == 1 or not scores.keys() & reported:
-        cause = f"Only {_nodes(list(scores))} could be measured"
+    if cause := _why_undecidable(scores, reported):
         return list(reported), "firmware", f"{cause}, so the firmware's word stands: it {claim}."
     agreed = [node for node in best if node in reported]
     # A node may be unbeaten only because it is noisy, so a winner must have beaten a rival.
@@ -74,6 +73,14 @@ def choose(
         "firmware",
         f"No node wins beyond the noise, so the firmware's word stands: it {claim}.",
     )
+
+
+def _why_undecidable(scores: dict[int, Result], reported: Sequence[int]) -> str | None:
+    if len(scores) == 1 or not scores.keys() & reported:
+        return f"Only {_nodes(list(scores))} could be measured"
+    if not all("sustained" in score.metrics for score in scores.values()):
+        return f"A winner needs {_FEWEST_ROUNDS} rounds at {REPEATED_SIZE >> 20} MiB"
+    return None
 
 
 def _number(machine: Machine, gpu: Gpu) -> int:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from gpudyno.api.benchmark import unmeasured
 from gpudyno.api.record import new_run, where
-from gpudyno.api.worker import Worker, WorkerLostError, WorkerStuckError
+from gpudyno.api.worker import MOST_HANGS, Worker, WorkerLostError
 from gpudyno.engine.axes import Case
 from gpudyno.errors import UsageError
 from gpudyno.results.model import Metric, Result, Run
@@ -15,7 +15,6 @@ _OWN = "gpudyno.suites.check.benchmarks"
 _GPU_MODULES = [_OWN, transfer.MODULE, hashing.MODULE, "gpudyno.suites.affinity.benchmarks"]
 _STAND_INS_ON_THE_CPU = {"transfer.host": "check.host_memory", "hash": "check.cpu_hash"}
 _WITHOUT_A_CONTEXT = ("check.idle", "check.ecc", "check.nvlink")
-_MOST_HANGS = 2
 
 _TIMERS_OWN = {
     *("time_mean", "noise", "host_time", "host_time_mean", "host_noise", "event_time"),
@@ -30,15 +29,18 @@ class Lane:
 
     def __init__(self, label: str, hang_timeout: float) -> None:
         self.label = label
-        self.hangs = 0
         self._is_killed = False
         modules, sampling = ([_OWN], {"timeout": 0.5}) if label == "cpu" else (_GPU_MODULES, {})
         self._worker = Worker(modules, "default", sampling, hang_timeout)
 
+    @property
+    def hangs(self) -> int:
+        return self._worker.hangs
+
     def run(self, name: str, params: Case, device: str | None = None) -> Run:
         """A run of the case's result, whatever befalls it. It runs on `device`, if one is given."""
         label = device or self.label
-        if self.hangs >= _MOST_HANGS or self._is_killed:
+        if self.hangs >= MOST_HANGS or self._is_killed:
             reason = f"not run, after {self.hangs} parts were stuck"
             run = new_run([unmeasured(label, "skipped", reason)])
         else:
@@ -65,7 +67,6 @@ class Lane:
         try:
             return self._worker.run_case(call, params, device, pool)
         except (WorkerLostError, UsageError) as error:
-            self.hangs += isinstance(error, WorkerStuckError)
             return new_run([unmeasured(label, "failed", str(error))])
 
 

@@ -74,13 +74,13 @@ def local(state: State, engine: str, size: int) -> None:
 @benchmark(peer=_PEERS, ways=CHOICES["ways"], engine=_ENGINES, size=pow2([28]))
 def peer_read(state: State, peer: int, ways: int, engine: str, size: int) -> None:
     route = _peer(state, peer), state.device
-    gpu.between_gpus(state, [route, (route[1], route[0])][:ways], "read", size, engine)
+    gpu.between_gpus(state, [route], "read", size, engine, ways)
 
 
 @benchmark(peer=_PEERS, ways=CHOICES["ways"], engine=_ENGINES, size=pow2([28]))
 def peer_write(state: State, peer: int, ways: int, engine: str, size: int) -> None:
     route = state.device, _peer(state, peer)
-    gpu.between_gpus(state, [route, (route[1], route[0])][:ways], "write", size, engine)
+    gpu.between_gpus(state, [route], "write", size, engine, ways)
 
 
 @benchmark(access=_ACCESSES, engine=_ENGINES, size=pow2([26]))

@@ -65,8 +65,8 @@ def host_link(
     result.notes += dict.fromkeys(note for site in sites for note in site.notes)
     peaks = [links.host_peak(device.gpu) for device in gpus]
     _add_rate(state, result, len(legs) * size, len(directions) * sum(peaks) * all(peaks))
-    if len(copies.leg_times) > 1:
-        times = np.array(copies.leg_times[1:])  # the first was the warm-up
+    if copies.leg_times:
+        times = np.array(copies.leg_times[-len(result.samples["time"]) :])  # after the warm-up
         for lane, own in enumerate(times.reshape(len(times), len(lanes), -1).max(axis=2).T):
             rate = metric(median(len(directions) * size / own), "B/s")
             result.metrics[f"lane{lane}_rate"] = rate
@@ -80,22 +80,26 @@ def local(state: State, size: int, engine: str) -> None:
 
 
 def between_gpus(
-    state: State, routes: Sequence[tuple[str, str]], access: str, size: int, engine: str
+    state: State,
+    routes: Sequence[tuple[str, str]],
+    access: str,
+    size: int,
+    engine: str,
+    ways: int = 1,
 ) -> None:
     """Each route is a source and a target. The target reads, or the source writes."""
     own = state.device
     others = [target if source == own else source for source, target in routes]
-    state.spans([own, *dict.fromkeys(others)])
+    state.spans([own, *others])
     with resources(state) as stack:
         legs = []
-        for source, target in routes:
+        for source, target in [way for route in routes for way in (route, route[::-1])[:ways]]:
             actor, far = (target, source) if access == "read" else (source, target)
             _require_access(state, actor, far)
             legs.append(
                 Leg(actor, device_end(stack, source, size), device_end(stack, target, size))
             )
         result = Copies(state, stack, legs, size, engine).measure(**_SAMPLING)
-    ways = len({source == own for source, _ in routes})
     peak = links.peer_peak(gpu_of(own).gpu, [gpu_of(other).gpu for other in set(others)])
     _add_rate(state, result, len(legs) * size, ways * peak)
 

@@ -1,7 +1,6 @@
 """The bandwidth from one node's CPUs to one node's memory."""
 
 import ctypes
-import mmap
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -19,6 +18,7 @@ from gpudyno.topology.numa import bind_cpus
 from gpudyno.topology.pages import PlacementError
 
 _MIB = 1 << 20
+_PAGE = 4096  # memmove's speed depends on the ends' places within one
 _BYTES_PER_THREAD = 256 * _MIB  # in one call, so that waking the threads is a small part of it
 _MOST_PASSES = 256
 _TIMES_THE_CACHE = 2  # for each of the two buffers
@@ -42,7 +42,8 @@ class _Part:
 
     def __init__(self, buffers: list[np.ndarray], passes: int, seed: int) -> None:
         self._buffers, self._passes, self._size = buffers, passes, len(buffers[0])
-        self._step = min(mmap.PAGESIZE, self._size // 3)  # memmove's speed depends on alignment
+        # At most one turn in a call, or a fault that recurs could undo itself.
+        self._step = min(_PAGE, self._size // max(passes, 3)) or 1
         self._block = np.random.default_rng(seed).integers(
             0, 256, min(_PERIOD, self._size), np.uint8
         )
@@ -86,7 +87,7 @@ def copy_on_node(state: State, cpu_node: int, memory_node: int, size: int) -> No
         state.skip(str(error))
     machine = this_machine()
     cores = machine.cores(site.cpus)[: max(size // _MIB, 1)]
-    passes = min(-(-_BYTES_PER_THREAD * len(cores) // size), _MOST_PASSES)
+    passes = min(-(-_BYTES_PER_THREAD * len(cores) // size), _MOST_PASSES, size)
     edges = [size * at // len(cores) // 64 * 64 for at in range(len(cores))]
     parts = [
         _Part([source.array[a:b], target.array[a:b]], passes, seed=a)
