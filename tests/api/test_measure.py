@@ -32,6 +32,7 @@ def generator():
         (generator, {}, "runs nothing"),
         (list, {"setup": 3}, "pass a function"),
         (list, {"check": False}, "pass a function"),
+        (list, {"check": lambda: np.int64(1)}, "must return True, False or None"),
         (list, {"bytes": -1}, "0 or more"),
         (list, {"stream": 0}, "needs a GPU"),
         (list, {"device": 99}, "no device 99"),

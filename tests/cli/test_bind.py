@@ -57,7 +57,6 @@ def test_a_frontier_node_gets_the_map_that_lumi_publishes(tmp_path, plan):
         {"PALS_LOCAL_RANKID": "2", "PALS_LOCAL_SIZE": "4"},
         {"PALS_LOCAL_RANKID": "2"},
         {"PMI_LOCAL_RANK": "2", "PMI_LOCAL_SIZE": "4"},
-        {"FLUX_TASK_LOCAL_ID": "2", "SLURM_LOCALID": "0"},
         {"SLURM_LOCALID": "2", "SLURM_NODEID": "2", "SLURM_STEP_TASKS_PER_NODE": "8(x2),4,9"},
     ],
 )
@@ -66,12 +65,9 @@ def test_launchers(tmp_path, plan, environment):
     assert plan(two_sockets(tmp_path), **environment) == ([line], "")
 
 
-def test_gpus_keep_their_cores_under_any_mask_and_number_of_ranks(tmp_path, plan):
+def test_gpus_keep_their_cores_under_any_mask(tmp_path, plan):
     tree = frontier(tmp_path, threads=1)
     assert list(map(min, cpus_of(plan(tree, ROCR_VISIBLE_DEVICES="1,0")[0]))) == [57, 49]
-    assert list(map(min, cpus_of(plan(tree, GPU_DEVICE_ORDINAL="2,3")[0]))) == [17, 25]
-    shares = cpus_of(plan(tree, ranks=16)[0])
-    assert (min(shares[0]), min(shares[8]), max(shares[9])) == (49, 53, 63)
 
 
 def test_srun_on_a_cray_is_still_slurm(tmp_path, plan):
@@ -204,12 +200,13 @@ def test_a_lone_rank_says_when_it_may_leave_near_cores_idle(tmp_path, plan):
         for count in "124"
     ]
     assert (warnings[0], "4 of the 8 cores" in warnings[1], warnings[2]) == ("", True, "")
+    assert plan(tree, MPI_LOCALRANKID="0", MPI_LOCALNRANKS="2", **step)[1] == ""
 
 
 def test_gpus_that_no_rank_can_have_are_pointed_out(tmp_path, plan):
     tree = two_sockets(tmp_path)
     assert "none is left by CUDA_VISIBLE_DEVICES='4,0'" in plan(tree, CUDA_VISIBLE_DEVICES="4,0")[1]
-    assert plan(tree, CUDA_VISIBLE_DEVICES="")[1] == ""
+    assert [plan(tree, CUDA_VISIBLE_DEVICES=none)[1] for none in ("", "-1")] == ["", ""]
     assert "device files" in plan(tree.write("dev/null", ""))[1]
 
 

@@ -4,7 +4,11 @@ import json
 
 import pytest
 
-from gpudyno.api.benchmark import SHARED_LANES
+from gpudyno.api import sweep
+from gpudyno.api.benchmark import SHARED_LANES, Spec
+from gpudyno.api.worker import Worker, WorkerLostError
+from gpudyno.engine.axes import Space
+from gpudyno.results.model import Metric, Result, Run, Where
 
 from commands import assert_refused, cli
 from rigs.fake_cuda import fake_cli, small_machine
@@ -118,11 +122,24 @@ def test_two_lanes_on_a_peer_are_labelled_and_go_one_way(tmp_path):
     assert [SHARED_LANES in result["notes"] for result in found] == [True, True]
 
 
-def test_a_gpu_that_keeps_hanging_is_given_up(tmp_path):
-    flags = "-d 0 -b local -b host -a size=2^20,2^21 --hang-timeout 4"
-    found = transfer(tmp_path, flags, 1, gpus={0: {"hangs": ["check"]}})
-    assert [result["status"] for result in found] == ["failed"] * 2 + ["skipped"] * 2 + ["ok"] * 4
-    assert "after 2 cases were stuck" in found[2]["reason"]
+def test_a_gpu_that_keeps_hanging_is_given_up_and_its_peer_is_not(monkeypatch):
+    def run_case(worker, name, params, device, pool):
+        if device == "gpu:1" or name == "peer":
+            worker.hangs += 1
+            raise WorkerLostError("stuck")
+        return Run(
+            results=[
+                Result(benchmark=name, where=Where("n", device), metrics={"t": Metric(1, "s")})
+            ]
+        )
+
+    monkeypatch.setattr(Worker, "run_case", run_case)
+    monkeypatch.setattr(sweep, "device_labels", lambda text: text.split(","))
+    specs = [Spec(name, Space.of({})) for name in ("own", "peer", "latency")]
+    tasks = [sweep.Task(spec, {}, lane) for lane in (0, 1) for spec in specs for _ in range(3)]
+    flags = {"benchmarks": [], "axes": [], "overrides": {}, "hang_timeout": 60}
+    runs = sweep.Sweep(["suite"], devices="gpu:0,gpu:1", **flags).run(tasks)
+    assert "".join(run.results[0].status[0] for run in runs) == "oooffsooo" + "ffsssssss"
 
 
 @pytest.mark.parametrize("command", ["transfer", "affinity", "hash", "run -d 0 bench.py"])

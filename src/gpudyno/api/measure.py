@@ -93,8 +93,12 @@ def time_functions(
 
 
 def _insist(check: Work) -> None:
-    if (answer := check()) is not None and not answer:
-        raise MeasurementError(f"wrong output: check returned {answer}")
+    answer: Any = check()
+    answer = answer.item() if hasattr(answer, "item") else answer  # a framework's own bool
+    if answer is False:
+        raise MeasurementError("wrong output: check returned False")
+    if answer is not None and answer is not True:  # a count of errors would read backwards
+        raise UsageError(f"check must return True, False or None, not {answer!r:.40}")
 
 
 def require_plain_function(function: object) -> None:

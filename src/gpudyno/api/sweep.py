@@ -1,5 +1,6 @@
 """Running every case of the selected benchmarks on every device, whatever befalls one of them."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -57,6 +58,8 @@ class Sweep:
         self._pool = [] if devices is None else device_labels(devices)
         self._devices = list(dict.fromkeys(self._pool)) or ["default"]
         self._workers = [Worker(sources, label, overrides, hang_timeout) for label in self._devices]
+        self._hangs: Counter[tuple[int, str]] = Counter()  # by lane and benchmark
+        self._working_lanes: set[int] = set()
         self.specs: list[Spec] = []
 
     def __enter__(self) -> Self:
@@ -106,12 +109,19 @@ class Sweep:
     def _run_case(self, spec: Spec, params: Case, lane: int) -> Run:
         worker, device = self._workers[lane], "cpu" if spec.cpu_only else self._devices[lane]
         label = "gpu:0" if device == "gpu" else device
-        # A user's case may hang by a fault of its own. When a suite's does, the GPU is at fault.
-        is_suite = not any(isinstance(source, Path) for source in self._sources)
-        if is_suite and device != "cpu" and worker.hangs >= MOST_HANGS:
-            reason = f"not run, after {worker.hangs} cases were stuck"
+        # A user's case may hang by a fault of its own. When a suite's does, a GPU is at fault.
+        is_gpu_suite = device != "cpu" and not any(isinstance(s, Path) for s in self._sources)
+        # Where other cases work, that GPU may be a peer, so only this benchmark ends.
+        before = worker.hangs
+        hangs = self._hangs[lane, spec.name] if lane in self._working_lanes else before
+        if is_gpu_suite and hangs >= MOST_HANGS:
+            reason = f"not run, after {hangs} cases were stuck"
             return new_run([unmeasured(label, "skipped", reason)])
         try:
-            return worker.run_case(spec.name, params, device, self._pool)
+            run = worker.run_case(spec.name, params, device, self._pool)
         except (WorkerLostError, UsageError) as error:
+            self._hangs[lane, spec.name] += worker.hangs - before
             return new_run([unmeasured(label, "failed", str(error))])
+        if is_gpu_suite and run.results[0].metrics:
+            self._working_lanes.add(lane)
+        return run

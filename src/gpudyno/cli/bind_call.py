@@ -17,6 +17,7 @@ from gpudyno.topology.sysfs import list_text, mask_of
 from gpudyno.topology.visible import MASKS, view_of
 
 _NOT_EXECUTABLE, _NOT_FOUND = 126, 127
+_MASKS_OF_NO_GPU = {"", "-1", "NoDevFiles"}
 
 
 class BindCall:
@@ -40,6 +41,9 @@ class BindCall:
             gpu = gpus[turn_at(near, rank.number, os.environ) % len(gpus)]
             is_exclusive = len(gpus) <= rank.own_gpus
             seat = planner.lone_seat(gpu, rank.number, size, is_exclusive=is_exclusive)
+            is_certain = is_exclusive and size == len(machine.gpus)
+            if (rank.gpus_on_node or 0) > 1 and not is_certain:
+                seat.warnings.extend(planner.shortfall(seat, size))
             self._seats = {rank.number: seat}
         else:
             self._seats = dict(enumerate(planner.seats(gpus, size)))
@@ -160,7 +164,7 @@ def _explain_no_gpu(machine: Machine) -> None:
         cause = "the device files of this machine's GPUs are absent, or closed to this job"
     else:
         cause = f"none is left by {' '.join(f'{name}={mask!r}' for name, mask in masks.items())}"
-    if "" not in masks.values():  # which is how one asks for none
+    if _MASKS_OF_NO_GPU.isdisjoint(masks.values()):
         _say(f"gpudyno: the ranks get no GPU: {cause}")
 
 

@@ -33,7 +33,8 @@ class Planner:
         pools = {gpu: self._pool(gpu) for gpu in dict.fromkeys(taken)}
         cores, distance = self._cores(pools.values()), cache(self.machine.distance)
         # GPUs that share a node get its rows of cores in their own order, whatever the mask's.
-        order = sorted(range(ranks), key=lambda rank: ((gpu := taken[rank]) and gpu.number) or 0)
+        numbers = [gpu.number or 0 for gpu in gpus] or [0]
+        order = sorted(range(ranks), key=lambda r: (r // len(numbers), numbers[r % len(numbers)]))
         rows = share_out(cores, [pools[taken[rank]] for rank in order], distance)
         shares = dict(zip(order, rows, strict=True))
         return [self._seat(gpu, shares[rank], ranks) for rank, gpu in enumerate(taken)]
@@ -51,28 +52,25 @@ class Planner:
         cores = self._cores(pools)
         has_room = ranks <= len(siblings) <= max(ranks, len(self.machine.cores(self.allowed)))
         if is_exclusive and not gpu.is_slice and has_room and max(crowds.values()) <= ranks:
-            seat = self.seats(siblings, len(siblings))[siblings.index(gpu)]
-            return seat if ranks == len(siblings) else self._with_loss(seat, ranks)
+            return self.seats(siblings, len(siblings))[siblings.index(gpu)]
         # The first ranks most often have the first GPUs, so the cores near those come first.
         groups: dict[tuple[int, ...], list[Cpus]] = defaultdict(list)
         for core in cores:
             groups[*map(core.isdisjoint, pools), *self.machine.nodes_of(core)].append(core)
         own = split_evenly([groups[key] for key in sorted(groups)], ranks)[rank]
-        seat = self._seat(gpu, self.machine.within(own, self._near(gpu)), ranks)
-        return self._with_loss(seat, ranks)
+        return self._seat(gpu, self.machine.within(own, self._near(gpu)), ranks)
 
-    def _with_loss(self, seat: Seat, ranks: int) -> Seat:
-        """Say if it has left near cores to ranks that may not want them."""
+    def shortfall(self, seat: Seat, ranks: int) -> list[str]:
+        """A warning, if a lone seat has less than an even share though more cores are near."""
         own, near, every = (
             len(self.machine.cores(cpus))
             for cpus in (seat.cpus, self._pool(seat.gpu), self.allowed)
         )
-        if own < min(near, every // ranks):
-            seat.warnings.append(
-                f"it takes {own} of the {near} cores near {seat.gpu}, as it cannot see whether "
-                "other ranks need the rest. With srun --gpu-bind=none it can."
-            )
-        return seat
+        warning = (
+            f"it takes {own} of the {near} cores near {seat.gpu}, as it cannot see whether "
+            "other ranks need the rest. With srun --gpu-bind=none it can."
+        )
+        return [warning] * (own < min(near, every // ranks))
 
     def _seat(self, gpu: Visible | None, cpus: Cpus, ranks: int) -> Seat:
         crowded = [f"{ranks} ranks share {len(self.allowed)} CPUs"] * (ranks > len(self.allowed))

@@ -81,8 +81,7 @@ def view_of(
 
 
 def _rocm(gpus: list[PciGpu], environment: Mapping[str, str]) -> list[Visible]:
-    opencl = {_CUDA: environment[_OPENCL]} if _OPENCL in environment else {}
-    outer, inner = hip_masks({**opencl, **environment})  # OpenCL's counts where HIP has none
+    outer, inner = hip_masks(environment)
     left = _select(_numbered(gpus), outer)
     return [left[at] for at in visible(inner, [_names(choice) for choice in left])]
 

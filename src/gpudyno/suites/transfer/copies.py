@@ -122,7 +122,7 @@ class Copies:
             if end.pages and end.is_pageable:
                 end.pages.check()
         if "energy" in result.metrics:
-            result.notes.append("Of the untimed copies that gave the energy, the last was checked.")
+            result.notes.append("The untimed copies for the energy were checked once, at the end.")
         result.notes += unverified(*(end.pages for end in self._ends if end.pages))
         return result
 
