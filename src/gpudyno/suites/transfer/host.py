@@ -24,6 +24,8 @@ _MOST_PASSES = 256
 _TIMES_THE_CACHE = 2  # for each of the two buffers
 _PERIOD = 1_048_573  # of the data: a prime, so that a wrong address bit finds other bytes
 
+_memcmp = ctypes.CDLL(None).memcmp  # NumPy's comparison allocates, which stalls many threads
+
 
 def default_size() -> int:
     """A power of two that is well beyond the caches of any node."""
@@ -70,7 +72,7 @@ class _Part:
             self._beside_pattern(latest[turn:], 0),
             self._beside_pattern(latest[:turn], self._size - turn),
         )
-        return all(np.array_equal(piece, wanted) for piece, wanted in pairs)
+        return not any(_memcmp(a.ctypes, b.ctypes, ctypes.c_size_t(len(a))) for a, b in pairs)
 
     def _beside_pattern(self, data: np.ndarray, start: int) -> Iterator[tuple[np.ndarray, ...]]:
         """Its pieces, each with the bytes that the pattern has there from `start` on."""
