@@ -13,9 +13,11 @@ from functools import partial
 from statistics import median
 
 from gpudyno.devices.select import open_device
+from gpudyno.stats.intervals import median_by_ranks
 
 GPUDYNO = [sys.executable, "-m", "gpudyno"]
-ROUNDS, COPIES = 7, 10
+FEWEST_ROUNDS, MOST_ROUNDS, COPIES = 7, 80, 10
+PRECISION = 0.015  # a link that is shared with other machines needs many rounds for this
 
 
 def verdict(line, met):
@@ -56,25 +58,28 @@ def bandwidth():
     from gpudyno.suites.transfer import benchmarks
 
     device, met = open_device(0), []
-    print(f"{device.gpu.name}: medians of {ROUNDS} rounds in turn, in GB/s")
+    print(f"{device.gpu.name}: medians of rounds in turn, in GB/s")
     for name, (size, moved, copy) in cupy_copies().items():
         params = {"engine": "copy", "size": size} | (
             {} if name == "local" else {"memory": "pinned"}
         )
-        ours, theirs = [], []
-        for _ in range(ROUNDS):
+        ours, theirs, ratios = [], [], []
+        while len(ratios) < FEWEST_ROUNDS or (
+            len(ratios) < MOST_ROUNDS and median_by_ranks(ratios).half_width > PRECISION
+        ):
             result = getattr(benchmarks, name).run_case(params, device, {"target_samples": COPIES})
             if result.status != "ok":
                 sys.exit(result.reason)
             ours.append(result.metrics["bytes_per_second"].value)
             theirs.append(moved / cupy_seconds(copy))
-        ratios = [a / b for a, b in zip(ours, theirs, strict=True)]
+            ratios.append(ours[-1] / theirs[-1])
+        ratio, low, high = median_by_ranks(ratios)
         line = (
             f"{name:<5} {size >> 20:4} MiB  gpudyno {median(ours) / 1e9:7.1f}  "
-            f"CuPy {median(theirs) / 1e9:7.1f}  ratio {median(ratios):.3f} "
-            f"({min(ratios):.3f} to {max(ratios):.3f})"
+            f"CuPy {median(theirs) / 1e9:7.1f}  ratio {ratio:.3f} "
+            f"({low:.3f} to {high:.3f} at 95%, {len(ratios)} rounds)"
         )
-        met.append(verdict(line, abs(median(ratios) - 1) <= 0.03))
+        met.append(verdict(line, abs(ratio - 1) <= 0.03))
     return all(met)
 
 
