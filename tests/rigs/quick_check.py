@@ -12,7 +12,7 @@ from pathlib import Path
 from gpudyno.cluster import rank
 
 if nodes := os.environ.get("NODES"):
-    rank.node_name = lambda: nodes.split()[rank.Rank.current().number]
+    rank.node_name = lambda *_: nodes.split()[rank.Rank.current().number]
 
 from gpudyno.api.record import new_run, where
 from gpudyno.cli import main
