@@ -9,7 +9,7 @@ import pytest
 from gpudyno.topology.visible import MASKS
 
 from commands import GPUDYNO, cli, execute
-from rigs import HERE, NO_MASKS, require, require_programs
+from rigs import HERE, NO_MASKS, require_programs, require_slurm
 from rigs.fake_cuda import small_machine, two_cpus
 from rigs.trees import Tree
 
@@ -86,8 +86,7 @@ def test_mpiexec_with_its_own_narrow_binding(tmp_path, launcher):
 
 
 def test_slurm(tmp_path):
-    require_programs("slurmd", "slurmctld", "srun", "munged", "ip")
-    require(os.geteuid() == 0, "root, to start Slurm")
+    require_slurm()
     bind, expected = crossed(tmp_path)
     for node in "n1", "n2":
         (tmp_path / node).mkdir()
@@ -107,8 +106,8 @@ def test_slurm(tmp_path):
 
 
 def test_ranks_keep_off_the_cpu_of_another_job_on_their_own_node(tmp_path):
-    require_programs("slurmd", "slurmctld", "srun", "munged", "ip", "mpiexec.mpich")
-    require(os.geteuid() == 0, "root, to start Slurm")
+    require_slurm()
+    require_programs("mpiexec.mpich")
     two_cpus()
     for node in "n1", "n2":
         (tmp_path / node).mkdir()

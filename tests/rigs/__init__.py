@@ -27,6 +27,11 @@ def require_programs(*names):
         require(shutil.which(name), name)
 
 
+def require_slurm():
+    require_programs("slurmd", "slurmctld", "sbatch", "srun", "munged", "ip")
+    require(os.geteuid() == 0, "root, to start Slurm")
+
+
 def require_amd_library():
     try:
         ctypes.CDLL("librocm_smi64.so.1")
@@ -81,8 +86,7 @@ class Rig:
 
     def batch(self, script, options="-N2 -n4"):
         """The output of a Slurm job."""
-        require_programs("slurmd", "slurmctld", "sbatch", "munged", "ip")
-        require(os.geteuid() == 0, "root, to start Slurm")
+        require_slurm()
         (self.folder / "job.sh").write_text(f"#!/bin/bash\n{NO_MASKS}\n{textwrap.dedent(script)}")
         # sbatch --wait looks only every few seconds.
         wait = "while squeue -h | grep -q .; do sleep 0.1; done"

@@ -44,7 +44,9 @@ def affinity(
 
     if flags.sampling.get("energy"):
         raise UsageError("affinity measures no energy: use gpudyno transfer --energy")
-    if file := None if str(file) == "-" else file:
+    if str(file) == "-":
+        file = None
+    if file:
         affinity_file.require_updatable(file)
     await_driver(flags.devices, flags.hang_timeout)
     gpus, why_none = usable_gpus()

@@ -8,6 +8,7 @@ from gpudyno.devices import probe
 from gpudyno.devices.cpu import CpuDevice
 from gpudyno.devices.protocol import Device
 from gpudyno.errors import UsageError
+from gpudyno.threads import in_background
 
 _OLDEST_DRIVER = (12, 5)  # brought the context-wide events that find work on any stream
 
@@ -58,7 +59,7 @@ def await_driver(devices: str | None, seconds: float) -> None:
             probe.nvidia()
 
     if str(devices).strip("[] ").lower() != "cpu":
-        (thread := threading.Thread(target=start, daemon=True)).start()
+        thread = in_background(start)
         thread.join(min(seconds, threading.TIMEOUT_MAX))
         if thread.is_alive():
             raise UsageError(

@@ -5,10 +5,10 @@ from concurrent.futures import Future, wait
 from pathlib import Path
 from typing import NamedTuple
 
-from gpudyno.energy.recorder import in_background
 from gpudyno.energy.sensor import KINDS, Sensor
 from gpudyno.energy.sensors import amd, cray, grace, nvidia, rapl
 from gpudyno.errors import SensorError
+from gpudyno.threads import in_background
 
 _SECONDS_TO_ANSWER = 30.0  # without persistence mode, NVML starts each GPU first
 _STUCK = "its driver does not answer"

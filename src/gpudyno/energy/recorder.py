@@ -3,12 +3,13 @@
 import random
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from copy import deepcopy
 from functools import partial
 
 from gpudyno.energy.sensor import Sensor
 from gpudyno.energy.tally import Tally
+from gpudyno.threads import in_background, join_all
 
 _MEAN_SECONDS_BETWEEN_POWER_READINGS = 0.02
 _SECONDS_FOR_A_READING = 5.0
@@ -52,20 +53,6 @@ class Recorder:
                 pause = random.SystemRandom().expovariate(1 / _MEAN_SECONDS_BETWEEN_POWER_READINGS)
             stopped = self._stop.wait(pause)
             tally.poll(sensor)
-
-
-def in_background(function: Callable[[], object]) -> threading.Thread:
-    """A started thread that cannot keep the process from ending."""
-    thread = threading.Thread(target=function, daemon=True)
-    thread.start()
-    return thread
-
-
-def join_all(threads: Sequence[threading.Thread], seconds: float) -> None:
-    """Wait for the threads, for so long in all."""
-    deadline = time.monotonic() + seconds
-    for thread in threads:
-        thread.join(max(deadline - time.monotonic(), 0.0))
 
 
 def read_all(sensors: Sequence[Sensor]) -> list[Tally]:

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from gpudyno.energy.discovery import discover
-from gpudyno.energy.recorder import in_background, join_all
 from gpudyno.energy.sensor import Sensor
 from gpudyno.energy.steps import Poll, Step, steps_of
 from gpudyno.energy.tally import Tally
 from gpudyno.errors import SensorError
 from gpudyno.results.model import Gpu
+from gpudyno.threads import in_background, join_all
 
 _SECONDS_TO_STOP = 1.0
 

@@ -1,0 +1,19 @@
+"""Threads for calls into a driver, which may never return."""
+
+import threading
+import time
+from collections.abc import Callable, Sequence
+
+
+def in_background(function: Callable[[], object]) -> threading.Thread:
+    """A started thread that cannot keep the process from ending."""
+    thread = threading.Thread(target=function, daemon=True)
+    thread.start()
+    return thread
+
+
+def join_all(threads: Sequence[threading.Thread], seconds: float) -> None:
+    """Wait for the threads, for so long in all."""
+    deadline = time.monotonic() + seconds
+    for thread in threads:
+        thread.join(max(deadline - time.monotonic(), 0.0))
