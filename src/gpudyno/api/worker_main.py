@@ -16,11 +16,11 @@ from typing import Any
 from gpudyno.api.benchmark import Benchmark, describe_error, unmeasured
 from gpudyno.api.record import new_run
 from gpudyno.api.worker import Message
-from gpudyno.cluster.supervisor import die_with_parent
 from gpudyno.devices.protocol import Device
 from gpudyno.devices.select import device_label, open_device
 from gpudyno.engine.axes import Case
 from gpudyno.errors import MeasurementError, UsageError
+from gpudyno.orphans import tie_to_parent
 
 _SECONDS_BETWEEN_SIGNS_OF_LIFE = 0.1
 
@@ -129,8 +129,8 @@ def _import(path: Path) -> dict[str, object]:
 
 
 if __name__ == "__main__":
-    die_with_parent()  # or we could be left holding the GPU
     connection = Connection(int(sys.argv[1]))
+    tie_to_parent(connection.fileno())  # or we could be left holding the GPU
     with suppress(Exception):  # the load reports it, if the parent gets that far
         for module in sys.argv[2:]:
             import_module(module)

@@ -6,7 +6,6 @@ import subprocess
 import sys
 import tempfile
 from contextlib import redirect_stdout, suppress
-from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -17,7 +16,7 @@ from gpudyno.cli.mpi_job import Job
 from gpudyno.cli.mpi_rank import RUN_FILE
 from gpudyno.cli.outputs import Outputs
 from gpudyno.cluster.launcher import local_launch
-from gpudyno.cluster.supervisor import die_with_parent
+from gpudyno.orphans import tie_for_fork
 from gpudyno.results.load import load
 
 _DEFAULT_RANKS = 2
@@ -46,7 +45,7 @@ def run_locally(job: Job) -> int:
             stdin=subprocess.DEVNULL,
             stdout=_STANDARD_ERROR,  # it prints its banners there
             start_new_session=True,
-            preexec_fn=partial(die_with_parent, signal.SIGTERM),
+            preexec_fn=tie_for_fork(signal.SIGTERM),
         )
         with until_interrupted() as interruption:
             launcher.wait()

@@ -16,8 +16,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from gpudyno.files import write_privately
+from gpudyno.orphans import tie_for_fork
 
-_PR_SET_PDEATHSIG = 1
 _SECONDS_BETWEEN_LOOKS = 0.25
 _SECONDS_FOR_RANK_0_TO_SAVE = 5.0
 
@@ -34,11 +34,6 @@ class Silence(NamedTuple):
     """The child has made no progress for so long."""
 
     seconds: float
-
-
-def die_with_parent(number: int = signal.SIGKILL) -> None:
-    """Get this signal when the parent ends, even if that was killed outright."""
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, number)
 
 
 class Parent:
@@ -70,7 +65,7 @@ class Child:
         self._pipe, far_end = context.Pipe()
         self._last_sign = context.RawValue(ctypes.c_double, time.monotonic())
         self._process = context.Process(
-            target=_start, args=[work, Parent(far_end, self._last_sign)]
+            target=_start, args=[tie_for_fork(), work, Parent(far_end, self._last_sign)]
         )
         self._process.start()
         far_end.close()
@@ -112,8 +107,8 @@ class Child:
             return None
 
 
-def _start(work: Callable[[Parent], None], parent: Parent) -> None:
-    die_with_parent()
+def _start(tie: Callable[[], None], work: Callable[[Parent], None], parent: Parent) -> None:
+    tie()
     for number in signal.valid_signals():
         if callable(signal.getsignal(number)):  # Python's handlers cannot run during an MPI call
             signal.signal(number, signal.SIG_DFL)

@@ -8,7 +8,6 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
 from importlib import import_module
 from typing import IO, Literal
 
@@ -16,8 +15,8 @@ import msgspec
 
 from gpudyno.api.record import new_run, where
 from gpudyno.cluster.launcher import local_launch
-from gpudyno.cluster.supervisor import die_with_parent
 from gpudyno.errors import UsageError
+from gpudyno.orphans import tie_for_fork
 from gpudyno.results.model import Result, Run
 from gpudyno.suites.check.hardware import LOCAL_RANKS
 from gpudyno.suites.check.links import SIZES
@@ -66,7 +65,7 @@ def _run(command: list[str], environment: dict[str, str], hang_timeout: float) -
             stdout=log,
             stderr=log,
             start_new_session=True,
-            preexec_fn=partial(die_with_parent, signal.SIGTERM),
+            preexec_fn=tie_for_fork(signal.SIGTERM),
         )
         try:
             return f"mpiexec exited with status {launcher.wait(hang_timeout)}{_excerpt(log)}"

@@ -1,0 +1,51 @@
+"""A child left behind would hold a GPU, and the pipes of whoever waits for our output."""
+
+import os
+import signal
+
+import pytest
+
+from commands import python, write_benchmarks
+
+# Each child kills its parent just before it asks for the signal.
+LATE = """
+import ctypes, os, signal, time
+
+def late(library, *arguments):
+    os.kill(parent := int(os.environ["PARENT"]), signal.SIGKILL)
+    while os.getppid() == parent:
+        time.sleep(0.01)
+    print("late", flush=True)
+    return library["prctl"](*arguments)
+
+ctypes.CDLL.prctl = late
+"""
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "worker.start_early('bench')",
+        "worker.Worker([Path('bench.py')], 'cpu', {}, 60).start()",
+        "Child(lambda _: __import__('bench'), 60)",
+        "subprocess.Popen([sys.executable, 'bench.py'], preexec_fn=orphans.tie_for_fork())",
+    ],
+    ids=["early worker", "worker with a request", "rank", "launcher"],
+)
+def test_a_child_ends_if_its_parent_was_killed_while_it_started(tmp_path, start):
+    (tmp_path / "sitecustomize.py").write_text(LATE)
+    write_benchmarks(tmp_path, "print('orphan')")
+    source = f"""
+        import os, signal, subprocess, sys
+        from pathlib import Path
+        from gpudyno import orphans
+        from gpudyno.api import worker
+        from gpudyno.cluster.supervisor import Child
+        os.environ["PARENT"] = str(os.getpid())
+        {start}
+        signal.pause()
+    """
+    path = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")]))
+    done = python(source, env={"PYTHONPATH": path}, cwd=tmp_path)
+    assert done.returncode == -signal.SIGKILL
+    assert done.stdout + done.stderr == "late\n"
