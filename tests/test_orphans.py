@@ -28,7 +28,7 @@ ctypes.CDLL.prctl = late
         "worker.start_early('bench')",
         "worker.Worker([Path('bench.py')], 'cpu', {}, 60).start()",
         "Child(lambda _: __import__('bench'), 60)",
-        "subprocess.Popen([sys.executable, 'bench.py'], preexec_fn=orphans.tie_for_fork())",
+        "subprocess.Popen(['echo', 'orphan'], preexec_fn=partial(die_with, me))",
     ],
     ids=["early worker", "worker with a request", "rank", "launcher"],
 )
@@ -37,11 +37,12 @@ def test_a_child_ends_if_its_parent_was_killed_while_it_started(tmp_path, start)
     write_benchmarks(tmp_path, "print('orphan')")
     source = f"""
         import os, signal, subprocess, sys
+        from functools import partial
         from pathlib import Path
-        from gpudyno import orphans
+        from gpudyno.orphans import die_with
         from gpudyno.api import worker
         from gpudyno.cluster.supervisor import Child
-        os.environ["PARENT"] = str(os.getpid())
+        os.environ["PARENT"] = str(me := os.getpid())
         {start}
         signal.pause()
     """

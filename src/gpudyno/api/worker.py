@@ -60,6 +60,7 @@ def _spawn(*modules: str) -> _Process:
                 "-u",
                 "-m",
                 "gpudyno.api.worker_main",
+                str(os.getpid()),
                 str(descriptor),
                 *modules,
             ],

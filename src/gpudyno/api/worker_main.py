@@ -20,7 +20,7 @@ from gpudyno.devices.protocol import Device
 from gpudyno.devices.select import device_label, open_device
 from gpudyno.engine.axes import Case
 from gpudyno.errors import MeasurementError, UsageError
-from gpudyno.orphans import tie_to_parent
+from gpudyno.orphans import die_with
 
 _SECONDS_BETWEEN_SIGNS_OF_LIFE = 0.1
 
@@ -129,10 +129,10 @@ def _import(path: Path) -> dict[str, object]:
 
 
 if __name__ == "__main__":
-    connection = Connection(int(sys.argv[1]))
-    tie_to_parent(connection.fileno())  # or we could be left holding the GPU
+    die_with(int(sys.argv[1]))  # or we could be left holding the GPU
+    connection = Connection(int(sys.argv[2]))
     with suppress(Exception):  # the load reports it, if the parent gets that far
-        for module in sys.argv[2:]:
+        for module in sys.argv[3:]:
             import_module(module)
             device_label()
     try:

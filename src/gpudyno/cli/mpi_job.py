@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from gpudyno.cli.outputs import kept_current
+from gpudyno.cluster.supervisor import Child, Parent, RankLostError
+from gpudyno.errors import UsageError
 from gpudyno.results.text import printable
 from gpudyno.suites.mpi.options import Options
 
@@ -46,6 +48,28 @@ class Job(Struct, kw_only=True):
         return choose(self.targets, self.options, only=self.only)
 
     def listing(self) -> str:
+        """The chosen benchmarks. A child imports the users' files, since they may hang or crash."""
+        child = Child(self._tell_listing, self.hang_timeout)
+        try:
+            for message in child.messages():
+                match message:
+                    case str():
+                        return message
+                    case UsageError():
+                        raise message
+            raise RankLostError("exited early")
+        except RankLostError as error:
+            raise UsageError(f"cannot import {', '.join(self.targets)}: {error}") from None
+        finally:
+            child.kill()
+
+    def _tell_listing(self, parent: Parent) -> None:
+        try:
+            parent.tell(self._table())
+        except UsageError as error:
+            parent.tell(error)
+
+    def _table(self) -> str:
         from gpudyno.suites.mpi.catalog import SUITES, has_param
 
         suite_of = {kind: name for name, suite in SUITES.items() for kind in suite}

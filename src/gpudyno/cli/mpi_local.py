@@ -1,11 +1,13 @@
 """`gpudyno mpi` without a launcher: it starts the ranks, and prints what they leave."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
 import tempfile
-from contextlib import redirect_stdout, suppress
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -16,7 +18,7 @@ from gpudyno.cli.mpi_job import Job
 from gpudyno.cli.mpi_rank import RUN_FILE
 from gpudyno.cli.outputs import Outputs
 from gpudyno.cluster.launcher import local_launch
-from gpudyno.orphans import tie_for_fork
+from gpudyno.orphans import die_with
 from gpudyno.results.load import load
 
 _DEFAULT_RANKS = 2
@@ -29,8 +31,7 @@ def run_locally(job: Job) -> int:
     from gpudyno.cluster.library import is_open_mpi, library_path
 
     Outputs(job.outputs, job.inputs)
-    with redirect_stdout(sys.stderr):
-        job.choices()  # refused here, a mistake costs no launch and gets no banner from it
+    job.listing()  # refused here, a mistake costs no launch and gets no banner from it
     with tempfile.TemporaryDirectory(prefix="gpudyno-mpi-") as folder:
         request = json.dumps(msgspec.to_builtins(replace(job, folder=folder, outputs=job.files)))
         command, environment = local_launch(
@@ -45,7 +46,7 @@ def run_locally(job: Job) -> int:
             stdin=subprocess.DEVNULL,
             stdout=_STANDARD_ERROR,  # it prints its banners there
             start_new_session=True,
-            preexec_fn=tie_for_fork(signal.SIGTERM),
+            preexec_fn=partial(die_with, os.getpid(), signal.SIGTERM),
         )
         with until_interrupted() as interruption:
             launcher.wait()

@@ -5,18 +5,19 @@ never touches MPI, so it can always do both.
 """
 
 import ctypes
-import multiprocessing
 import os
 import signal
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
+from multiprocessing import Pipe, RawValue
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from gpudyno.cluster.fork import Fork
 from gpudyno.files import write_privately
-from gpudyno.orphans import tie_for_fork
 
 _SECONDS_BETWEEN_LOOKS = 0.25
 _SECONDS_FOR_RANK_0_TO_SAVE = 5.0
@@ -59,15 +60,11 @@ class Child:
     """A fork, so that it has the launcher's variables and descriptors as they are."""
 
     def __init__(self, work: Callable[[Parent], None], hang_timeout: float) -> None:
-        context = multiprocessing.get_context("fork")
         self.answer: object = None  # what the child's `ask` returns
         self._hang_timeout = hang_timeout
-        self._pipe, far_end = context.Pipe()
-        self._last_sign = context.RawValue(ctypes.c_double, time.monotonic())
-        self._process = context.Process(
-            target=_start, args=[tie_for_fork(), work, Parent(far_end, self._last_sign)]
-        )
-        self._process.start()
+        self._pipe, far_end = Pipe()
+        self._last_sign = RawValue(ctypes.c_double, time.monotonic())
+        self._process = Fork(partial(_start, work, Parent(far_end, self._last_sign)))
         far_end.close()
 
     def messages(self, *, every_look: bool = False) -> Iterator[object]:
@@ -77,7 +74,7 @@ class Child:
         """
         while True:
             wait([self._pipe], _SECONDS_BETWEEN_LOOKS)
-            status = self._process.exitcode
+            status = self._process.status()
             if (message := self._receive()) is not None:
                 yield message
                 self._last_sign.value = time.monotonic()
@@ -97,18 +94,17 @@ class Child:
 
     def kill(self) -> None:
         self._process.kill()
-        self._process.join(_SECONDS_FOR_RANK_0_TO_SAVE)
+        self._process.status(within=_SECONDS_FOR_RANK_0_TO_SAVE)
 
     def _receive(self) -> object:
         try:
             return self._pipe.recv() if self._pipe.poll() else None
         except (EOFError, OSError):
-            self._process.join(_SECONDS_BETWEEN_LOOKS)
+            self._process.status(within=_SECONDS_BETWEEN_LOOKS)
             return None
 
 
-def _start(tie: Callable[[], None], work: Callable[[Parent], None], parent: Parent) -> None:
-    tie()
+def _start(work: Callable[[Parent], None], parent: Parent) -> None:
     for number in signal.valid_signals():
         if callable(signal.getsignal(number)):  # Python's handlers cannot run during an MPI call
             signal.signal(number, signal.SIG_DFL)

@@ -79,6 +79,18 @@ def test_a_stuck_benchmark_ends_at_the_timeout(mpi):
     assert "stuck: no progress in 5 s" in run.results[-1].reason
 
 
+@pytest.mark.parametrize(
+    ("source", "flags", "cause"),
+    [
+        ("time.sleep(1000)", "--hang-timeout 0.5", "stuck: no progress in 0.5 s"),
+        ("os.abort()", "--list", "died of signal 6"),
+        ("os._exit(0)", "", "exited early"),
+    ],
+)
+def test_a_file_that_hangs_or_crashes_on_import_is_named(mpich, source, flags, cause):
+    assert_refused(mpich.execute(mpich.write(source), *split(flags)), f"own.py: {cause}")
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_a_signal_keeps_the_results_and_leaves_no_rank(mpi, number):
     file = failing(mpi, "print('pid', os.getpid(), flush=True); time.sleep(100)")

@@ -8,6 +8,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from importlib import import_module
 from typing import IO, Literal
 
@@ -16,7 +17,7 @@ import msgspec
 from gpudyno.api.record import new_run, where
 from gpudyno.cluster.launcher import local_launch
 from gpudyno.errors import UsageError
-from gpudyno.orphans import tie_for_fork
+from gpudyno.orphans import die_with
 from gpudyno.results.model import Result, Run
 from gpudyno.suites.check.hardware import LOCAL_RANKS
 from gpudyno.suites.check.links import SIZES
@@ -65,7 +66,7 @@ def _run(command: list[str], environment: dict[str, str], hang_timeout: float) -
             stdout=log,
             stderr=log,
             start_new_session=True,
-            preexec_fn=tie_for_fork(signal.SIGTERM),
+            preexec_fn=partial(die_with, os.getpid(), signal.SIGTERM),
         )
         try:
             return f"mpiexec exited with status {launcher.wait(hang_timeout)}{_excerpt(log)}"
