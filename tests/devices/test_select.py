@@ -11,6 +11,7 @@ from gpudyno.devices import probe, select
 from gpudyno.devices.cuda.streams import stream_handle
 
 from commands import assert_refused, cli, execute, python, write_benchmarks
+from rigs.trees import Tree
 
 DRIVER = """
 int cuInit(int flags) { return STATUS; }
@@ -49,6 +50,26 @@ def machine(tmp_path):
 def test_the_extra_matches_driver_and_gpu(machine, driver, extra):
     done = execute(sys.executable, "-m", "gpudyno.devices.probe", env=machine(**driver))
     assert done.stdout == f"{extra}\n"
+
+
+@needs_cc
+@pytest.mark.parametrize("command", [["topo"], ["bind", "--", "echo", "ran"]])
+def test_a_stuck_driver_ends_a_command_that_needs_its_order(machine, tmp_path, command):
+    (tmp_path / "dev").mkdir()
+    (tmp_path / "dev/nvidiactl").touch()
+    Tree(tmp_path).node(0, [0], memory=2**30)
+    source = f"""
+        import pathlib, sys
+        from gpudyno.topology import machine
+        machine.LIVE = pathlib.Path({str(tmp_path)!r})
+        from gpudyno.cli import main
+        from gpudyno.devices import probe
+        probe._SECONDS_TO_ANSWER = 0.2
+        sys.argv[1:] = {[command[0], "--root", str(tmp_path), *command[1:]]}
+        main()
+    """
+    done = python(source, env=machine(status="({ for (;;); 0; })"))
+    assert_refused(done, "driver gives no answer in 0.2 s")
 
 
 @needs_cc

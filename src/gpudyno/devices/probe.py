@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import threading
 import uuid
 from contextlib import suppress
 from functools import cache
@@ -9,11 +10,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gpudyno.errors import UsageError
+from gpudyno.threads import in_background
 
 _DEV = Path("/dev")
 _STUB_LIBRARY, _NO_DEVICE = 34, 100
 _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76
 _OLDEST_FOR_CUDA_13 = (7, 5)
+_SECONDS_TO_ANSWER = 120
 
 
 class Nvidia(NamedTuple):
@@ -71,8 +74,22 @@ def nvidia() -> Nvidia | None:
     return Nvidia((major, minor), capabilities) if capabilities else None
 
 
+def answers_within(seconds: float) -> bool:
+    """Whether the driver starts or fails in time. A stuck one would hold its caller for ever."""
+
+    def start() -> None:
+        with suppress(UsageError):  # whoever asks next reports it
+            nvidia()
+
+    thread = in_background(start)
+    thread.join(min(seconds, threading.TIMEOUT_MAX))
+    return not thread.is_alive()
+
+
 def cuda_uuids() -> list[str]:
     """The GPUs that CUDA shows this process, by its own reading of the variables."""
+    if not answers_within(_SECONDS_TO_ANSWER):
+        raise UsageError(f"the NVIDIA driver gives no answer in {_SECONDS_TO_ANSWER} s")
     with suppress(UsageError):
         if found := nvidia():
             driver, uuids = ctypes.CDLL("libcuda.so.1"), []

@@ -1,14 +1,11 @@
 """From the names that users give to devices."""
 
 import re
-import threading
-from contextlib import suppress
 
 from gpudyno.devices import probe
 from gpudyno.devices.cpu import CpuDevice
 from gpudyno.devices.protocol import Device
 from gpudyno.errors import UsageError
-from gpudyno.threads import in_background
 
 _OLDEST_DRIVER = (12, 5)  # brought the context-wide events that find work on any stream
 
@@ -53,19 +50,10 @@ def device_labels(text: str) -> list[str]:
 
 def await_driver(devices: str | None, seconds: float) -> None:
     """Start the driver that this `-d` needs, since a stuck one would hold its first caller."""
-
-    def start() -> None:
-        with suppress(UsageError):  # whoever asks next reports it
-            probe.nvidia()
-
-    if str(devices).strip("[] ").lower() != "cpu":
-        thread = in_background(start)
-        thread.join(min(seconds, threading.TIMEOUT_MAX))
-        if thread.is_alive():
-            raise UsageError(
-                f"the NVIDIA driver gives no answer in {seconds:g} s "
-                "(--hang-timeout gives it longer)"
-            )
+    if str(devices).strip("[] ").lower() != "cpu" and not probe.answers_within(seconds):
+        raise UsageError(
+            f"the NVIDIA driver gives no answer in {seconds:g} s (--hang-timeout gives it longer)"
+        )
 
 
 def _gpu_count() -> int:
