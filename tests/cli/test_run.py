@@ -157,7 +157,9 @@ def is_gone(pid):
     return True
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGKILL])
+@pytest.mark.parametrize(
+    "number", [signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGKILL]
+)
 def test_a_signal_keeps_the_finished_results_and_leaves_no_worker(tmp_path, number):
     path, pid = write_benchmarks(tmp_path, FATES), tmp_path / "pid"
     command = [*GPUDYNO, "run", path, *QUICK, "-a", "fate=fine,hang,fine", "--json", "r.json"]

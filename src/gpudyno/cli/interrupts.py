@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 _SIGNALS = (
     signal.SIGINT,
+    signal.SIGQUIT,
     signal.SIGTERM,
     signal.SIGHUP,
     signal.SIGUSR1,
