@@ -3,6 +3,7 @@
 import os
 import re
 import signal
+import subprocess
 
 import pytest
 
@@ -48,8 +49,12 @@ def test_strict_memory_starts_nothing_where_no_node_has_any(tmp_path):
 
 
 def test_a_plan_into_a_closed_pipe_ends_quietly():
-    done = execute("sh", "-c", '"$@" | true', "sh", *GPUDYNO, "bind", "--dry-run")
-    assert done.stderr == ""
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [*GPUDYNO, "bind", "--dry-run"]
+    done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, timeout=60)
+    os.close(writer)
+    assert done.stderr == b""
 
 
 def test_mpiexec_in_a_job_without_cgroups_keeps_to_the_scripts_cpus():

@@ -65,7 +65,7 @@ def run_case(size, **overrides):
 
 @pytest.mark.parametrize("energy", [False, True])
 def test_one_bad_pass_fails_the_case(energy):
-    with once(flip_a_bit, 600):
+    with once(flip_a_bit, 300):
         assert "wrong data" in run_case(999, energy=energy).reason
 
 

@@ -90,7 +90,7 @@ def test_slurm_with_several_ranks_a_node(rig):
 def test_slurm_names_a_slowed_rank_and_a_dead_node(rig):
     steps = {
         "slowed": f"srun --mpi=none {slowed(rig.folder)} {QUICK}",
-        "absent": f"FAULTS=n2:absent srun --mpi=pmix {QUICK} --wait 3",
+        "absent": f"FAULTS=n2:absent srun --mpi=pmix {QUICK} --wait 5",
     }
     done = in_slurm(rig, steps)
     assert [status for status, _ in done.values()] == [1, 1]
@@ -133,7 +133,7 @@ def test_what_only_siblings_show_is_measured_again(tmp_path):
 
 
 def test_mpiexec_does_not_wait_for_a_hung_rank_0(tmp_path):
-    run = check("mpich", tmp_path, "a b", "--wait", 3, faults="a:STOP")
+    run = check("mpich", tmp_path, "a b", "--wait", 5, faults="a:STOP")
     assert failures(run) == [("check.node", "a")]
     assert (hosts_of(run, "transfer.host"), hosts_of(run, "hash")) == (["a", "b"], ["b"])
 

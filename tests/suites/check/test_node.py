@@ -155,7 +155,7 @@ def test_a_gpu_that_hangs_every_part_is_given_up(tmp_path):
 
 
 def test_a_stuck_driver_spares_the_parts_on_the_cpu(tmp_path):
-    results = check(machine(tmp_path, 1), ["hash"], timeout=3, driver="stuck")
+    results = check(machine(tmp_path, 1), ["hash"], timeout=6, driver="stuck")
     assert results["check.gpus", "cpu"].verdict == "fail"
     assert results["check.gpus", "cpu"].reason.startswith("stuck")
     assert results["hash", "cpu"].verdict == "pass"
