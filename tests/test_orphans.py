@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 
 import pytest
 
@@ -50,3 +51,34 @@ def test_a_child_ends_if_its_parent_was_killed_while_it_started(tmp_path, start)
     done = python(source, env={"PYTHONPATH": path}, cwd=tmp_path)
     assert done.returncode == -signal.SIGKILL
     assert done.stdout + done.stderr == "late\n"
+
+
+def test_a_worker_behind_a_wrapper_script_is_no_orphan(tmp_path):
+    wrapper = tmp_path / "python"
+    wrapper.write_text(f'#!/bin/bash\n"{sys.executable}" "$@"\nexit')
+    wrapper.chmod(0o755)
+    write_benchmarks(tmp_path, "@gpudyno.benchmark()\ndef idle(state): pass")
+    source = """
+        import sys
+        from pathlib import Path
+        from gpudyno.api.worker import Worker
+        sys.executable = "./python"
+        print(len(Worker([Path("bench.py")], "cpu", {}, 60).start()))
+    """
+    assert python(source, cwd=tmp_path).stdout == "1\n"
+
+
+def test_descendants_end_with_the_block_but_not_daemons_or_older_children():
+    done = python("""
+        import subprocess
+        from gpudyno.orphans import ending_descendants
+        def start(**options):
+            return subprocess.Popen(["sleep", "60"], **options)
+        older = start()
+        with ending_descendants():
+            daemon = start(start_new_session=True)
+            subprocess.run(["sh", "-c", "trap '' TERM; sh -c 'sleep 1000; true' &"])
+        print(older.poll(), daemon.poll())
+        older.kill(), daemon.kill()
+    """)
+    assert done.stdout == "None None\n"

@@ -2,6 +2,7 @@
 
 import ast
 import gc
+import os
 import sys
 import time
 from contextlib import ExitStack, suppress
@@ -129,7 +130,8 @@ def _import(path: Path) -> dict[str, object]:
 
 
 if __name__ == "__main__":
-    die_with(int(sys.argv[1]))  # or we could be left holding the GPU
+    is_wrapped = os.getsid(0) != os.getpid()  # a site's `python` may be a script that forks
+    die_with(os.getppid() if is_wrapped else int(sys.argv[1]))  # or we could keep the GPU
     connection = Connection(int(sys.argv[2]))
     with suppress(Exception):  # the load reports it, if the parent gets that far
         for module in sys.argv[3:]:

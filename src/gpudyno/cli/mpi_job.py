@@ -1,5 +1,6 @@
 """What `gpudyno mpi` was asked for, in the form that each rank gets."""
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -8,6 +9,7 @@ from msgspec import Struct
 from gpudyno.cli.outputs import kept_current
 from gpudyno.cluster.supervisor import Child, Parent, RankLostError
 from gpudyno.errors import UsageError
+from gpudyno.orphans import ending_descendants
 from gpudyno.results.text import printable
 from gpudyno.suites.mpi.options import Options
 
@@ -47,6 +49,7 @@ class Job(Struct, kw_only=True):
 
         return choose(self.targets, self.options, only=self.only)
 
+    @ending_descendants()
     def listing(self) -> str:
         """The chosen benchmarks. A child imports the users' files, since they may hang or crash."""
         child = Child(self._tell_listing, self.hang_timeout)
@@ -64,6 +67,7 @@ class Job(Struct, kw_only=True):
             child.kill()
 
     def _tell_listing(self, parent: Parent) -> None:
+        sys.stdout = sys.stderr  # which keeps no line back, and we end by a kill
         try:
             parent.tell(self._table())
         except UsageError as error:

@@ -16,6 +16,7 @@ from gpudyno.cli.outputs import Outputs
 from gpudyno.cluster.launcher import current_launcher, end_job
 from gpudyno.cluster.rank import Rank, node_name
 from gpudyno.cluster.supervisor import Child, Notice, RankLostError, Silence
+from gpudyno.orphans import ending_descendants
 from gpudyno.output.terminal import log_line
 from gpudyno.results.model import Result, Run
 from gpudyno.results.text import printable
@@ -26,6 +27,7 @@ _SECONDS_OF_A_STALL = 2.0  # saving any sooner could disturb a long sample
 _FREE_SECONDS_FOR_SAVING, _SHARE_FOR_SAVING = 2.0, 0.05
 
 
+@ending_descendants()
 def run_rank(job: Job) -> int:
     """The exit status."""
     return _Supervisor(job).run()

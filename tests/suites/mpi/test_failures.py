@@ -91,6 +91,23 @@ def test_a_file_that_hangs_or_crashes_on_import_is_named(mpich, source, flags, c
     assert_refused(mpich.execute(mpich.write(source), *split(flags)), f"own.py: {cause}")
 
 
+def test_what_a_refused_file_prints_is_shown(mpich):
+    file = mpich.write("print('set MY_DATA first'); raise SystemExit(1)")
+    done = mpich.execute(file, env={"PYTHONUNBUFFERED": ""})
+    assert done.returncode == 2
+    assert "set MY_DATA first" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("statement", "flags", "status"),
+    [("pass", ["--list"], 0), ("pass", SIZES, 0), ("os.abort()", SIZES, 1)],
+)
+def test_a_files_own_processes_do_not_hold_the_command(mpich, statement, flags, status):
+    file = mpich.folder / failing(mpich, statement)
+    file.write_text(f"{file.read_text()}\nimport multiprocessing\nkept = multiprocessing.Manager()")
+    assert mpich.execute(file, *flags).returncode == status
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_a_signal_keeps_the_results_and_leaves_no_rank(mpi, number):
     file = failing(mpi, "print('pid', os.getpid(), flush=True); time.sleep(100)")
