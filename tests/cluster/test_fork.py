@@ -35,3 +35,13 @@ def test_a_fork_that_outlasts_its_kill_does_not_hold_the_parent():
         print(fork.status(within=0.05))
     """)
     assert (done.returncode, done.stdout) == (0, "None\n")
+
+
+def test_a_fork_needs_no_standard_streams():
+    done = python("""
+        import sys
+        from gpudyno.cluster.fork import Fork
+        sys.stdout = sys.stderr = None
+        sys.exit(7 + Fork(list).status(within=60))
+    """)
+    assert done.returncode == 7
