@@ -1,13 +1,8 @@
 """`gpudyno mpi` without a launcher: it starts the ranks, and prints what they leave."""
 
 import json
-import os
-import signal
-import subprocess
 import sys
 import tempfile
-from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -17,8 +12,7 @@ from gpudyno.cli.interrupts import until_interrupted
 from gpudyno.cli.mpi_job import Job
 from gpudyno.cli.mpi_rank import RUN_FILE
 from gpudyno.cli.outputs import Outputs
-from gpudyno.cluster.launcher import local_launch
-from gpudyno.orphans import die_with
+from gpudyno.cluster.launcher import local_launch, start_launcher, stop_launcher
 from gpudyno.results.load import load
 
 _DEFAULT_RANKS = 2
@@ -40,20 +34,10 @@ def run_locally(job: Job) -> int:
             [sys.executable, "-P", "-m", "gpudyno.cli.mpi_rank", request],
             open_mpi=is_open_mpi(),
         )
-        launcher = subprocess.Popen(
-            command,
-            env=environment,
-            stdin=subprocess.DEVNULL,
-            stdout=_STANDARD_ERROR,  # it prints its banners there
-            start_new_session=True,
-            preexec_fn=partial(die_with, os.getpid(), signal.SIGTERM),
-        )
+        launcher = start_launcher(command, environment, _STANDARD_ERROR)  # for its banners
         with until_interrupted() as interruption:
             launcher.wait()
-        launcher.terminate()
-        with suppress(subprocess.TimeoutExpired):
-            launcher.wait(_SECONDS_TO_END)
-        launcher.kill()
+        stop_launcher(launcher, _SECONDS_TO_END)
         run_file = Path(folder, RUN_FILE)
         run = load(run_file) if run_file.exists() else None
     written = not run or Outputs(job.streams, []).write(run)

@@ -1,7 +1,6 @@
 """A rank's child process, which does all its MPI work and tells its parent how that goes."""
 
 import os
-import sys
 import threading
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -81,8 +80,6 @@ def work(job: Job, parent: Parent) -> None:
         MPI.Finalize()
     except BaseException as error:
         fail(error)
-    sys.stdout.flush()
-    os._exit(0)  # without waiting for threads that a benchmark left behind
 
 
 def _start(job: Job, parent: Parent) -> "Sweep | None":

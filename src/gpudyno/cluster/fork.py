@@ -28,7 +28,7 @@ class Fork:
                 die_with(parent)
                 function()
                 _flush()
-                os._exit(0)
+                os._exit(0)  # without waiting for threads that it left behind
             except BaseException:
                 traceback.print_exc()
             finally:

@@ -3,15 +3,19 @@
 import os
 import re
 import shutil
+import signal
 import subprocess
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from importlib.metadata import distributions
 from pathlib import Path
+from typing import IO
 
 from gpudyno.cluster.rank import Rank
 from gpudyno.errors import UsageError
+from gpudyno.orphans import die_with
 
 SRUN, HYDRA = "Slurm's srun", "MPICH's mpiexec (Hydra)"
 _SECONDS_TO_ANSWER, _SECONDS_TO_PASS_ON_OUTPUT = 20, 0.5
@@ -98,6 +102,32 @@ def local_launch(
         environment = defaults | environment
     launcher = _launcher_of(library, open_mpi, environment)
     return [launcher, *options, "-n", str(ranks), *command], environment
+
+
+def start_launcher(
+    command: Sequence[str],
+    environment: Mapping[str, str],
+    stdout: IO[str] | int,
+    stderr: IO[str] | None = None,
+) -> subprocess.Popen[bytes]:
+    """Start a `local_launch`. If we are killed it gets SIGTERM, at which it ends its ranks."""
+    return subprocess.Popen(
+        command,
+        env=environment,
+        stdin=subprocess.DEVNULL,
+        stdout=stdout,
+        stderr=stderr,
+        start_new_session=True,
+        preexec_fn=partial(die_with, os.getpid(), signal.SIGTERM),
+    )
+
+
+def stop_launcher(launcher: subprocess.Popen[bytes], seconds: float) -> None:
+    """It has so long to end its ranks."""
+    launcher.terminate()
+    with suppress(subprocess.TimeoutExpired):
+        launcher.wait(seconds)
+    launcher.kill()
 
 
 def _is_from_pypi(library: Path) -> bool:

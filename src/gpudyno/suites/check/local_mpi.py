@@ -2,22 +2,18 @@
 
 import json
 import os
-import signal
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import suppress
-from functools import partial
 from importlib import import_module
 from typing import IO, Literal
 
 import msgspec
 
 from gpudyno.api.record import new_run, where
-from gpudyno.cluster.launcher import local_launch
+from gpudyno.cluster.launcher import local_launch, start_launcher, stop_launcher
 from gpudyno.errors import UsageError
-from gpudyno.orphans import die_with
 from gpudyno.results.model import Result, Run
 from gpudyno.suites.check.hardware import LOCAL_RANKS
 from gpudyno.suites.check.links import SIZES
@@ -59,22 +55,11 @@ def _launch(path: str) -> tuple[list[str], dict[str, str]]:
 def _run(command: list[str], environment: dict[str, str], hang_timeout: float) -> str:
     """How it ended, in case results are missing."""
     with tempfile.TemporaryFile("w+", errors="replace") as log:
-        launcher = subprocess.Popen(
-            command,
-            env=environment,
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
-            start_new_session=True,
-            preexec_fn=partial(die_with, os.getpid(), signal.SIGTERM),
-        )
+        launcher = start_launcher(command, environment, log, log)
         try:
             return f"mpiexec exited with status {launcher.wait(hang_timeout)}{_excerpt(log)}"
         except subprocess.TimeoutExpired:
-            launcher.terminate()
-            with suppress(subprocess.TimeoutExpired):
-                launcher.wait(_SECONDS_TO_END)
-            launcher.kill()
+            stop_launcher(launcher, _SECONDS_TO_END)
             return f"stuck: not done in {hang_timeout:g} s (--hang-timeout gives it longer)"
 
 
