@@ -29,7 +29,7 @@ lint: $(VENV)/.extra-openmpi $(VENV)/.extra-lint
 
 # cuda-core launches the kernel of the example; gpudyno itself does not need it.
 # Nodes may share the folder and need different extras, so only the last set-up counts as done.
-$(READY): pyproject.toml setup.py $(wildcard src/gpudyno/cluster/*.[ch] src/gpudyno/devices/cuda/*.c)
+$(READY): pyproject.toml setup.py $(wildcard src/gpudyno/comm/replay/*.[ch] src/gpudyno/devices/cuda/*.c)
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
 	rm -f $(VENV)/.ready-*
 	$(BIN)/pip install --quiet -e $(if $(CUDA),".[$(CUDA)]" "cuda-core>=1.2",.)

@@ -2,11 +2,11 @@
 
 from setuptools import Extension, setup
 
-FOLDER = "src/gpudyno/cluster"
+FOLDER = "src/gpudyno/comm/replay"
 
 # ctypes loads it, so it needs neither Python.h nor mpi.h, and one build serves every Python.
 replay = Extension(
-    "gpudyno.cluster._replay",
+    "gpudyno.comm.replay._replay",
     sources=[f"{FOLDER}/replay.c", f"{FOLDER}/replay_calls.c"],
     depends=[f"{FOLDER}/replay.h"],
     extra_compile_args=["-O2", "-fno-math-errno", "-pthread"],

@@ -64,7 +64,7 @@ def plain_mpi4py(comm, name, size, count):
 
 def on_a_rank(folder):
     """The three take turns in a shuffled order, since this machine's latency wanders."""
-    from gpudyno.cluster.library import MPI, library_name, start
+    from gpudyno.comm.library import MPI, library_name, start
     from gpudyno.suites.mpi.case import Case
     from gpudyno.suites.mpi.catalog import BUILT_IN
     from gpudyno.suites.mpi.options import Options

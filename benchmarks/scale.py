@@ -20,12 +20,12 @@ import msgspec
 from msgspec.structs import replace
 
 import gpudyno
+from gpudyno.check import links, pairs
+from gpudyno.check.apart import NodeCheck
 from gpudyno.cli.check_call import Call
-from gpudyno.cli.outputs import Outputs
 from gpudyno.results.merge import merge
 from gpudyno.results.model import Metric, NumaNode, Result, Run, Where
-from gpudyno.suites.check import links, pairs
-from gpudyno.suites.check.apart import NodeCheck
+from gpudyno.runner.sink import Outputs
 
 RECORDED = gpudyno.load(Path(__file__).parents[1] / "tests" / "data" / "h100-check.json")
 _AFFINITY = RECORDED["affinity"]  # as two sockets would make it

@@ -5,8 +5,8 @@ from itertools import combinations, product
 
 from hypothesis import strategies as st
 
+from gpudyno.comparison.compare import compare
 from gpudyno.results import model
-from gpudyno.results.compare import compare
 
 from scripted import US, Gpu, Work
 

@@ -41,8 +41,8 @@ def test_a_child_ends_if_its_parent_was_killed_while_it_started(tmp_path, start)
         from functools import partial
         from pathlib import Path
         from gpudyno.orphans import die_with
-        from gpudyno.api import worker
-        from gpudyno.cluster.supervisor import Child
+        from gpudyno.runner import worker
+        from gpudyno.runner.process import Child
         os.environ["PARENT"] = str(me := os.getpid())
         {start}
         signal.pause()
@@ -61,7 +61,7 @@ def test_a_worker_behind_a_wrapper_script_is_no_orphan(tmp_path):
     source = """
         import sys
         from pathlib import Path
-        from gpudyno.api.worker import Worker
+        from gpudyno.runner.worker import Worker
         sys.executable = "./python"
         print(len(Worker([Path("bench.py")], "cpu", {}, 60).start()))
     """

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 
 from gpudyno import Run, UsageError, forms
-from gpudyno.cli.outputs import Outputs
 from gpudyno.files import require_replaceable
 from gpudyno.output.formats import render, require_destination, write_file
+from gpudyno.runner.sink import Outputs
 from gpudyno.topology import affinity_file
 
 import made_up

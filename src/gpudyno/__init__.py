@@ -10,8 +10,8 @@ if TYPE_CHECKING:
     from gpudyno.api.benchmark import State, benchmark
     from gpudyno.api.measure import measure, race
     from gpudyno.api.meter import EnergyMeter
+    from gpudyno.comparison.compare import compare
     from gpudyno.engine.axes import pow2
-    from gpudyno.results.compare import compare
     from gpudyno.results.load import load
     from gpudyno.results.model import Metric, Result, Run
     from gpudyno.suites.hashing.arrays import hash_rows
@@ -42,7 +42,7 @@ _MODULE_OF = {
     "Run": "results.model",
     "State": "api.benchmark",
     "benchmark": "api.benchmark",
-    "compare": "results.compare",
+    "compare": "comparison.compare",
     "hash_rows": "suites.hashing.arrays",
     "load": "results.load",
     "measure": "api.measure",

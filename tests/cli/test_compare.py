@@ -9,7 +9,7 @@ from functools import partial
 import pytest
 
 import gpudyno
-from gpudyno.results.compare import is_regression
+from gpudyno.comparison.compare import is_regression
 
 from commands import GPUDYNO, ROOT, assert_refused, cli, python, write_benchmarks
 from compared import case, failed, run_of

@@ -10,11 +10,11 @@ from hypothesis import given, settings
 from matplotlib.figure import Figure
 
 import gpudyno
-from gpudyno.cli import outputs
 from gpudyno.output.html import listing, page
 from gpudyno.output.html.charts import changes, curves, dots, numa, overlap, pairs, power
 from gpudyno.output.html.page import to_html
 from gpudyno.results.model import Gpu, Host, Metric, NumaNode, Run, Sampling
+from gpudyno.runner import sink as outputs
 
 import made_up
 from commands import ROOT, TESTS, cli, execute, python

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gpudyno
-from gpudyno.cli.outputs import Outputs
 from gpudyno.files import write_atomically
 from gpudyno.results import limit
+from gpudyno.runner.sink import Outputs
 
 import made_up
 from commands import TESTS

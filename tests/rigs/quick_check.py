@@ -15,9 +15,9 @@ if nodes := os.environ.get("NODES"):
     rank.node_name = lambda *_: nodes.split()[rank.Rank.current().number]
 
 from gpudyno.api.record import new_run, where
+from gpudyno.check import cores, links_child, local_mpi, node
 from gpudyno.cli import main
 from gpudyno.results.model import Metric, Result
-from gpudyno.suites.check import cores, links_child, local_mpi, node
 
 RANK_PID = os.getpid()
 
@@ -51,8 +51,8 @@ def measure_again(suspects, **_):
 
 def work_in_mpi(*arguments, work=links_child.work):
     """The messages are real, but their figures are not."""
-    from gpudyno.cluster import library
-    from gpudyno.suites.check import messages
+    from gpudyno.check import messages
+    from gpudyno.comm import library
 
     def start(level, real=library.start):
         time.sleep(100 * has("init-hangs"))

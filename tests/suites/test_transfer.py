@@ -4,11 +4,11 @@ import json
 
 import pytest
 
-from gpudyno.api import sweep
 from gpudyno.api.benchmark import SHARED_LANES, Spec
-from gpudyno.api.worker import Worker, WorkerLostError
 from gpudyno.engine.axes import Space
 from gpudyno.results.model import Metric, Result, Run, Where
+from gpudyno.runner import sweep
+from gpudyno.runner.worker import Worker, WorkerLostError
 
 from commands import assert_refused, cli
 from rigs.fake_cuda import fake_cli, small_machine

@@ -30,13 +30,13 @@ def affinity(
     flags: SweepFlags,
 ) -> None:
     """Find each GPU's best NUMA node by measuring, and print the CPUs of that node."""
-    from gpudyno.api.worker import start_early
+    from gpudyno.runner.worker import start_early
 
     start_early(_MODULE)
 
-    from gpudyno.cli.outputs import Outputs
     from gpudyno.devices.select import await_driver, device_labels
     from gpudyno.output import affinity as text
+    from gpudyno.runner.sink import Outputs
     from gpudyno.suites.affinity import verdict
     from gpudyno.suites.transfer.sites import usable_gpus
     from gpudyno.topology import affinity_file

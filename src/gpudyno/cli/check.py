@@ -39,10 +39,10 @@ def check(
     outputs: dict[str, str],
 ) -> None:
     """Say whether this node is healthy; under srun or mpiexec, every node and its links."""
+    from gpudyno.check.apart import NodeCheck
     from gpudyno.cli.check_call import Call, check_node
     from gpudyno.cli.check_rank import SECONDS_FOR_RANK_0_TO_SPEAK, check_job
     from gpudyno.cluster.rank import Rank
-    from gpudyno.suites.check.apart import NodeCheck
 
     rank = Rank.current()
     try:

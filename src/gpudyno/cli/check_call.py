@@ -10,8 +10,11 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from gpudyno.api.record import new_run
-from gpudyno.cli.interrupts import until_interrupted
-from gpudyno.cli.outputs import Outputs, is_file, kept_current
+from gpudyno.check import job
+from gpudyno.check.apart import NodeCheck, Runs
+from gpudyno.check.job_reports import TURNS_OF_REPEATS, Step
+from gpudyno.check.job_run import UNFINISHED, unfinished
+from gpudyno.check.judge import suspects, with_repeats
 from gpudyno.cluster.rank import Rank, node_name
 from gpudyno.errors import UsageError
 from gpudyno.output.terminal import log_line
@@ -19,11 +22,8 @@ from gpudyno.results.load import load
 from gpudyno.results.merge import merge
 from gpudyno.results.model import Result, Run
 from gpudyno.results.text import abridged, printable
-from gpudyno.suites.check import job
-from gpudyno.suites.check.apart import NodeCheck, Runs
-from gpudyno.suites.check.job_reports import TURNS_OF_REPEATS, Step
-from gpudyno.suites.check.job_run import UNFINISHED, unfinished
-from gpudyno.suites.check.judge import suspects, with_repeats
+from gpudyno.runner.interrupts import until_interrupted
+from gpudyno.runner.sink import Outputs, is_file, kept_current
 
 
 class Call:

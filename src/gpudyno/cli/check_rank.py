@@ -6,18 +6,18 @@ from collections.abc import Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 
+from gpudyno.check import job_run
+from gpudyno.check.job_plan import next_order
+from gpudyno.check.job_rank import Member
+from gpudyno.check.job_reports import Order, Report, Step, checkers, decode, encode
 from gpudyno.cli.check_call import Call
-from gpudyno.cli.interrupts import until_interrupted
 from gpudyno.cluster.board import Board
 from gpudyno.cluster.mpi_launch import end_hung_ranks, mpi_launcher
 from gpudyno.cluster.rank import Rank, node_name
 from gpudyno.errors import UsageError
 from gpudyno.results.model import Run
 from gpudyno.results.text import printable
-from gpudyno.suites.check import job_run
-from gpudyno.suites.check.job_plan import next_order
-from gpudyno.suites.check.job_rank import Member
-from gpudyno.suites.check.job_reports import Order, Report, Step, checkers, decode, encode
+from gpudyno.runner.interrupts import until_interrupted
 
 SECONDS_FOR_RANK_0_TO_SPEAK = 1.0
 

@@ -27,8 +27,8 @@ def compare(
     outputs: dict[str, str],
 ) -> None:
     """Say what is faster, slower, the same or unsure. Exit 1 on a regression."""
-    from gpudyno.cli.outputs import Outputs
-    from gpudyno.results import compare as comparing
+    from gpudyno.comparison import compare as comparing
+    from gpudyno.runner.sink import Outputs
 
     destinations = Outputs(outputs, [old, new])
     run = comparing.compare_runs(

@@ -11,7 +11,7 @@ _OUTPUTS = ("json", "csv", "md", "html")
 
 def main(arguments: list[str]) -> int:
     from gpudyno.cli.energy_call import EnergyCall
-    from gpudyno.cli.outputs import refuse_files_of
+    from gpudyno.runner.sink import refuse_files_of
 
     wraps = "--" in arguments
     split = arguments.index("--") if wraps else len(arguments)

@@ -11,7 +11,6 @@ from msgspec.structs import replace
 from gpudyno.api.job_energy import Call, Job
 from gpudyno.api.other_nodes import OtherNodes
 from gpudyno.api.record import energy_run
-from gpudyno.cli.outputs import Outputs
 from gpudyno.cluster.rank import Rank
 from gpudyno.energy.command import Command, die_of
 from gpudyno.energy.discovery import Found, discover
@@ -22,6 +21,7 @@ from gpudyno.errors import UsageError
 from gpudyno.output.energy import node_lines, remarks, sensor_lines, total_lines
 from gpudyno.results.model import Run
 from gpudyno.results.text import printable
+from gpudyno.runner.sink import Outputs
 
 
 class EnergyCall:

@@ -16,9 +16,9 @@ from gpudyno.errors import UsageError
 from gpudyno.results.text import printable
 
 if TYPE_CHECKING:
-    from gpudyno.api.sweep import Task
     from gpudyno.output.hash_csv import RunCsv
     from gpudyno.results.model import Result, Run
+    from gpudyno.runner.sweep import Task
 
 
 @with_sweep_flags
@@ -68,8 +68,8 @@ class _Rows:
         self._failure: OSError | None = None
 
     def begin(self, tasks: "list[Task]") -> "list[Task]":
-        from gpudyno.cli.outputs import Outputs
         from gpudyno.output.hash_csv import RunCsv
+        from gpudyno.runner.sink import Outputs
 
         if self._folder:
             taken = [Path(realpath(target)) for target in self._outputs.values()]

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from gpudyno.cli.outputs import kept_current
-from gpudyno.cluster.supervisor import Child, Parent, RankLostError
 from gpudyno.errors import UsageError
 from gpudyno.orphans import ending_descendants
 from gpudyno.results.text import printable
+from gpudyno.runner.process import Child, Parent, RankLostError
+from gpudyno.runner.sink import kept_current
 from gpudyno.suites.mpi.options import Options
 
 if TYPE_CHECKING:

@@ -8,12 +8,12 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from gpudyno.cli.interrupts import until_interrupted
 from gpudyno.cli.mpi_job import Job
 from gpudyno.cli.mpi_rank import RUN_FILE
-from gpudyno.cli.outputs import Outputs
 from gpudyno.cluster.local_launch import local_launch, start_launcher, stop_launcher
 from gpudyno.results.load import load
+from gpudyno.runner.interrupts import until_interrupted
+from gpudyno.runner.sink import Outputs
 
 _DEFAULT_RANKS = 2
 _STANDARD_ERROR = 2
@@ -22,7 +22,7 @@ _SECONDS_TO_END = 10.0
 
 def run_locally(job: Job) -> int:
     """The exit status."""
-    from gpudyno.cluster.library import is_open_mpi, library_path
+    from gpudyno.comm.library import is_open_mpi, library_path
 
     Outputs(job.outputs, job.inputs)
     job.listing()  # refused here, a mistake costs no launch and gets no banner from it

@@ -10,16 +10,16 @@ import msgspec
 from msgspec.structs import replace
 
 from gpudyno.cli import mpi_worker as worker
-from gpudyno.cli.interrupts import until_interrupted
 from gpudyno.cli.mpi_job import Job
-from gpudyno.cli.outputs import Outputs
 from gpudyno.cluster.mpi_launch import end_job, mpi_launcher
 from gpudyno.cluster.rank import Rank, node_name
-from gpudyno.cluster.supervisor import Child, Notice, RankLostError, Silence
 from gpudyno.orphans import ending_descendants
 from gpudyno.output.terminal import log_line
 from gpudyno.results.model import Result, Run
 from gpudyno.results.text import printable
+from gpudyno.runner.interrupts import until_interrupted
+from gpudyno.runner.process import Child, Notice, RankLostError, Silence
+from gpudyno.runner.sink import Outputs
 
 RUN_FILE = "run.json"
 _SECONDS_FOR_ECHOES = 0.2  # ranks that fail alike must still find the notice, and keep quiet

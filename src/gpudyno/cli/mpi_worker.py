@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from gpudyno.api.benchmark import describe_error
 from gpudyno.cli.mpi_job import Job
-from gpudyno.cli.outputs import Outputs
 from gpudyno.cluster.mpi_launch import mismatch, mpi_launcher
-from gpudyno.cluster.placement import bind_to_cores
 from gpudyno.cluster.rank import Rank, node_name
-from gpudyno.cluster.supervisor import Parent
+from gpudyno.comm.placement import bind_to_cores
 from gpudyno.errors import UsageError
 from gpudyno.results.model import Result, Run
+from gpudyno.runner.process import Parent
+from gpudyno.runner.sink import Outputs
 
 if TYPE_CHECKING:
     from gpudyno.suites.mpi.sweep import Sweep
@@ -68,7 +68,7 @@ def work(job: Job, parent: Parent) -> None:
 
     threading.excepthook = lambda details: fail(details.exc_value)
     try:
-        from gpudyno.cluster.library import MPI
+        from gpudyno.comm.library import MPI
     except UsageError as error:
         return parent.tell(Refused(f"{error} (on {node_name()})"))
     try:
@@ -84,7 +84,7 @@ def work(job: Job, parent: Parent) -> None:
 
 def _start(job: Job, parent: Parent) -> "Sweep | None":
     """Start MPI even to refuse the job, since only then can all ranks refuse it together."""
-    from gpudyno.cluster.library import MPI, library_name, start
+    from gpudyno.comm.library import MPI, library_name, start
 
     launcher, expected = mpi_launcher(), Rank.current()
     choices, level, refusal = [], "single", None

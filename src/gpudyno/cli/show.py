@@ -17,10 +17,10 @@ def show(
     outputs: dict[str, str],
 ) -> None:
     """Print or convert stored runs, of gpudyno or nvbench."""
-    from gpudyno.cli.outputs import Outputs
     from gpudyno.energy.totals import join_totals
     from gpudyno.results.load import load
     from gpudyno.results.merge import merge
+    from gpudyno.runner.sink import Outputs
 
     gc.set_threshold(100_000)  # or a third of a large file's time goes to looking for cycles
     runs = [load(path) for path in files]

@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 import typer
 
 from gpudyno.cli.flags import OUTPUTS, SAMPLING, Command, Flag, with_flags
-from gpudyno.cli.interrupts import until_interrupted
 from gpudyno.errors import UsageError
 from gpudyno.results.text import printable, value_text
+from gpudyno.runner.interrupts import until_interrupted
 
 if TYPE_CHECKING:
     from gpudyno.api.benchmark import Spec
-    from gpudyno.api.sweep import Task
     from gpudyno.engine.axes import Space
     from gpudyno.results.model import Result, Run
+    from gpudyno.runner.sweep import Task
 
 # fmt: off
 _SELECTION = [
@@ -108,10 +108,10 @@ def run_sweep(
     replace one of the `inputs`. `vet` refuses or drops cases before any runs, `on_result` sees
     each as it ends, and `conclude` adds to the run before it is written.
     """
-    from gpudyno.api.sweep import Sweep
-    from gpudyno.cli.outputs import Outputs
-    from gpudyno.cli.progress import logged
     from gpudyno.results.merge import merge
+    from gpudyno.runner.progress import logged
+    from gpudyno.runner.sink import Outputs
+    from gpudyno.runner.sweep import Sweep
 
     files = [source for source in sources if isinstance(source, Path)]
     destinations = Outputs(flags.outputs, [*files, *inputs], table=table, kernels=kernels)

@@ -19,7 +19,7 @@ def topo(
 ) -> None:
     """Show NUMA nodes, CPUs, memory and GPUs."""
     from gpudyno.api.record import topology_run
-    from gpudyno.cli.outputs import Outputs
+    from gpudyno.runner.sink import Outputs
     from gpudyno.topology.machine import machine_at
 
     destinations = Outputs(outputs, [])

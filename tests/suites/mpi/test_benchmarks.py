@@ -137,7 +137,7 @@ def test_512_threads(openmpi):
 
 def test_a_suite_takes_a_part_of_the_grid_that_a_name_takes(mpich):
     source = """
-        from gpudyno.cluster.library import MPI, start
+        from gpudyno.comm.library import MPI, start
         from gpudyno.suites.mpi.catalog import choose
         from gpudyno.suites.mpi.options import Options
         from gpudyno.suites.mpi.session import Session

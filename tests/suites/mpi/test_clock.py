@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpudyno.cluster.line import Line, best_fix
+from gpudyno.comm.clock_model import Line, best_fix
 
 from rigs.mpis import has_cores
 
@@ -69,10 +69,10 @@ def test_the_line_is_within_its_error(offset, drift, seed):
 def test_a_known_offset_and_drift_are_found(openmpi, ranks):
     source = """
         import json, time
-        from gpudyno.cluster.clock import SharedClock
-        from gpudyno.cluster.library import MPI, start
-        from gpudyno.cluster.replay import read_clock
-        from gpudyno.cluster.team import Team
+        from gpudyno.comm.clock import SharedClock
+        from gpudyno.comm.library import MPI, start
+        from gpudyno.comm.replay.tape import read_clock
+        from gpudyno.comm.team import Team
         start("single")
         clock = SharedClock(team := Team(MPI.COMM_WORLD))
         for _ in range(10):

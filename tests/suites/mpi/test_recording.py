@@ -302,7 +302,7 @@ def test_every_prototype_matches_mpi_h(mpi):
     (mpi.folder / "empty.c").write_text("#include <mpi.h>")
     header = execute(compiler, "-E", "-P", "empty.c", cwd=mpi.folder, check=True).stdout
     source = """
-        from gpudyno.cluster.recorder import SIGNATURES, mpi_step
+        from gpudyno.comm.replay.recorder import SIGNATURES, mpi_step
         for name, signature in SIGNATURES.items():
             print(name, signature, mpi_step(name, signature, [])[0])
     """

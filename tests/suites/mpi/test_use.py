@@ -11,7 +11,7 @@ import pytest
 import gpudyno
 from gpudyno.cluster.launcher import SLURM
 from gpudyno.cluster.mpi_launch import mpi_launcher
-from gpudyno.cluster.placement import Place, idle_fabrics, is_crowded
+from gpudyno.comm.placement import Place, idle_fabrics, is_crowded
 
 from commands import GPUDYNO, ROOT, execute
 from rigs.mpis import IMPORTS, has_cores

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gpudyno.api.sweep import Task
 from gpudyno.engine.axes import Case
 from gpudyno.engine.settings import MAX_SAMPLES
 from gpudyno.errors import UsageError, unknown
+from gpudyno.runner.sweep import Task
 from gpudyno.suites.hashing.algorithms import NAMES, STANDARD, Algorithm
 from gpudyno.suites.hashing.case import MODES
 from gpudyno.suites.hashing.launch import MAX_ROWS_PER_THREAD, MAX_THREADS

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from gpudyno.cluster.dry_run import record
-from gpudyno.cluster.library import MPI
-from gpudyno.cluster.recorder import Work
-from gpudyno.cluster.replay import Tape
-from gpudyno.cluster.stand_ins import NotReplayable
+from gpudyno.comm.library import MPI
+from gpudyno.comm.replay.dry_run import record
+from gpudyno.comm.replay.recorder import Work
+from gpudyno.comm.replay.stand_ins import NotReplayable
+from gpudyno.comm.replay.tape import Tape
 from gpudyno.errors import MeasurementError
 from gpudyno.suites.mpi.data import Bytes, spread
 from gpudyno.suites.mpi.options import Bounds

@@ -9,11 +9,11 @@ from typing import Literal, NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from gpudyno.cluster.dry_run import record
-from gpudyno.cluster.library import THREAD_LEVELS
-from gpudyno.cluster.recorder import Work
-from gpudyno.cluster.replay import Tape
-from gpudyno.cluster.stand_ins import NotReplayable
+from gpudyno.comm.library import THREAD_LEVELS
+from gpudyno.comm.replay.dry_run import record
+from gpudyno.comm.replay.recorder import Work
+from gpudyno.comm.replay.stand_ins import NotReplayable
+from gpudyno.comm.replay.tape import Tape
 from gpudyno.engine.metrics import Array
 from gpudyno.errors import MeasurementError
 from gpudyno.results.model import Metric, Param, Result, Where

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gpudyno.api.benchmark import describe_error
-from gpudyno.cluster.library import THREAD_LEVELS
+from gpudyno.comm.library import THREAD_LEVELS
 from gpudyno.errors import UsageError, unknown
 from gpudyno.suites.mpi.benchmark import Benchmark
 from gpudyno.suites.mpi.families.bandwidth import BANDWIDTH

@@ -1,6 +1,6 @@
 """How a result was taken: its settings, and what a reader of its numbers must know."""
 
-from gpudyno.cluster.placement import is_crowded
+from gpudyno.comm.placement import is_crowded
 from gpudyno.results.model import Metric, Result
 from gpudyno.suites.mpi.benchmark import Benchmark
 from gpudyno.suites.mpi.sampling import ClockSampler, Limits, Sampler, Samples

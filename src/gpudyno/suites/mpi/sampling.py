@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpudyno.cluster.clock import SharedClock
-from gpudyno.cluster.library import MPI
-from gpudyno.cluster.recorded_calls import Comm
-from gpudyno.cluster.recorder import Recorder
-from gpudyno.cluster.replay import Gate, Tape, Times, new_vote, take_batch
-from gpudyno.cluster.stand_ins import Buffer
-from gpudyno.cluster.team import Team
+from gpudyno.comm.clock import SharedClock
+from gpudyno.comm.library import MPI
+from gpudyno.comm.replay.recorded_calls import Comm
+from gpudyno.comm.replay.recorder import Recorder
+from gpudyno.comm.replay.stand_ins import Buffer
+from gpudyno.comm.replay.tape import Gate, Tape, Times, new_vote, take_batch
+from gpudyno.comm.team import Team
 from gpudyno.engine.metrics import Array
 from gpudyno.engine.rules import Grain, Median
 from gpudyno.engine.settings import Settings

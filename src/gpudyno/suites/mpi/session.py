@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 
 from gpudyno.api.record import new_run
-from gpudyno.cluster.clock import SharedClock
-from gpudyno.cluster.library import BINDING_VERSION, MPI, library_name
-from gpudyno.cluster.placement import Place, describe, is_crowded, memory_for_a_rank
-from gpudyno.cluster.recorder import Work
-from gpudyno.cluster.replay import timer_cost
-from gpudyno.cluster.team import Team
+from gpudyno.comm.clock import SharedClock
+from gpudyno.comm.library import BINDING_VERSION, MPI, library_name
+from gpudyno.comm.placement import Place, describe, is_crowded, memory_for_a_rank
+from gpudyno.comm.replay.recorder import Work
+from gpudyno.comm.replay.tape import timer_cost
+from gpudyno.comm.team import Team
 from gpudyno.results.model import Run
 from gpudyno.results.text import abridged
 from gpudyno.suites.mpi.benchmark import MOST_THREADS, Benchmark

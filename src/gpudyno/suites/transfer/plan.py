@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from gpudyno.api.sweep import Task
 from gpudyno.errors import UsageError, unknown
 from gpudyno.results.model import Metric, Result, Run
+from gpudyno.runner.sweep import Task
 
 MODULE = "gpudyno.suites.transfer.benchmarks"
 CHOICES: dict[str, list[Any]] = {

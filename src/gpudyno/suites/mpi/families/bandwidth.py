@@ -1,6 +1,6 @@
 """Many messages in flight, as OSU measures bandwidth. The time is that of one message."""
 
-from gpudyno.cluster.library import MPI
+from gpudyno.comm.library import MPI
 from gpudyno.suites.mpi.benchmark import Benchmark
 from gpudyno.suites.mpi.data import Bytes, expect, pattern, zeros
 from gpudyno.suites.mpi.options import Bounds

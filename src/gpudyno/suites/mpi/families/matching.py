@@ -2,7 +2,7 @@
 
 import random
 
-from gpudyno.cluster.library import MPI
+from gpudyno.comm.library import MPI
 from gpudyno.suites.mpi.benchmark import NOTHING, Benchmark, variant
 from gpudyno.suites.mpi.data import Bytes
 from gpudyno.suites.mpi.families.point_to_point import NonBlocking

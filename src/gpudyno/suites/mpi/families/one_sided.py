@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gpudyno.cluster.library import MPI
+from gpudyno.comm.library import MPI
 from gpudyno.suites.mpi.benchmark import Benchmark, variant
 from gpudyno.suites.mpi.data import Bytes, expect, pattern, spread, zeros
 from gpudyno.suites.mpi.families.overlap import ComputeSweep

@@ -1,6 +1,6 @@
 """Whether a message moves while its sender or receiver computes."""
 
-from gpudyno.cluster.library import MPI
+from gpudyno.comm.library import MPI
 from gpudyno.suites.mpi.benchmark import MOST_THREADS, Benchmark, variant
 from gpudyno.suites.mpi.data import Bytes, pattern
 from gpudyno.suites.mpi.families.point_to_point import NonBlocking, PingPong, Strided

@@ -3,7 +3,7 @@
 from itertools import pairwise
 from typing import Any
 
-from gpudyno.cluster.library import MPI
+from gpudyno.comm.library import MPI
 from gpudyno.suites.mpi.benchmark import Benchmark, variant
 from gpudyno.suites.mpi.data import Bytes, expect, pattern, spread, zeros
 from gpudyno.suites.mpi.options import Bounds

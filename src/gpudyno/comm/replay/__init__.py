@@ -1,0 +1,1 @@
+"""Recording a benchmark's MPI calls, and playing them from C."""

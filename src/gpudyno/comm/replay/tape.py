@@ -1,0 +1,219 @@
+"""Tapes of calls, and the C loop that plays and times them."""
+
+import ctypes
+import math
+from collections.abc import Callable, Iterator, Sequence
+from ctypes import c_double, c_int64, c_void_p
+from importlib.util import find_spec
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpudyno.comm.clock_model import Line
+from gpudyno.comm.library import HANDLE_BYTES, MPI, function_address
+from gpudyno.errors import MeasurementError, UsageError
+
+_spec = find_spec("gpudyno.comm.replay._replay")
+if not _spec:
+    raise UsageError(
+        "this gpudyno was installed without a C compiler, so it lacks the loop that times MPI: "
+        "install a wheel, or install it again where there is a compiler"
+    )
+_native = ctypes.CDLL(_spec.origin)
+_native.read_clock.restype = c_int64
+_native.open_crew.restype = c_void_p
+
+_WORDS_IN_A_STEP = 16
+# A step of its own for each call of a window costs up to 15%, through the CPU's predictors.
+_FEWEST_IN_A_LOOP = 8
+_loop_of_call: dict[int, int] = {}
+_function_names: dict[int, str] = {}
+_python_errors: list[BaseException] = []
+
+Step = list[int]  # the C function that runs it, the MPI function if any, and its arguments
+
+
+def mpi_step(name: str, signature: str, words: Sequence[int]) -> Step:
+    """A call of MPI_<name>. replay_calls.c explains the signature."""
+    suffix = f"{signature}_{'int' if HANDLE_BYTES == 4 else 'pointer'}"
+    call, loop = (_address(getattr(_native, f"{kind}_{suffix}")) for kind in ("call", "loop"))
+    _loop_of_call[call] = loop
+    return [call, _function(name), *words]
+
+
+def own_step(name: str, *words: int, calling: str | None = None) -> Step:
+    """One of the steps in replay.c."""
+    return [
+        _address(getattr(_native, f"step_{name}")),
+        _function(calling) if calling else 0,
+        *words,
+    ]
+
+
+def _function(name: str) -> int:
+    address = function_address(f"MPI_{name}")
+    _function_names[address] = f"MPI_{name}"
+    return address
+
+
+def _address(function: Any) -> int:
+    return c_void_p.from_buffer(function).value or 0
+
+
+def _as_words(steps: Sequence[Step]) -> NDArray[np.intp]:
+    words = np.zeros((len(steps) + 1, _WORDS_IN_A_STEP), np.intp)
+    for row, step in zip(words, steps, strict=False):
+        row[: len(step)] = step
+    return words
+
+
+class Tape:
+    """Steps in the form that C plays. It keeps alive what they point to.
+
+    `moved` is the most bytes that they send and receive, all told.
+    """
+
+    def __init__(
+        self, steps: Sequence[Step], keep: Sequence[object] = (), moved: float = math.inf
+    ) -> None:
+        self._keep, self.moved = keep, moved
+        self._loops: list[NDArray[np.intp]] = []
+        # The first call stays a step of its own, for `play_until`.
+        self._words = _as_words([*steps[:1], *self._with_loops(steps[1:])])
+        self.calls = [_function_names.get(step[1]) for step in steps]  # None where it is not MPI
+        self.address = c_void_p(self._words.ctypes.data)
+
+    def _with_loops(self, steps: Sequence[Step]) -> Iterator[Step]:
+        for (call, function), group in groupby(steps, key=lambda step: step[:2]):
+            if len(alike := list(group)) >= _FEWEST_IN_A_LOOP and call in _loop_of_call:
+                self._loops.append(_as_words(alike))
+                yield [_loop_of_call[call], function, self._loops[-1].ctypes.data]
+            else:
+                yield from alike
+
+    @classmethod
+    def of_python(cls, function: Callable[[], object]) -> "Tape":
+        """One step, which calls back into Python."""
+
+        def call(_: int) -> int:
+            try:
+                function()
+            except BaseException as error:
+                _python_errors.append(error)
+                return 1
+            return 0
+
+        callback = ctypes.CFUNCTYPE(ctypes.c_int, c_void_p)(call)
+        return cls([[_address(callback), 0]], [callback])
+
+    @property
+    def in_other_threads(self) -> list["Tape"]:
+        return [tape for kept in self._keep if isinstance(kept, Crew) for tape in kept.tapes[1:]]
+
+    def play(self) -> None:
+        _check(_native.play_once(self.address))
+
+    def play_until(self, stop: ctypes.c_int, pipe: int) -> None:
+        """Repeat it, from when the pipe closes. It looks at `stop` after its first step."""
+        _check(_native.play_until(self.address, ctypes.byref(stop), pipe))
+
+    def close(self) -> None:
+        """End the threads that its steps use."""
+        for kept in self._keep:
+            if isinstance(kept, Crew):
+                kept.close()
+
+
+class Crew:
+    """Threads that play a tape each, all in one step."""
+
+    def __init__(self, tapes: Sequence[Tape]) -> None:
+        self.tapes = tapes
+        addresses = (c_void_p * len(tapes))(*(tape.address for tape in tapes))
+        self._seats = _native.open_crew(addresses, c_int64(len(tapes)))
+        if not self._seats:
+            raise MeasurementError(f"the system refuses to start {len(tapes)} threads")
+        self.step = own_step("crew", self._seats, len(tapes))
+
+    def close(self) -> None:
+        _native.close_crew(c_void_p(self._seats), c_int64(len(self.tapes)))
+        for tape in self.tapes:
+            tape.close()
+
+
+class Gate(NamedTuple):
+    """Untimed steps before each sample, which leave all ranks with the same `vote`."""
+
+    tape: Tape
+    vote: NDArray[np.int64]
+
+
+def new_vote() -> NDArray[np.int64]:
+    """replay.c's Vote. The highest value of each field wins."""
+    return np.zeros(3, np.int64)
+
+
+class Times(NamedTuple):
+    """Of each sample, in nanoseconds on this rank's clock."""
+
+    due: NDArray[np.int64]
+    began: NDArray[np.int64]
+    ended: NDArray[np.int64]
+
+
+class _Batch(ctypes.Structure):
+    _fields_ = (
+        *((name, c_void_p) for name in ("gate", "work", "vote", "times")),
+        *((name, c_int64) for name in ("least", "most", "patience", "taken", "streak", "window")),
+        *(("local", c_int64), ("shared", c_int64), ("rate", c_double)),
+    )
+
+
+def take_batch(
+    gate: Gate,
+    work: Tape,
+    *,
+    least: int,
+    most: int,
+    seconds: float,
+    streak: int = 1,
+    window: float = 0,
+    line: Line | None = None,
+) -> Times:
+    """Play and time the work, until a rank votes that the seconds are over.
+
+    A streak of brief samples shares one gate. With a window, each sample starts that many
+    seconds after the last rank reached the gate.
+    """
+    times = np.full((most, 3), -1, np.int64)  # touched now, so that no page fault comes later
+    batch = _Batch(gate.tape.address, work.address, gate.vote.ctypes.data, times.ctypes.data)
+    batch.least, batch.most, batch.streak, batch.rate = least, most, streak, 1.0
+    batch.patience, batch.window = round(seconds * 1e9), round(window * 1e9)
+    if line:
+        batch.local, batch.shared, batch.rate = line.fix.local, line.fix.shared, line.rate
+    _check(_native.take_batch(ctypes.byref(batch)))
+    return Times(*times[: batch.taken].T)
+
+
+def read_clock() -> int:
+    """Nanoseconds on the clock that times the samples."""
+    return int(_native.read_clock())
+
+
+def timer_cost() -> float:
+    """The seconds that a sample of nothing takes."""
+    nothing = Tape([])
+    gate = Gate(nothing, new_vote())
+    times = take_batch(gate, nothing, least=1000, most=1000, seconds=0)
+    # A mean, since the clock may move in steps of nearly this size. The slowest were interrupted.
+    return float(np.sort(times.ended - times.began)[:900].mean()) * 1e-9
+
+
+def _check(code: int) -> None:
+    if _python_errors:
+        raise _python_errors.pop()
+    if code:
+        name = _function_names[c_void_p.in_dll(_native, "failed_function").value or 0]
+        raise MeasurementError(f"{name} failed: {MPI.Get_error_string(code)}")

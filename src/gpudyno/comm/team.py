@@ -1,0 +1,57 @@
+"""Ranks that agree on things between measurements."""
+
+import os
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from gpudyno.comm.library import MPI
+
+T = TypeVar("T")
+
+
+class Team:
+    """It has a communicator of its own, so its messages never meet a benchmark's."""
+
+    def __init__(self, comm: MPI.Intracomm) -> None:
+        self.comm = comm.Dup()
+        self.rank, self.size = comm.rank, comm.size
+
+    def maximum(self, values: ArrayLike) -> NDArray[np.float64]:
+        """Over the ranks, of each value."""
+        array = np.array(values, float)
+        wait(self.comm.Iallreduce(MPI.IN_PLACE, array, MPI.MAX))
+        return array
+
+    def gather(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
+        """A row for each rank on rank 0, and no rows on the others."""
+        rows = np.empty((self.size * (self.rank == 0), len(values)))
+        wait(self.comm.Igather(np.ascontiguousarray(values), rows))
+        return rows
+
+    def exchange(self, value: T) -> list[T]:
+        """Every rank's value."""
+        return self.comm.allgather(value)
+
+    def first(self, text: str | None) -> str | None:
+        """The text of the lowest rank that has one. Quick where none has."""
+        return next(filter(None, self.exchange(text))) if self.maximum([bool(text)])[0] else None
+
+    def meet(self) -> None:
+        wait(self.comm.Ibarrier())
+
+    def sleep_until_met(self, on_waking: Callable[[], None]) -> None:
+        """`meet` for a rank that must leave its core to others for long."""
+        request = self.comm.Ibarrier()
+        while not request.Test():
+            time.sleep(0.01)
+            on_waking()
+
+
+def wait(request: MPI.Request) -> None:
+    """MPICH never yields while it waits, which costs a time slice where ranks share a core."""
+    while not request.Test():
+        os.sched_yield()

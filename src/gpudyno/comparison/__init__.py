@@ -1,0 +1,1 @@
+"""Matching the cases of two runs, and judging each difference."""

@@ -1,0 +1,147 @@
+"""One run against another. docs/compare.md has the method."""
+
+import math
+import os
+import sys
+from datetime import UTC, datetime
+from numbers import Real
+from typing import get_args
+
+from msgspec.structs import replace
+
+from gpudyno.comparison.cases import Pair, failure, is_measured, pair_up, spans_hosts
+from gpudyno.comparison.differences import common_changes, differences
+from gpudyno.comparison.metrics import Duel, duels
+from gpudyno.comparison.repeats import pooled
+from gpudyno.comparison.verdicts import Judge
+from gpudyno.errors import UsageError
+from gpudyno.results.command import without_secrets
+from gpudyno.results.load import load
+from gpudyno.results.model import Change, Result, Run
+from gpudyno.results.text import abridged, clipped
+
+Source = Run | Result | str | os.PathLike[str]
+
+_MOST_NOTES, _MOST_QUOTED = 20, 3
+_LONGEST_NOTE = 300
+# From here up, a share was more likely meant as a percentage. MPI's default spread reaches 4.
+_LIKELY_PERCENT = {"threshold": 1, "spread": 5}
+
+
+def compare(
+    old: Source, new: Source, *, threshold: float = 0.02, spread: float | None = None
+) -> Run:
+    """A result with a verdict for each case and metric of two runs, results or files.
+
+    `threshold` is the share by which they may differ and still be the same. `spread` is the share
+    by which single runs of the same CPU code, MPI or job may differ. Its default is a noisy host's.
+    """
+    for name, share in ("threshold", threshold), ("spread", spread):
+        if isinstance(share, int | float) and _LIKELY_PERCENT[name] <= share < math.inf:
+            raise UsageError(
+                f"{name} is a share, so {share:g} would mean {share:.0%}: "
+                f"for {share:g}%, pass {name}={share / 100:g}"
+            )
+    return compare_runs(old, new, threshold=threshold, spread=spread)
+
+
+def compare_runs(old: Source, new: Source, *, threshold: float, spread: float | None) -> Run:
+    """As `compare`, for a caller whose shares are known to be shares, however large."""
+    for name, share in ("threshold", threshold), ("spread", 0 if spread is None else spread):
+        if not (isinstance(share, Real) and 0 <= float(share) < math.inf):
+            raise UsageError(f"the {name} must be a finite number, 0 or more")
+    before, after = _run_of(old, "old"), _run_of(new, "new")
+    pairs = pair_up(before, after)
+    matched = [(a, b) for a, b in pairs if a and b]
+    if not matched:
+        raise UsageError(_no_match(before, after))
+    contests = _contests(before, after, pairs)
+    # A loop's interval is mostly its allowance, and counting it would widen every other.
+    among = sum(not duel.is_loop for contest in contests for duel in contest)
+    if not among and not any(failure(side) for pair in pairs for side in pair):
+        raise UsageError("no case has a time, a rate or an energy in both runs")
+    measured = [(a, b) for a, b in matched if is_measured(a) and is_measured(b)]
+    judge = Judge(float(threshold), spread and float(spread), among, common_changes(measured))
+    outcomes = [list(judge.results(*case)) for case in zip(pairs, contests, strict=True)]
+    return Run(
+        command=without_secrets(sys.argv),
+        started=datetime.now(UTC).isoformat(timespec="seconds"),
+        versions=dict(after.versions),
+        notes=_notes(before, after, matched, unlisted=outcomes.count([])),
+        hosts=list(after.hosts),
+        results=[result for results in outcomes for result in results],
+    )
+
+
+def is_regression(result: Result) -> bool:
+    """Whether a result of `compare` is slower, or fails as it did not before."""
+    fails_now = result.verdict == "failed" and not result.settings.get("failed_before")
+    return fails_now or result.verdict == "slower"
+
+
+def _run_of(source: Source, age: str) -> Run:
+    if isinstance(source, Result):
+        source = replace(source.origin, results=[replace(source)])
+    if not isinstance(source, Run | str | os.PathLike):
+        raise UsageError(f"{age} must be a run, a result or a path, not {type(source).__name__}")
+    run = source if isinstance(source, Run) else load(source)
+    if not run.results:
+        raise UsageError(f"the {age} run has no results")
+    if any(result.verdict in get_args(Change) for result in run.results):
+        raise UsageError(f"the {age} run is itself a comparison: compare the runs that measured")
+    return pooled(run)
+
+
+def _no_match(old: Run, new: Run) -> str:
+    by_host = spans_hosts(old, new)
+    before, after = (
+        clipped(run.results[0].title(with_host=by_host), _LONGEST_NOTE) for run in (old, new)
+    )
+    basis = "parameters, device and host" if by_host else "parameters and device"
+    return (
+        f"no case matches by benchmark, {basis}: "
+        f"the old run starts with {before}, and the new with {after}"
+    )
+
+
+def _contests(before: Run, after: Run, pairs: list[Pair]) -> list[list[Duel]]:
+    """The duels of each pair."""
+    old_models, new_models = (
+        {where: gpu.name for where, gpu in run.gpus().items()} for run in (before, after)
+    )
+    return [
+        list(duels(old, new, same_timer=old_models.get(old.where) == new_models.get(new.where)))
+        if old and new and is_measured(old) and is_measured(new)
+        else []
+        for old, new in pairs
+    ]
+
+
+def _notes(old: Run, new: Run, matched: list[tuple[Result, Result]], *, unlisted: int) -> list[str]:
+    idle = f"Cases that were skipped, or have no time, rate or energy, are not listed: {unlisted}."
+    notes = [
+        *[idle] * bool(unlisted),
+        *_new_warnings(matched),
+        *(f"Only the new run says: {note}" for note in _own_notes(new, old)),
+        *(f"Only the old run says: {note}" for note in _own_notes(old, new)),
+        *differences(old, new, matched),
+    ]
+    rest = len(notes) - _MOST_NOTES
+    kept = [clipped(note, _LONGEST_NOTE) for note in notes[:_MOST_NOTES]]
+    return [*kept, f"There are {rest} more differences."] if rest > 0 else kept
+
+
+def _new_warnings(matched: list[tuple[Result, Result]]) -> list[str]:
+    """Of a check. A count of errors has no time or rate, and so no row."""
+    lines = [
+        f"{new.benchmark} on {new.where.host} {new.where.device}"
+        for old, new in matched
+        if new.verdict == "warn" and old.verdict not in ("warn", "fail")
+    ]
+    return [f"Only the new check warns of {abridged(lines, ', ')}."] if lines else []
+
+
+def _own_notes(run: Run, other: Run) -> list[str]:
+    """The last ones, since an interruption is noted last."""
+    known = set(other.notes)
+    return [note for note in dict.fromkeys(run.notes) if note not in known][-_MOST_QUOTED:]

@@ -1,0 +1,106 @@
+"""What else differs between two runs, and so may explain a change."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from gpudyno.comparison.cases import findings
+from gpudyno.comparison.timers import timers_differ
+from gpudyno.results.model import Gpu, Host, Result, Run
+from gpudyno.results.text import abridged, quantity
+
+_Facts = Mapping[str, object]
+
+_OTHER_TIMER = "CUPTI timed one run and events the other, which the intervals allow for"
+
+
+def differences(old: Run, new: Run, matched: Sequence[tuple[Result, Result]]) -> list[str]:
+    """A sentence for each, with the hardware first. One that holds in many places stands once."""
+    changes = Counter(change for pair in matched for change in setting_changes(*pair))
+    if count := sum(timers_differ(a, b) for a, b in matched if a.sampling and b.sampling):
+        changes[_OTHER_TIMER] = count
+    return [
+        *_hardware(old, new, matched),
+        *(f"The version of {change}." for change in _changes(old.versions, new.versions)),
+        *(
+            f"In {count:,} {'case' if count == 1 else 'cases'}, {change}."
+            for change, count in changes.most_common()
+        ),
+    ]
+
+
+def setting_changes(old: Result, new: Result) -> list[str]:
+    """Such as `timeout was 2.0, and is 5.0`."""
+    return list(_changes(_settings(old), _settings(new)))
+
+
+def common_changes(matched: Sequence[tuple[Result, Result]]) -> set[str]:
+    """Those that every case has."""
+    changes = [set(setting_changes(*pair)) for pair in matched]
+    return set.intersection(*changes) if changes else set()
+
+
+def _hardware(old: Run, new: Run, matched: Sequence[tuple[Result, Result]]) -> Iterator[str]:
+    old_gpus, new_gpus = old.gpus(), new.gpus()
+    old_hosts, new_hosts = ({host.name: host for host in run.hosts} for run in (old, new))
+    places: dict[str, dict[str, None]] = defaultdict(dict)
+    for before, after in dict.fromkeys((a.where, b.where) for a, b in matched):
+        if before in old_gpus and after in new_gpus:
+            name = f"{after.host} {after.device}" if len(new_hosts) > 1 else after.device
+            for change in _gpu_changes(old_gpus[before], new_gpus[after]):
+                places[change][name] = None
+        if before.host in old_hosts and after.host in new_hosts:
+            facts = map(_host_facts, (old_hosts[before.host], new_hosts[after.host]))
+            for change in _changes(*facts):
+                places[f"The host's {change}"][after.host] = None
+    for change, names in places.items():
+        yield f"{change}: {abridged(list(names), ', ')}."
+
+
+def _gpu_changes(old: Gpu, new: Gpu) -> Iterator[str]:
+    if old.name != new.name:  # the rest follows from that
+        yield f"The GPU was {old.name}, and is {new.name}"
+        return
+    if old.uuid and new.uuid and old.uuid != new.uuid:
+        yield "The GPU is another card of the same model"
+    yield from (f"The GPU's {change}" for change in _changes(_gpu_facts(old), _gpu_facts(new)))
+
+
+def _gpu_facts(gpu: Gpu) -> _Facts:
+    amounts = [
+        ("clock", gpu.clock_hz, "Hz"),
+        ("memory", gpu.memory_bytes, "B"),
+        ("L2 cache", gpu.l2_bytes, "B"),
+        ("peak bandwidth", gpu.peak_bytes_per_second, "B/s"),
+    ]
+    return {
+        "number of SMs": gpu.sm_count,
+        "NUMA node": gpu.numa_node,
+        # A link's present speed follows the load.
+        "PCIe width": gpu.link and gpu.link.width,
+        "top PCIe speed": gpu.link and gpu.link.max_speed and quantity(gpu.link.max_speed, "T/s"),
+        **{name: amount and quantity(amount, unit) for name, amount, unit in amounts},
+    }
+
+
+def _host_facts(host: Host) -> _Facts:
+    return {
+        "name": None if host.name == "unknown" else host.name,
+        "number of NUMA nodes": len(host.numa_nodes) or None,
+        "number of CPUs": sum(len(node.cpus) for node in host.numa_nodes) or None,
+        "number of allowed CPUs": len(host.allowed_cpus) or None,
+    }
+
+
+def _settings(result: Result) -> _Facts:
+    facts = {name: "unset" if v is None else v for name, v in result.settings.items()}
+    if result.sampling and result.sampling.cache:
+        facts.setdefault("sustained", False)  # in a file from before that setting
+        facts |= {"includes_host_time": result.sampling.includes_host_time}
+    return facts | findings(result)
+
+
+def _changes(old: _Facts, new: _Facts) -> Iterator[str]:
+    """Of what both runs know."""
+    for name, value in new.items():
+        if value is not None and old.get(name) not in (None, value):
+            yield f"{name} was {old[name]}, and is {value}"

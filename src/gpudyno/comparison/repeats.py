@@ -1,0 +1,106 @@
+"""Separate runs of a case, which `gpudyno show` joined, as one measurement of it."""
+
+import math
+import statistics
+from collections import defaultdict
+from collections.abc import Hashable
+
+from msgspec.structs import replace
+
+from gpudyno.comparison.cases import exact_case, failure, is_measured
+from gpudyno.comparison.metrics import is_uneven
+from gpudyno.comparison.spread import ENOUGH_REPEATS, REPEATS
+from gpudyno.comparison.timers import timer_of
+from gpudyno.results.model import Kernel, Metric, Result, Run, Sampling
+from gpudyno.stats.intervals import mean
+
+_ADDED_BY_SHOW = "result file"
+_LARGEST_EXPONENT = 700
+
+
+def pooled(run: Run) -> Run:
+    """The run, with one result for the repeats of each case."""
+    if not any(_ADDED_BY_SHOW in result.params for result in run.results):
+        return run
+    cases: dict[Hashable, list[Result]] = defaultdict(list)
+    for result in run.results:
+        params = {name: value for name, value in result.params.items() if name != _ADDED_BY_SHOW}
+        repeat = replace(result, params=params)
+        cases[exact_case(repeat), result.where].append(repeat)
+    return replace(run, results=[_pool(results) for results in cases.values()])
+
+
+def _pool(results: list[Result]) -> Result:
+    """One failure fails them all, and one partial result makes them partial."""
+    measured = _by_one_timer([result for result in results if is_measured(result)])
+    if len(measured) < 2 or any(map(failure, results)):
+        return next(filter(failure, results), (measured or results)[0])
+    first = min(measured, key=lambda result: result.status == "ok")
+    found = {
+        name: [r.metrics[name] for r in measured if name in r.metrics] for name in first.metrics
+    }
+    sampling = first.sampling and replace(first.sampling, uneven=is_uneven(*measured))
+    if len(measured) >= ENOUGH_REPEATS:
+        sampling = replace(sampling or Sampling(count=0), count=len(measured))
+    return replace(
+        first,
+        metrics={name: _joined(metrics, len(measured)) for name, metrics in found.items()},
+        settings=first.settings | {REPEATS: len(measured)},
+        sampling=sampling,
+        samples={},
+        kernels=_kernels([result for result in measured if result.kernels]),
+        timeline=[],
+    )
+
+
+def _by_one_timer(results: list[Result]) -> list[Result]:
+    """Those of the commonest timer, since two can be far apart on the same work."""
+    timers = list(map(timer_of, results))
+    return [r for r, own in zip(results, timers, strict=True) if own == statistics.mode(timers)]
+
+
+def _kernels(results: list[Result]) -> list[Kernel]:
+    """Each kernel of any repeat. It counts as 0 in those that did not launch it."""
+    by_name: dict[str, list[Kernel]] = defaultdict(list)
+    for result in results:
+        for kernel in result.kernels:
+            by_name[kernel.name].append(kernel)
+    kernels = [_kernel(found, len(results)) for found in by_name.values()]
+    return sorted(kernels, key=lambda kernel: -kernel.time.value)
+
+
+def _kernel(found: list[Kernel], repeats: int) -> Kernel:
+    time = _joined([kernel.time for kernel in found], len(found))
+    if len(found) < repeats:
+        time = Metric(time.value * len(found) / repeats, time.unit, 0.0, time.high)
+    count = sum(kernel.count for kernel in found) / repeats
+    share = sum(kernel.share for kernel in found) / repeats
+    return replace(found[0], time=time, count=count, share=share)
+
+
+def _joined(metrics: list[Metric], repeats: int) -> Metric:
+    """Student's interval from only a few repeats would be far wider than a single run's."""
+    return _span(metrics) if repeats < ENOUGH_REPEATS else _centre(metrics)
+
+
+def _span(metrics: list[Metric]) -> Metric:
+    """Their centre, within the bounds of them all."""
+    centre = _centre(metrics)
+    if any(metric.low is None or metric.high is None for metric in metrics):
+        return centre
+    bounds = [bound for m in metrics for bound in (m.low, m.high) if bound is not None]
+    return replace(centre, low=min(bounds), high=max(bounds))
+
+
+def _centre(metrics: list[Metric]) -> Metric:
+    """The geometric mean, under which a rate stays its amount over the time."""
+    least = min(metrics, key=lambda metric: metric.value)
+    if len(metrics) == 1 or least.value <= 0:
+        highs = [metric.high for metric in metrics if metric.high is not None]
+        return replace(least, high=max(highs) if len(highs) == len(metrics) else None)
+    logarithms = mean([math.log(metric.value) for metric in metrics])
+    value, low, high = (math.exp(min(number, _LARGEST_EXPONENT)) for number in logarithms)
+    # Repeats cannot show an error that they share, so the best one's own interval is added.
+    below = min((m.value - m.low for m in metrics if m.low is not None), default=0.0)
+    above = min((m.high - m.value for m in metrics if m.high is not None), default=0.0)
+    return Metric(value, least.unit, max(low - below, 0.0), high + above)

@@ -1,0 +1,222 @@
+"""From the two measurements of a case to its verdicts, and to what to do about them."""
+
+import math
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from gpudyno.comparison.cases import Pair, failure, is_measured
+from gpudyno.comparison.differences import setting_changes
+from gpudyno.comparison.kernels import kernel_changes
+from gpudyno.comparison.metrics import Duel, is_uneven, own_metrics
+from gpudyno.comparison.spread import (
+    ENOUGH_REPEATS,
+    at_worst,
+    loop_spread,
+    repeats,
+    spread_of,
+    waited,
+    widened,
+)
+from gpudyno.comparison.timers import NO_BIAS
+from gpudyno.results.model import Change, Finding, Metric, Result
+from gpudyno.stats.intervals import Estimate
+from gpudyno.stats.ratios import ratio
+
+_NO_BOUND = (
+    "A run gives no bound for it, as with one sample, endless noise or a partial sum: "
+    "measure it again."
+)
+_UNRESOLVED = "A time is below the timer's resolution: give each call more work."
+_TOO_WIDE = (
+    "The interval reaches across the threshold: measure again with more samples, "
+    "give each call more work, or raise --threshold."
+)
+_COARSE_SENSOR = "The sensor's error reaches across the threshold: raise --threshold for energy."
+_MIXED = "The work changed, and its cost and its rate disagree: judge which one counts."
+_LOW_CLOCK = "The GPU's clock was lower in the new run: look for heat, a power cap or a lock."
+_VARIES = (
+    "The interval allows for {:g}% between runs, since the host sets the pace. Run each side "
+    f"{ENOUGH_REPEATS} times or more and join its files with gpudyno show, or set --spread."
+)
+_WAITED = "A rank waited for its core in one of the runs: measure again on idle CPUs."
+_FEW_REPEATS = "The interval reaches across the threshold: join more runs, or raise --threshold."
+_OTHER_TIMER = (
+    "The timer changed between the runs, and the interval allows for that: "
+    "measure both with the same timer."
+)
+_ONLY_A_CEILING = (
+    "The timer changed between the runs, and events overstate this work or include the host's "
+    "time, so their figure is only a ceiling: measure both with the same timer."
+)
+_IN_A_LOOP = (
+    "A call takes longer in a plain loop, by more than its time on the GPU explains: "
+    "look at the host's code, and at waits."
+)
+_FEW_LONG_CALLS = "Some calls cost far more than the median, so the mean is compared too."
+_NOTABLE_CLOCK_RATIO = 1.02
+
+
+class _Outcome(NamedTuple):
+    duel: Duel
+    change: Estimate
+    verdict: Change
+
+
+@dataclass(frozen=True)
+class Judge:
+    """`among` counts all the comparisons, and `said` has the settings that changed in all."""
+
+    threshold: float
+    spread: float | None
+    among: int
+    said: Collection[str]
+
+    def results(self, pair: Pair, duels: list[Duel]) -> Iterator[Result]:
+        """None for a case that neither run measured."""
+        old, new = pair
+        if reason := failure(new):
+            failed = self._listed(pair, "failed", status="failed", reason=reason)
+            failed.settings["failed_before"] = bool(failure(old))
+            yield failed
+        elif old and new and is_measured(old) and is_measured(new):
+            yield from self._judged(old, new, duels)
+            compared = {duel.name for duel in duels}
+            lost, gained = ([n for n in own_metrics(r) if n not in compared] for r in (old, new))
+            yield from (self._listed(pair, "missing", name) for name in lost)
+            yield from (self._listed(pair, "new", name) for name in gained)
+        elif is_measured(new):
+            yield self._listed(pair, "fixed" if failure(old) else "new")
+        elif is_measured(old) or failure(old):
+            yield self._listed(pair, "missing")
+
+    def _judged(self, old: Result, new: Result, duels: list[Duel]) -> Iterator[Result]:
+        spread = spread_of(old, new, self.spread)
+        found = [self._outcome(duel, old, new) for duel in duels]
+        outcomes = [one for one in found if not one.duel.is_loop or _adds_to_time(one, found)]
+        # Less traffic in less time, or more work at a better rate, may be just what was wanted.
+        gains = {duel.is_rate for duel, _, verdict in outcomes if verdict == "faster"}
+        work_changed = any(duel.amount_ratio is not None for duel in duels)
+        settings = [f"Its {c}." for c in setting_changes(old, new) if c not in self.said]
+        against = f"the old run, with a threshold of {100 * self.threshold:g}%"
+        kernels = kernel_changes(old, new, self.threshold, spread)
+        for duel, change, verdict in outcomes:
+            advice = _advice(verdict, duel, old, new, spread)
+            if work_changed and verdict == "slower" and (not duel.is_rate) in gains:
+                verdict, advice = "unsure", _MIXED
+            notes = [*_gaps(Pair(old, new)), *settings]
+            if duel.amount_ratio is not None:
+                notes.insert(0, f"The declared amount is {duel.amount_ratio:.4g} times the old.")
+            if duel.name == "time_mean" and is_uneven(old, new):
+                notes.insert(0, _FEW_LONG_CALLS)
+            yield self._result(
+                new,
+                verdict=verdict,
+                finding=Finding(duel.name, against, advice),
+                metrics={"old": duel.old, "new": duel.new, **_ratio_metric(change)},
+                notes=notes,
+                kernel_changes=kernels if duel is duels[0] else [],
+            )
+
+    def _outcome(self, duel: Duel, old: Result, new: Result) -> _Outcome:
+        spread = (loop_spread if duel.is_loop else spread_of)(old, new, self.spread)
+        before, after = (
+            at_worst(side, is_rate=duel.is_rate) if spread and waited(result) else side
+            for side, result in zip(duel.sides, (old, new), strict=True)
+        )
+        value, low, high = ratio(after, before, among=self.among, shared=duel.shared)
+        least, most = duel.bias
+        biased = Estimate(value, low * least, math.inf if math.isinf(most) else high * most)
+        change = widened(biased, spread)
+        return _Outcome(duel, change, self._verdict(duel, change))
+
+    def _verdict(self, duel: Duel, change: Estimate) -> Change:
+        """The whole interval must lie beyond the threshold, or within it."""
+        limit = 1 + self.threshold
+        if change.low > limit:
+            return "faster" if duel.is_rate else "slower"
+        if change.high < 1 / limit:
+            return "slower" if duel.is_rate else "faster"
+        return "same" if 1 / limit <= change.low and change.high <= limit else "unsure"
+
+    def _listed(
+        self, pair: Pair, verdict: Change, name: str | None = None, **fields: Any
+    ) -> Result:
+        """Without a ratio, and with the values that there are: by default, of its first metric."""
+        sides = {age: side for age, side in pair._asdict().items() if side}
+        found = {age: own_metrics(side) for age, side in sides.items()}
+        name = name or next((name for metrics in found.values() for name in metrics), None)
+        return self._result(
+            sides.get("new") or sides["old"],
+            verdict=verdict,
+            finding=Finding(name),
+            metrics={age: metrics[name] for age, metrics in found.items() if name in metrics},
+            notes=[] if verdict == "failed" else _gaps(pair),
+            **fields,
+        )
+
+    def _result(self, case: Result, **fields: Any) -> Result:
+        return Result(
+            benchmark=case.benchmark,
+            params=dict(case.params),
+            pow2_axes=list(case.pow2_axes),
+            where=case.where,
+            settings={"threshold": self.threshold},
+            **fields,
+        )
+
+
+def _adds_to_time(loop: _Outcome, outcomes: list[_Outcome]) -> bool:
+    """Whether a loop surely changed, in a way that the GPU's time did not, or by surely more."""
+    alike = [
+        change
+        for duel, change, verdict in outcomes
+        if duel.name in ("time", "time_mean") and verdict == loop.verdict
+    ]
+    if loop.verdict == "slower":
+        return all(loop.change.low > change.high for change in alike)
+    return loop.verdict == "faster" and all(loop.change.high < change.low for change in alike)
+
+
+def _ratio_metric(change: Estimate) -> dict[str, Metric]:
+    """Nothing where the old value is 0."""
+    if math.isinf(change.value):
+        return {}
+    high = None if math.isinf(change.high) else change.high
+    return {"ratio": Metric(change.value, "x", change.low if high or change.low else None, high)}
+
+
+def _gaps(pair: Pair) -> list[str]:
+    """Why a side is not whole, or not to be taken at its word."""
+    gaps = []
+    for age, side in pair._asdict().items():
+        if reason := failure(side):
+            gaps.append(f"In the {age} run it failed: {reason}")
+        elif side and side.reason:
+            gaps.append(f"In the {age} run it is {side.status}: {side.reason}")
+        elif side and side.verdict == "warn" and side.finding:
+            gaps.append(f"In the {age} run the check warns. {side.finding.advice}")
+    return gaps
+
+
+def _advice(verdict: Change, duel: Duel, old: Result, new: Result, spread: float) -> str:
+    """Why it is unsure, or what else may have made it slower."""
+    if verdict == "unsure":
+        if any(math.isinf(side.high) for side in duel.sides):
+            return _NO_BOUND
+        is_energy = duel.new.unit.endswith("J")
+        if not is_energy and any(r.sampling and r.sampling.below_resolution for r in (old, new)):
+            return _UNRESOLVED
+        if duel.bias != NO_BIAS:
+            is_open = not duel.bias.least or math.isinf(duel.bias.most)
+            return _ONLY_A_CEILING if is_open else _OTHER_TIMER
+        if spread:
+            return _WAITED if waited(old) or waited(new) else _VARIES.format(100 * spread)
+        if max(map(repeats, (old, new))) > 1:
+            return _FEW_REPEATS
+        return _COARSE_SENSOR if is_energy else _TOO_WIDE
+    if duel.is_loop:
+        return _IN_A_LOOP if verdict == "slower" else ""
+    before, after = old.metrics.get("clock"), new.metrics.get("clock")
+    is_lower = before and after and before.value > _NOTABLE_CLOCK_RATIO * after.value
+    return _LOW_CLOCK if verdict == "slower" and is_lower else ""

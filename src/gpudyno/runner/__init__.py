@@ -1,0 +1,1 @@
+"""Running cases in a supervised child process, and keeping their results."""

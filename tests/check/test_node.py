@@ -1,0 +1,231 @@
+"""Measuring and judging a node: this one, and made-up ones whose GPUs have faults."""
+
+import json
+import os
+
+import numpy as np
+import pytest
+import xxhash
+from msgspec.structs import replace
+
+import gpudyno
+from gpudyno.check import benchmarks, judge, node
+from gpudyno.devices.cpu import CpuDevice
+
+from commands import python
+from rigs.fake_cuda import fake_environment, small_machine
+from rigs.fake_cuda.faults import NOT_SUPPORTED
+from rigs.trees import Tree
+
+UNSUPPORTED, LOST = {"error": NOT_SUPPORTED}, {"error": 15}
+PROGRAM = """
+    import json, os
+    from gpudyno.results.merge import merge
+    from gpudyno.check import judge, node
+
+    parts, timeout, path = json.loads(os.environ["CHECK"])
+    if parts:  # to save time
+        node._PARTS = {name: case for name, case in node._PARTS.items() if name in parts}
+        node._host_cases = list
+    run = merge(list(node.measure(devices=None, hang_timeout=timeout)))
+    suspects = judge.suspects(judge.judge(run, None))
+    if again := list(node.measure_again(suspects, hang_timeout=timeout)):
+        run = judge.with_repeats(run, merge(again))
+    judge.judge(run, None).save(path)
+"""
+
+
+def machine(folder, gpus):
+    tree = Tree(folder / "root").node(0, sorted(os.sched_getaffinity(0))[:1], memory=1 << 36)
+    for bus in range(gpus):
+        tree.nvidia(0xA0 + bus, 0)
+    return tree.root
+
+
+def check(root, parts=(), timeout=60, **setup):
+    """The results, by benchmark and device."""
+    path = root / "check.json"
+    call = {"CHECK": json.dumps([parts and ["check.idle", *parts], timeout, str(path)])}
+    done = python(PROGRAM, env=fake_environment(root, **setup) | call)
+    assert done.returncode == 0, done.stderr
+    return {(r.benchmark, r.where.device): r for r in gpudyno.load(path).results}
+
+
+def troubles(results):
+    """Launches take real time here, and a check of some parts leaves its GPUs untested."""
+    return {
+        case: result.verdict
+        for case, result in results.items()
+        if result.verdict in ("warn", "fail") and case[0] not in ("check.launch", "check.gpus")
+    }
+
+
+def test_a_healthy_node_passes_even_at_its_power_cap_and_is_stored_small(tmp_path):
+    root = machine(tmp_path, 2)
+    results = check(root, gpus={1: {"speed": 0.95, "nvml": {"CurrentClocksEventReasons": 4}}})
+    assert troubles(results) == {}
+    assert results["check.gpus", "cpu"].verdict == "pass"
+    assert {result.status for result in results.values()} == {"ok"}
+    assert {name for name, device in results if device == "gpu:1"} == {
+        *node._PARTS,
+        "transfer.peer_write",
+    }
+    load = results["check.load", "gpu:1"]
+    assert "300 of 400 W, capped" in load.finding.against
+    assert len(load.samples["elapsed"]) == len(load.samples["power"]) > 5
+    assert "of NVLink's peak 150.0 GB/s" in results["transfer.peer_write", "gpu:0"].finding.against
+    assert (root / "check.json").stat().st_size < 12_000 * 2
+    stored = gpudyno.load(root / "check.json")
+    anew = replace(stored, results=[replace(r, verdict=None) for r in stored.results])
+    held = {
+        r.benchmark for r in judge.judge(anew, stored).results if "baseline's" in r.finding.against
+    }
+    assert held == {name for (name, _), result in results.items() if result.sampling}
+
+
+def test_each_fault_fails_on_its_own_gpu(tmp_path):
+    faults = {
+        0: {"nvml": {"TotalEccErrors": 2, "CurrentClocksEventReasons": 0x48}},
+        1: {"speed": 0.6, "nvml": {"RemappedRows": [0, 1, 1, 0]}},
+        2: {"lanes": 8, "miscounts_at": 50, "nvml": {"NvLinkState": [1, 1, 1, 1, 1, 0]}},
+    }
+    parts = ["transfer.local", "check.pcie", "check.load", "check.ecc", "check.nvlink"]
+    results = check(machine(tmp_path, 3), parts, gpus=faults, no_peers=True)
+    assert troubles(results) == dict.fromkeys(
+        [
+            ("check.ecc", "gpu:0"),
+            ("check.load", "gpu:0"),
+            ("check.ecc", "gpu:1"),
+            ("check.load", "gpu:1"),
+            ("transfer.local", "gpu:1"),
+            ("check.pcie", "gpu:2"),
+            ("check.load", "gpu:2"),
+            ("check.nvlink", "gpu:2"),
+        ],
+        "fail",
+    )
+    assert "thermal slowdown 100% of the time" in results["check.load", "gpu:0"].finding.against
+    assert results["transfer.local", "gpu:1"].notes[0].startswith("Measured twice: 480.")
+    assert "PCIe 4 x8 under load, of PCIe 4 x16" in results["check.pcie", "gpu:2"].finding.against
+    assert "wrong data" in results["check.load", "gpu:2"].reason
+    assert results["transfer.peer_write", "gpu:0"].verdict == "skipped"
+
+
+def test_the_suites_wrong_data_is_known_for_what_it_is_and_gets_no_second_chance(tmp_path):
+    parts, faults = ["transfer.local", "hash"], {0: {"hashes_wrongly": True}}
+    results = check(machine(tmp_path, 1), parts, gpus=faults, corrupts=0)
+    assert troubles(results) == {(part, "gpu:0"): "fail" for part in parts}
+    for wrong in (results[part, "gpu:0"] for part in parts):
+        assert ("corrupts data" in wrong.finding.advice, wrong.settings) == (True, {})
+
+
+def test_a_crash_fails_alone_and_a_single_one_warns(tmp_path):
+    faults = {
+        0: {"crashes": ["copy"], "nvml": {"TotalEccErrors": LOST}},
+        1: {"crashes": ["copy"], "once": str(tmp_path / "crashed")},
+    }
+    parts = ["transfer.local", "check.pcie", "check.ecc"]
+    results = check(machine(tmp_path, 2), parts, gpus=faults)
+    assert troubles(results) == {
+        ("transfer.local", "gpu:0"): "fail",
+        ("check.ecc", "gpu:0"): "fail",
+        ("transfer.local", "gpu:1"): "warn",
+    }
+    assert "crashed with signal 9" in results["transfer.local", "gpu:1"].finding.advice
+    assert results["check.pcie", "gpu:0"].verdict == "pass"
+
+
+def test_a_gpu_that_hangs_every_part_is_given_up(tmp_path):
+    program = """
+        import json
+        from gpudyno.check import lane
+        stuck = lane.Lane("gpu:0", 60)
+        reasons = []
+        for name in "check.ecc", "check.launch", "check.load":
+            stuck._worker._hang_timeout = 60  # for the start alone, which may be slow
+            stuck.run("check.nvlink", {})
+            stuck._worker._hang_timeout = 0.3
+            reasons.append(stuck.run(name, {}).results[0].reason)
+        print(json.dumps(reasons))
+    """
+    faults = {0: {"hangs": ["all", "TotalEccErrors"]}}
+    done = python(program, env=fake_environment(machine(tmp_path, 1), gpus=faults), check=True)
+    starts = [reason.split(":")[0] for reason in json.loads(done.stdout)]
+    assert starts == ["stuck", "stuck", "not run, after 2 parts were stuck"]
+
+
+def test_a_stuck_driver_spares_the_parts_on_the_cpu(tmp_path):
+    results = check(machine(tmp_path, 1), ["hash"], timeout=6, driver="stuck")
+    assert results["check.gpus", "cpu"].verdict == "fail"
+    assert results["check.gpus", "cpu"].reason.startswith("stuck")
+    assert results["hash", "cpu"].verdict == "pass"
+
+
+def test_a_busy_gpu_is_named_and_a_plain_one_passes(tmp_path):
+    busy = {"MemoryInfo": {"used": 2**33}, "UtilizationRates": {"gpu": 90}}
+    plain = dict.fromkeys(
+        ["TotalEccErrors", "RemappedRows", "RetiredPagesPendingStatus", "NvLinkState"], UNSUPPORTED
+    )
+    faults = {
+        0: {"speed": 0.4, "nvml": busy},
+        1: {"free_bytes": 2**20, "nvml": busy | {"UtilizationRates": {"gpu": 0}}},
+        2: {"name": "Plain", "nvml": plain},
+    }
+    parts = ["transfer.local", "check.ecc", "check.nvlink"]
+    results = check(machine(tmp_path, 3), parts, gpus=faults, no_peers=True)
+    found = troubles(results)
+    cases = ("check.idle", "gpu:0"), ("transfer.local", "gpu:0"), ("transfer.local", "gpu:1")
+    assert found == dict.fromkeys(cases, "warn")
+    assert all("busy with other work" in results[case].finding.advice for case in found)
+    assert results["check.ecc", "gpu:2"].verdict == "skipped"
+    assert results["check.nvlink", "gpu:2"].verdict == "skipped"
+
+
+def test_a_gpu_without_room_for_any_part_is_busy_and_not_faulty(tmp_path):
+    full = {"free_bytes": 2**20, "nvml": {"MemoryInfo": {"used": 2**33}}}
+    parts = ["transfer.local", "hash", "check.pcie", "transfer.h2d", "affinity", "check.load"]
+    found = troubles(check(machine(tmp_path, 1), parts, gpus={0: full}))
+    assert found == {(part, "gpu:0"): "warn" for part in parts}
+
+
+def test_a_gpu_whose_host_memory_is_far_is_not_held_against_a_near_one(tmp_path):
+    root = small_machine(tmp_path, [0, 1])
+    results = check(root, ["transfer.h2d"], near=[min(os.sched_getaffinity(0))] * 2)
+    near, far = (results["transfer.h2d", gpu].finding.against for gpu in ("gpu:0", "gpu:1"))
+    assert (near, far) == tuple(f"{n}% of the link's peak 31.51 GB/s" for n in (63, 32))
+
+
+def test_firmware_that_names_the_slower_node_warns(tmp_path):
+    root = small_machine(tmp_path, [0, 0])
+    results = check(root, ["affinity"], near=sorted(os.sched_getaffinity(0))[:2])
+    assert troubles(results) == {("affinity", "gpu:1"): "warn"}
+    assert "names 0, which reaches 50%" in results["affinity", "gpu:1"].finding.against
+    rates = results["affinity", "gpu:1"].metrics
+    assert [rates[f"from_node_{n}"].value for n in (0, 1)] == pytest.approx([10e9, 20e9], rel=0.01)
+
+
+def test_the_known_hashes_are_the_librarys_and_a_wrong_one_fails(monkeypatch):
+    rows = np.arange(benchmarks.CPU_HASH["rows"] * 8, dtype="<u8").reshape(-1, 8)
+    total = sum(xxhash.xxh64_intdigest(row.tobytes()) for row in rows)
+    assert total % 2**64 == benchmarks.SUM_OF_HASHES
+    right, calls = benchmarks.hash_on_cpu, iter(range(10**6))
+
+    def wrong_once(data, algorithm, out):
+        right(data, algorithm, out)[1234] ^= np.uint64(next(calls) == 2)
+
+    monkeypatch.setattr(benchmarks, "hash_on_cpu", wrong_once)
+    result = benchmarks.cpu_hash.run_case(benchmarks.CPU_HASH, CpuDevice(), {})
+    assert (result.status, result.reason[:10]) == ("failed", "wrong data")
+
+
+def test_an_absent_device_is_refused_before_any_result():
+    with pytest.raises(gpudyno.UsageError, match="no device 99"):
+        next(node.measure(devices="99", hang_timeout=60))
+
+
+@pytest.mark.gpu
+def test_a_real_gpu_is_measured_in_every_part():
+    results = [run.results[0] for run in node.measure(devices="0", hang_timeout=60)]
+    timed = {result.benchmark for result in results if result.sampling}
+    assert [result for result in results if result.status == "failed"] == []
+    assert timed >= {"check.launch", "check.load", "hash", "transfer.local", "transfer.h2d"}
