@@ -1,11 +1,9 @@
-import inspect
 import math
 
 import pytest
 
-from gpudyno.comparison.spread import OFF_CORE, widened
-from gpudyno.results.model import Sampling
-from gpudyno.suites.mpi import labels
+from gpudyno.comparison.spread import widened
+from gpudyno.results.model import Flag, Sampling
 
 from compared import about, case, compare, joined, verdicts
 from scripted import US
@@ -50,16 +48,15 @@ def test_a_given_spread_stands_for_the_default_and_leaves_gpus_alone():
 
 
 def test_a_rank_that_waited_for_its_core_may_be_faster_by_any_amount():
-    def of(time, *notes, count=8):
+    def of(time, *flags, count=8):
         taken = {"metrics": {"wall_time": about(0.1)}, "sampling": Sampling(count=count)}
-        return case(time, "mpi.bw", device="ranks:0-1", notes=list(notes), **taken)
+        return case(time, "mpi.bw", device="ranks:0-1", flags=dict.fromkeys(flags, ""), **taken)
 
-    assert OFF_CORE in inspect.getsource(labels)
-    (result,) = compare(of(1.0), of(100.0, OFF_CORE)).results
+    (result,) = compare(of(1.0), of(100.0, Flag.OFF_CORE)).results
     assert (result.verdict, "idle CPUs" in result.finding.advice) == ("unsure", True)
-    assert verdicts(of(100.0, OFF_CORE), of(1.0)) == ["unsure"]
-    assert verdicts(of(1.0, OFF_CORE), of(3.0)) == ["slower"]
-    assert verdicts(of(1.0), of(3.0, OFF_CORE, count=1000)) == ["slower"]
+    assert verdicts(of(100.0, Flag.OFF_CORE), of(1.0)) == ["unsure"]
+    assert verdicts(of(1.0, Flag.OFF_CORE), of(3.0)) == ["slower"]
+    assert verdicts(of(1.0), of(3.0, Flag.OFF_CORE, count=1000)) == ["slower"]
 
 
 def repeated(level, count):

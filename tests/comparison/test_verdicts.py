@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 import gpudyno
 from gpudyno.comparison.compare import is_regression
+from gpudyno.errors import Cause
 from gpudyno.output.markdown import to_markdown
 from gpudyno.results.model import Finding, Gpu, Metric, Sampling
 from gpudyno.stats.intervals import median
@@ -154,7 +155,7 @@ def test_a_metric_of_one_run_alone_is_listed():
 
 
 UNHEALTHY = case(verdict="fail", finding=Finding("time", "its siblings"))
-THROWN = replace(skipped(), reason="Unexpected error: out of memory")
+THROWN = replace(skipped(), reason="Unexpected error: out of memory", cause=Cause.ERROR)
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ import pytest
 
 from gpudyno.api.benchmark import SHARED_LANES, benchmark
 from gpudyno.devices.select import open_device
+from gpudyno.errors import OutOfMemoryError
 from gpudyno.topology.affinity_file import HEADER
 from gpudyno.topology.machine import this_machine
 
@@ -96,7 +97,7 @@ def test_buffers_hold_their_bytes_and_a_fork_ends_with_its_last_stream():
         assert list(pinned.array[:4]) == list(buffer.read(0, 4)) == [9, 9, 2, 3]
         with pytest.raises(IndexError):
             buffer.read(size - 1, 2)
-    with pytest.raises(memory.OutOfMemoryError):
+    with pytest.raises(OutOfMemoryError):
         memory.DeviceBuffer(gpu, 2 * memory.free_bytes(gpu))
 
 

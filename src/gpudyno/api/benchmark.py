@@ -20,7 +20,7 @@ from gpudyno.engine.lazy import require_plain_function
 from gpudyno.engine.metrics import Throughput, add_rates
 from gpudyno.engine.roofline import add_roofline
 from gpudyno.engine.settings import Settings
-from gpudyno.errors import MeasurementError, UsageError
+from gpudyno.errors import Cause, MeasurementError, UsageError, cause_of
 from gpudyno.results.model import Gpu, Result, Run
 
 _PACKAGE = Path(__file__).parents[1]
@@ -46,6 +46,10 @@ class Spec:
 
 class _Skip(BaseException):
     """Not an Exception, which the benchmark's own handlers might swallow."""
+
+    def __init__(self, reason: str, cause: Cause | None) -> None:
+        super().__init__(reason)
+        self.cause = cause
 
 
 class State:
@@ -141,9 +145,9 @@ class State:
         self._result = self._result or Result(benchmark=self._name, where=where(self.device))
         return self._result
 
-    def skip(self, reason: str) -> NoReturn:
+    def skip(self, reason: str, cause: Cause | None = None) -> NoReturn:
         """End this case, and store it as skipped."""
-        raise _Skip(str(reason))
+        raise _Skip(str(reason), cause and Cause(cause))
 
     def _finish(self) -> Result:
         self._device.synchronize()
@@ -189,11 +193,11 @@ class Benchmark:
                 self.function(state, **params)
             result = state._finish()
         except _Skip as skip:
-            result = unmeasured(state.device, "skipped", str(skip))
+            result = unmeasured(state.device, "skipped", str(skip), skip.cause)
         except KeyboardInterrupt:
             raise
         except BaseException as error:
-            result = unmeasured(state.device, "failed", describe_error(error))
+            result = unmeasured(state.device, "failed", describe_error(error), cause_of(error))
         return self.spec.identify(result, params)
 
 
@@ -235,9 +239,11 @@ def benchmark(
     return decorate if function is None else decorate(function)
 
 
-def unmeasured(device: str, status: Literal["skipped", "failed"], reason: str) -> Result:
+def unmeasured(
+    device: str, status: Literal["skipped", "failed"], reason: str, cause: Cause | None = None
+) -> Result:
     """A result without metrics, for `Spec.identify` to name."""
-    return Result(benchmark="", where=where(device), status=status, reason=reason)
+    return Result(benchmark="", where=where(device), status=status, reason=reason, cause=cause)
 
 
 def describe_error(error: BaseException) -> str:

@@ -32,7 +32,7 @@ def measure_affinity(lane: Lane) -> Run:
             break
     run, result = merge(runs), Result(benchmark="affinity", where=copy.where)
     if copy.status == "failed" or not rates:
-        result.status, result.reason = copy.status, copy.reason
+        result.status, result.reason, result.cause = copy.status, copy.reason, copy.cause
         return replace(run, results=[result])
     machine = this_machine()
     scores = {node: metric(median_by_ranks(own), "B/s") for node, own in rates.items()}

@@ -13,7 +13,7 @@ from gpudyno.api.benchmark import State, benchmark
 from gpudyno.check import inventory, readings
 from gpudyno.devices.select import open_device
 from gpudyno.engine.axes import Case
-from gpudyno.errors import MeasurementError
+from gpudyno.errors import WrongDataError
 from gpudyno.results.model import Gpu, Metric
 from gpudyno.suites.hashing.algorithms import Algorithm
 from gpudyno.suites.hashing.reference import hash_on_cpu
@@ -48,7 +48,7 @@ def cpu_hash(state: State, algorithm: str, size: int, rows: int) -> None:
 
     def verify() -> None:
         if int(hashes.sum()) != SUM_OF_HASHES:
-            raise MeasurementError("wrong data: the CPU's hashes differ from the known ones")
+            raise WrongDataError("wrong data: the CPU's hashes differ from the known ones")
         hashes[:] = 0
 
     with _counting_other_work(state):

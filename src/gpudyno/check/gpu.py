@@ -15,7 +15,7 @@ from gpudyno.devices.cuda.links import pcie_links
 from gpudyno.devices.cuda.memory import DeviceBuffer, Event, PinnedBuffer, Stream, gpu_of
 from gpudyno.devices.cuda.modules import load_kernel
 from gpudyno.engine.metrics import metric
-from gpudyno.errors import MeasurementError
+from gpudyno.errors import WrongDataError
 from gpudyno.results.model import Gpu, Metric, Result
 from gpudyno.stats.intervals import median
 from gpudyno.suites.transfer.ends import THREADS, device_end
@@ -137,7 +137,7 @@ def sustained_load(state: State) -> None:
         look()
     state.throughput(peak=0)
     if len({each.checksum for each in looks[1:]}) > 1:  # the first has the trials' sums
-        raise MeasurementError(f"wrong data: the same work gave {label} different sums under load")
+        raise WrongDataError(f"wrong data: the same work gave {label} different sums under load")
     _add_condition(result, gpu, looks)
 
 

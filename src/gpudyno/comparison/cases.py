@@ -5,6 +5,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
+from gpudyno.errors import Cause
 from gpudyno.results.model import Param, Result, Run
 
 _NUMBER = re.compile(r"-?\d{1,30}(\.\d+)?(e[-+]\d+)?")
@@ -16,7 +17,6 @@ _FOUND = {
     "energy.total": {"job"},
     "affinity": {"gpu", "nodes", "cpus", "chosen_by"},
 }
-_NVBENCH_FAILURE = "Unexpected error:"  # it stores a case that threw as skipped
 
 _Key = Callable[[Result], Hashable]
 
@@ -72,7 +72,7 @@ def failure(result: Result | None) -> str | None:
     """Why it failed, if it did."""
     if result is None:
         return None
-    if result.status == "failed" or (result.reason or "").startswith(_NVBENCH_FAILURE):
+    if result.status == "failed" or result.cause is Cause.ERROR:  # nvbench skips what threw
         return result.reason or "no reason was stored"
     if result.verdict == "fail":
         against = result.finding and result.finding.against

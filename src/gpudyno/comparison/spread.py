@@ -3,7 +3,7 @@
 import math
 import re
 
-from gpudyno.results.model import Result
+from gpudyno.results.model import Flag, Result
 from gpudyno.stats.intervals import Estimate
 from gpudyno.stats.ratios import Side
 
@@ -16,7 +16,6 @@ _OF_MPI, _OF_SHORT_MPI = 1.0, 4.0  # a message's time follows the cores that a l
 _OF_POWER_CAP = 0.3  # a loop leaves the GPU no rest, and a heavy matmul's varies by 25%
 _BUSY_SHARE = 0.5  # of a loop's time, from which the GPU may set its pace
 _SHORT_MESSAGE = 5e-6
-OFF_CORE = "A rank was off its core"  # starts a note of an MPI result
 _TIME_SLICE = 1e-3  # most samples that are shorter escape the wait, and so does their median
 _JOBS = ("energy", "energy.total")
 _SUITES = ("check.", "transfer.")  # where these include the host's time, it is most of the time
@@ -74,7 +73,7 @@ def waited(result: Result) -> bool:
     """Whether its time may be mostly that of waiting for a core."""
     wall, sampling = result.metrics.get("wall_time"), result.sampling
     is_long = bool(wall and sampling and wall.value > _TIME_SLICE * sampling.count)
-    return is_long and any(note.startswith(OFF_CORE) for note in result.notes)
+    return is_long and Flag.OFF_CORE in result.flags
 
 
 def at_worst(side: Side, *, is_rate: bool) -> Side:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from gpudyno.engine.bench import Series
 from gpudyno.engine.instruments import LONGEST_CALLBACK, ends_in_callback, excess_of_events
+from gpudyno.errors import Cause
 from gpudyno.results.model import Metric, Result
 from gpudyno.results.text import quantity
 
@@ -23,6 +24,7 @@ class Doubt(NamedTuple):
     below: float = 0.0
     above: float = 0.0
     spoils_loops: bool = False
+    cause: Cause | None = None
 
 
 def add_doubt(result: Result, series: Series, *, is_shared: bool) -> None:
@@ -39,13 +41,13 @@ def add_doubt(result: Result, series: Series, *, is_shared: bool) -> None:
         result.metrics.pop(name, None)
         result.samples.pop(name, None)
     if doubt.reason:
-        result.status, result.reason = "partial", doubt.reason
+        result.status, result.reason, result.cause = "partial", doubt.reason, doubt.cause
 
 
 def _doubt(series: Series, time: float, is_shared: bool) -> Doubt | None:
     if is_shared:
         reason = f"{SHARED}, and the time may include its work: measure again on an idle GPU"
-        return Doubt(reason, below=math.inf, spoils_loops=True)
+        return Doubt(reason, below=math.inf, spoils_loops=True, cause=Cause.SHARED_DEVICE)
     if 2 * sum(sample.left_thread for sample in series.samples) > len(series.samples):
         reason = "each call leaves a thread running, whose work may be missing: join it in the call"
         return Doubt(reason, above=math.inf, spoils_loops=True)

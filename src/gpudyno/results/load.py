@@ -9,6 +9,7 @@ import msgspec
 
 from gpudyno.errors import UsageError
 from gpudyno.results.limit import read_within_limit
+from gpudyno.results.migration import migrated
 from gpudyno.results.model import FORMAT_VERSION, Run
 from gpudyno.results.nvbench.read import from_nvbench
 from gpudyno.results.text import finite
@@ -34,7 +35,7 @@ def _parse(data: bytearray) -> Run:
     # msgspec needs a fraction of the time and memory, but only json takes escaped stray bytes.
     with suppress(msgspec.DecodeError):
         if data.startswith(_AS_WE_WRITE) and (run := msgspec.json.decode(data, type=Run)).results:
-            return run
+            return run if data.startswith(_AS_WE_WRITE + b'"revision"') else migrated(run)
     return _convert(json.loads(data, parse_float=finite, parse_constant=finite))
 
 
@@ -45,8 +46,10 @@ def _convert(document: object) -> Run:
                 f"its format version {version} is newer than this gpudyno reads "
                 f"({FORMAT_VERSION}): upgrade gpudyno"
             )
-        case {"format": "gpudyno", "version": 1, "results": _}:
+        case {"format": "gpudyno", "version": 1, "results": _, "revision": _}:
             return msgspec.convert(document, Run)
+        case {"format": "gpudyno", "version": 1, "results": _}:
+            return migrated(msgspec.convert(document, Run))
         case {"format": "gpudyno"}:
             raise ValueError('a result file needs "version": 1 and a list of "results"')
         case {"meta": _, "benchmarks": _}:

@@ -4,6 +4,7 @@ import json
 import math
 import os
 from collections.abc import Iterator
+from enum import StrEnum
 from pathlib import Path
 from typing import Literal
 
@@ -11,9 +12,11 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import force_setattr, replace
 
+from gpudyno.errors import Cause
 from gpudyno.results.text import beginning, printable, quantity, value_text
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 1  # a reader refuses a newer one
+REVISION = 2  # of the fields within that version, which any reader of it may ignore
 
 Param = bool | int | float | str
 Health = Literal["pass", "warn", "fail", "skipped"]
@@ -30,6 +33,15 @@ _DIAGNOSTICS = {
 }
 _PRINTED_KERNELS = 5
 _PRINTED_NAME = 88  # characters
+
+
+class Flag(StrEnum):
+    """A fact about a measurement that logic needs to know. People read it in a note."""
+
+    FAR_MEMORY = "far-memory"  # the host's memory may not be on the NUMA node that was wanted
+    UNVERIFIED_PAGES = "unverified-pages"  # the system hides which NUMA node the pages are on
+    OFF_CORE = "off-core"  # a rank spent much of the time waiting for its core
+    CUT_SHORT = "cut-short"  # the time limit came before the wanted number of iterations
 
 
 class Metric(Struct, frozen=True):
@@ -134,9 +146,11 @@ class Result(Struct, kw_only=True, dict=True):
     where: Where
     status: Literal["ok", "partial", "skipped", "failed"] = "ok"
     reason: str | None = None
+    cause: Cause | None = None
     verdict: Health | Change | None = None
     finding: Finding | None = None
     notes: list[str] = []
+    flags: dict[Flag, str] = {}  # each with the note that tells it
     metrics: dict[str, Metric] = {}
     pow2_axes: list[str] = []
     settings: dict[str, Param | None] = {}
@@ -146,6 +160,7 @@ class Result(Struct, kw_only=True, dict=True):
     timeline: list[Launch] = []
     bound: Literal["compute", "memory"] | None = None  # which of them sets the roofline's floor
     kernel_changes: list[KernelChange] = []  # of a comparison
+    ranks: "list[Result]" = []  # of a group of ranks: each rank's own result, by rank
 
     @property
     def origin(self) -> "Run":
@@ -155,6 +170,12 @@ class Result(Struct, kw_only=True, dict=True):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write this result alone, as `Run.save` does."""
         replace(self.origin, results=[replace(self)]).save(path)
+
+    def flag(self, flag: Flag, note: str) -> None:
+        """Set the flag, and add the note that tells it."""
+        self.flags.setdefault(flag, note)
+        if note not in self.notes:
+            self.notes.append(note)
 
     def param_text(self, name: str) -> str:
         """A parameter's value, as `2^20` on an axis of powers of two."""
@@ -272,6 +293,7 @@ class Run(Struct, kw_only=True):
 
     format: str = "gpudyno"
     version: int = FORMAT_VERSION
+    revision: int = REVISION
     command: list[str] = []
     started: str | None = None
     versions: dict[str, str] = {}

@@ -11,5 +11,5 @@ def measure_or_skip(state: State, work: Work, **options: Any) -> Result:
     """A result that has times. A case that the engine skipped ends here."""
     result = state.measure(work, **options)
     if result.status == "skipped":
-        state.skip(str(result.reason))
+        state.skip(str(result.reason), result.cause)
     return result

@@ -7,7 +7,7 @@ from contextlib import suppress
 import numpy as np
 from numpy.typing import NDArray
 
-from gpudyno.errors import MeasurementError
+from gpudyno.errors import Cause, MeasurementError
 from gpudyno.topology import numa
 from gpudyno.topology.machine import Machine
 
@@ -17,6 +17,8 @@ _HUGE_PAGE = 2 << 20
 class PlacementError(MeasurementError):
     """The node cannot have the pages, so a figure for it would be another node's."""
 
+    cause = Cause.UNSUPPORTED
+
 
 class HostPages:
     """`array` is on the node. Where that could not be checked, `unverified` says why."""
@@ -25,7 +27,8 @@ class HostPages:
         # Past a bound node's memory or the job's limit, the kernel kills instead of failing.
         if size > 0.9 * (spare := machine.spare_bytes(node)):
             raise PlacementError(
-                f"node {node} has no room for {size:,} bytes: {spare:,} are free to this job"
+                f"node {node} has no room for {size:,} bytes: {spare:,} are free to this job",
+                Cause.OUT_OF_MEMORY,
             )
         length = -(-size // mmap.PAGESIZE) * mmap.PAGESIZE
         mapping = mmap.mmap(-1, length + 2 * _HUGE_PAGE, flags=mmap.MAP_PRIVATE)

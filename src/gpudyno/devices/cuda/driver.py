@@ -5,15 +5,21 @@ from typing import Any
 
 from cuda.bindings import driver as cu
 
-from gpudyno.errors import MeasurementError
+from gpudyno.errors import Cause, MeasurementError
 
 __all__ = ["Kernel", "check", "cu"]
+
+_CAUSES = {
+    cu.CUresult.CUDA_ERROR_OUT_OF_MEMORY: Cause.OUT_OF_MEMORY,
+    cu.CUresult.CUDA_ERROR_DEVICE_UNAVAILABLE: Cause.DEVICE_UNAVAILABLE,
+}
 
 
 def check(reply: tuple[Any, ...]) -> Any:
     """The value of a driver call, or its error raised."""
     if reply[0]:
-        raise MeasurementError(f"{reply[0].name}: {cu.cuGetErrorString(reply[0])[1].decode()}")
+        message = f"{reply[0].name}: {cu.cuGetErrorString(reply[0])[1].decode()}"
+        raise MeasurementError(message, _CAUSES.get(reply[0]))
     return reply[-1]
 
 

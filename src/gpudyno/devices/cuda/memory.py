@@ -13,17 +13,15 @@ from numpy.typing import NDArray
 
 from gpudyno.devices.cuda.device import CudaDevice
 from gpudyno.devices.cuda.driver import Kernel, check, cu
-from gpudyno.errors import MeasurementError
+from gpudyno.errors import Cause, MeasurementError, OutOfMemoryError
 
 Bytes = NDArray[np.uint8]
 
 
-class OutOfMemoryError(MeasurementError):
-    """The message says how much was asked for."""
-
-
 class NoPeerAccessError(MeasurementError):
     """The message names the two GPUs, and the cause."""
+
+    cause = Cause.UNSUPPORTED
 
 
 def gpu_of(label: str) -> CudaDevice:

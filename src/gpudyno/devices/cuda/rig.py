@@ -11,7 +11,7 @@ from gpudyno import clock
 from gpudyno.devices.cuda.compile import cached_cubin
 from gpudyno.devices.cuda.driver import Kernel, check, cu
 from gpudyno.devices.protocol import Work
-from gpudyno.errors import MeasurementError
+from gpudyno.errors import OutOfMemoryError
 from gpudyno.results.model import Gpu
 
 _FLUSH_WORD_BYTES = 16
@@ -155,7 +155,7 @@ class Rig:
         size = 2 * (self.gpu.l2_bytes or _FLUSH_WORD_BYTES)
         reply = cu.cuMemAlloc(size)
         if reply[0] == cu.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
-            raise MeasurementError(
+            raise OutOfMemoryError(
                 f"the GPU lacks the {size >> 20} MiB that flushing its cache takes. A framework "
                 "may hold memory that it does not use: call torch.cuda.empty_cache(), or CuPy's "
                 "free_all_blocks(), or lower XLA_PYTHON_CLIENT_MEM_FRACTION. Otherwise free some "

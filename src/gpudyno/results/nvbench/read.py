@@ -4,6 +4,7 @@ import math
 
 import msgspec
 
+from gpudyno.errors import Cause
 from gpudyno.results.model import Gpu, Host, Metric, Result, Run, Sampling, Where
 from gpudyno.results.nvbench import schema
 
@@ -16,6 +17,7 @@ _UNITS = {
     "bytes": "B",
     "frequency": "Hz",
 }
+_THREW = "Unexpected error:"  # how nvbench marks a case that threw, which it stores as skipped
 _NOTE = "Read from nvbench's format: the time includes the timer's own cost."
 
 
@@ -65,6 +67,8 @@ def _result(benchmark: schema.Benchmark, state: schema.State) -> Result:
     numbers = _numbers(state.summaries or [])
     if state.is_skipped:
         result.status, result.reason = "skipped", state.skip_reason or "no reason was stored"
+        if result.reason.startswith(_THREW):
+            result.cause = Cause.ERROR
     elif "nv/cold/time/gpu/mean" not in numbers:
         result.status, result.reason = "failed", "nvbench stored no time for it"
     else:

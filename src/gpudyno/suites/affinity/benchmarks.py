@@ -4,6 +4,7 @@ from contextlib import ExitStack
 from functools import lru_cache
 
 from gpudyno.api.benchmark import State, benchmark
+from gpudyno.results.model import Flag
 from gpudyno.suites.affinity.verdict import REPEATED_SIZE, ROUNDS, SIZES
 from gpudyno.suites.transfer.copies import Copies
 from gpudyno.suites.transfer.ends import End, device_end, host_end
@@ -44,4 +45,6 @@ def copy(state: State, round: int, node: int, direction: str, size: int) -> None
         result = copies.measure(target_samples=samples, min_samples=samples, flush=False)
     state.throughput(bytes=size, peak=0)
     if site.memory_node != node:
-        result.notes.append(f"The memory of node {node}'s CPUs is on node {site.memory_node}.")
+        result.flag(
+            Flag.FAR_MEMORY, f"The memory of node {node}'s CPUs is on node {site.memory_node}."
+        )

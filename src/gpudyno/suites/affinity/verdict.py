@@ -32,7 +32,8 @@ def conclude(run: Run, machine: Machine) -> None:
         failed = next((s for s in scores.values() if s.status == "failed"), None)
         choice = Result(benchmark="affinity", where=where)
         if failed or not measured:
-            choice.status, choice.reason = "failed", (failed or scores[min(scores)]).reason
+            worst = failed or scores[min(scores)]
+            choice.status, choice.reason, choice.cause = "failed", worst.reason, worst.cause
         else:
             gpu = gpus[where]
             reported = machine.nodes_of(firmware_cpus(machine, gpu))
@@ -47,6 +48,7 @@ def conclude(run: Run, machine: Machine) -> None:
             results = (copy for own in by_node.values() for copy in own)
             if disturbed := next((copy for copy in results if copy.status == "partial"), None):
                 choice.status, choice.reason = "partial", disturbed.reason
+                choice.cause = disturbed.cause
         run.results += [*scores.values(), choice]
 
 
@@ -109,6 +111,7 @@ def _score(where: Where, node: int, copies: list[Result]) -> Result:
         worst = min(spoiled, key=lambda copy: copy.status != "failed")
         score.status = "failed" if worst.status == "failed" else "skipped"
         score.reason = worst.reason or "a copy is too short to time"
+        score.cause = worst.cause
         return score
     first = min(int(copy.params["round"]) for copy in copies)
     rates: dict[object, list[Metric]] = defaultdict(list)
@@ -124,10 +127,9 @@ def _score(where: Where, node: int, copies: list[Result]) -> Result:
     score.metrics["score"] = metric(Estimate(*map(sum, zip(*bounds, strict=True))), "B/s")
     if len(sums) >= _FEWEST_ROUNDS:
         score.metrics["sustained"] = metric(mean(list(sums.values())), "B/s")
-    notes = (note for copy in copies for note in copy.notes)
-    score.notes = list(
-        dict.fromkeys(n for n in notes if n.startswith(("Unverified", "The memory")))
-    )
+    for copy in copies:
+        for flag, note in copy.flags.items():
+            score.flag(flag, note)
     return score
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from gpudyno.api.benchmark import State, benchmark
 from gpudyno.api.measure import measure
 from gpudyno.engine.metrics import over, resolved_time
-from gpudyno.errors import NoWorkError
+from gpudyno.errors import Cause, NoWorkError
 from gpudyno.results.model import Metric, Result
 from gpudyno.results.text import quantity
 from gpudyno.suites.hashing import quality
@@ -119,7 +119,8 @@ def _require_room(state: State, place: str, needed: int, free: int) -> None:
     if needed + _SPARE_BYTES > free:
         state.skip(
             f"it needs {quantity(needed + _SPARE_BYTES, 'B')} on {place}, "
-            f"which has {quantity(free, 'B')} free"
+            f"which has {quantity(free, 'B')} free",
+            Cause.OUT_OF_MEMORY,
         )
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from gpudyno.devices.cuda.memory import DeviceBuffer, NoPeerAccessError, Stream, peer_access
 from gpudyno.devices.cuda.modules import load_kernel
-from gpudyno.errors import MeasurementError
+from gpudyno.errors import WrongDataError
 from gpudyno.suites.hashing.case import Case, Shard
 from gpudyno.suites.hashing.kernel import Rows, hasher
 from gpudyno.suites.hashing.reference import hash_on_cpu
@@ -116,7 +116,7 @@ class Job:
         rows, hashes = map(np.concatenate, zip(*pieces, strict=True))
         if wrong := np.flatnonzero(hashes != hash_on_cpu(rows, self.case.algorithm)).tolist():
             lane, number = places[wrong[0]]
-            raise MeasurementError(
+            raise WrongDataError(
                 f"{lane} gave a wrong hash for row {number}: "
                 f"{len(wrong)} of {len(hashes)} checked rows differ from the reference"
             )

@@ -15,12 +15,12 @@ from gpudyno.comm.replay.recorder import Work
 from gpudyno.comm.replay.stand_ins import NotReplayable
 from gpudyno.comm.replay.tape import Tape
 from gpudyno.engine.metrics import Array
-from gpudyno.errors import MeasurementError
+from gpudyno.errors import Cause, MeasurementError, WrongDataError
 from gpudyno.results.model import Metric, Param, Result, Where
 from gpudyno.results.text import quantity
 from gpudyno.suites.mpi.benchmark import Benchmark, require_thread_level
 from gpudyno.suites.mpi.catalog import has_param
-from gpudyno.suites.mpi.data import Bytes, WrongDataError, pattern
+from gpudyno.suites.mpi.data import Bytes, pattern
 from gpudyno.suites.mpi.labels import label, label_path
 from gpudyno.suites.mpi.options import Options
 from gpudyno.suites.mpi.sampling import ClockSampler, Limits, Sampler, Samples
@@ -73,8 +73,14 @@ class Case:
         where = Where(self.session.places[client or 0].host, device)
         return Result(benchmark=f"mpi.{benchmark.name}", params=params, where=where)
 
-    def unmeasured(self, status: Literal["skipped", "failed"], reason: str) -> list[Result]:
-        return [replace(self.blank(), status=status, reason=reason)] * (self._team.rank == 0)
+    def unmeasured(
+        self, status: Literal["skipped", "failed"], reason: str, cause: Cause | None = None
+    ) -> list[Result]:
+        return (
+            [replace(self.blank(), status=status, reason=reason, cause=cause)]
+            if self._team.rank == 0
+            else []
+        )
 
     def obstacle(self) -> str | None:
         """Why no rank may try it."""
@@ -102,7 +108,7 @@ class Case:
         while benchmark._types:
             benchmark._types.pop().Free()
         if fault:
-            return self.unmeasured("failed", fault), samples
+            return self.unmeasured("failed", fault, Cause.WRONG_DATA), samples
 
         (amounts, notes), results = self._amounts(program.moved), []
         own = np.concatenate([[ack_latency], samples.elapsed, alone.elapsed])

@@ -6,15 +6,11 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from gpudyno.errors import MeasurementError
+from gpudyno.errors import WrongDataError
 
 Bytes = NDArray[np.uint8]
 
 _PERIOD = 65_521  # a prime, so that a block in the wrong place shows
-
-
-class WrongDataError(MeasurementError):
-    """From `check`, it fails that case alone."""
 
 
 def zeros(length: int) -> Bytes:

@@ -1,7 +1,7 @@
 """How a result was taken: its settings, and what a reader of its numbers must know."""
 
 from gpudyno.comm.placement import is_crowded
-from gpudyno.results.model import Metric, Result
+from gpudyno.results.model import Flag, Metric, Result
 from gpudyno.suites.mpi.benchmark import Benchmark
 from gpudyno.suites.mpi.sampling import ClockSampler, Limits, Sampler, Samples
 from gpudyno.suites.mpi.session import Session
@@ -45,13 +45,16 @@ def label(
             "The barrier's skew is in the time."
         )
     if samples.stopped_by == "timeout":
-        result.notes.append(f"The time limit of {limits.seconds:g} s cut the iterations short.")
+        result.flag(
+            Flag.CUT_SHORT, f"The time limit of {limits.seconds:g} s cut the iterations short."
+        )
     # Python code may sleep, and threads and crowded ranks have notes of their own.
     expects_a_core = not (obstacle or session.is_crowded or max(threads) > 1)
     if expects_a_core and samples.off_core > _NOTABLE_TIME_OFF_CORE:
-        result.notes.append(
+        result.flag(
+            Flag.OFF_CORE,
             "A rank was off its core for much of the time, as under other work or a CPU quota, "
-            "so the times may include waiting for it."
+            "so the times may include waiting for it.",
         )
     if session.is_crowded:
         result.notes.append(_CROWDED)

@@ -11,11 +11,11 @@ import numpy as np
 from gpudyno.api.benchmark import State
 from gpudyno.devices.cuda.driver import check, cu
 from gpudyno.devices.cuda.memory import DeviceBuffer, Event, Stream
-from gpudyno.errors import MeasurementError
+from gpudyno.errors import WrongDataError
 from gpudyno.results.model import Result
 from gpudyno.suites.measuring import measure_or_skip
 from gpudyno.suites.transfer.ends import THREADS, End, kernel
-from gpudyno.suites.transfer.sites import unverified
+from gpudyno.suites.transfer.sites import flag_unverified
 
 _ALL_BITS = 2**64 - 1
 _BYTES_PER_BLOCK = THREADS * 64
@@ -59,7 +59,7 @@ class _Lane:
     def require_no_faults(self) -> None:
         if faults := int(self._faults.read().view(np.uint64)[0]):
             _, source, target = self.leg
-            raise MeasurementError(
+            raise WrongDataError(
                 f"wrong data: {faults:,} words of 16 bytes differ after copies "
                 f"from {source.name} to {target.name}"
             )
@@ -125,7 +125,7 @@ class Copies:
                 end.pages.check()
         if "energy" in result.metrics:
             result.notes.append("The untimed copies for the energy were checked once, at the end.")
-        result.notes += unverified(*(end.pages for end in self._ends if end.pages))
+        flag_unverified(result, *(end.pages for end in self._ends if end.pages))
         return result
 
     def _queue(self) -> None:

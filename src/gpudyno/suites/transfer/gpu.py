@@ -12,20 +12,19 @@ from gpudyno.devices.cuda import links
 from gpudyno.devices.cuda.memory import (
     DeviceBuffer,
     NoPeerAccessError,
-    OutOfMemoryError,
     Stream,
     gpu_of,
     peer_access,
 )
 from gpudyno.engine.metrics import metric
-from gpudyno.errors import MeasurementError
+from gpudyno.errors import OutOfMemoryError, WrongDataError
 from gpudyno.results.model import Result
 from gpudyno.results.text import quantity
 from gpudyno.stats.intervals import median
 from gpudyno.suites.measuring import measure_or_skip
 from gpudyno.suites.transfer.copies import Copies, Leg
 from gpudyno.suites.transfer.ends import End, device_end, host_end, kernel
-from gpudyno.suites.transfer.sites import Site, site_near, unverified
+from gpudyno.suites.transfer.sites import Site, flag_far, flag_unverified, site_near
 from gpudyno.topology.numa import on_cpus
 from gpudyno.topology.pages import PlacementError
 
@@ -40,7 +39,7 @@ def resources(state: State) -> Iterator[ExitStack]:
         with ExitStack() as stack:
             yield stack
     except (NoPeerAccessError, OutOfMemoryError, PlacementError) as error:
-        state.skip(str(error))
+        state.skip(str(error), error.cause)
 
 
 def host_link(
@@ -63,7 +62,7 @@ def host_link(
         result = copies.measure(time_legs=len(lanes) > 1, **_SAMPLING)
         gpus = [gpu_of(label) for label in dict.fromkeys(lanes)]
         result.notes += [note for gpu in gpus for note in _link_notes(gpu.label)]
-    result.notes += dict.fromkeys(note for site in sites for note in site.notes)
+    flag_far(result, *sites)
     peaks = [links.host_peak(device.gpu) for device in gpus]
     _add_rate(state, result, len(legs) * size, len(directions) * sum(peaks) * all(peaks))
     if copies.leg_times:
@@ -114,7 +113,7 @@ def copy_latency(state: State, direction: str, size: int) -> None:
         result = Copies(state, stack, [leg], size, "copy").measure_wait(**_SAMPLING)
     result.where = replace(result.where, device=label)
     result.metrics["latency"] = result.metrics["time"]
-    result.notes += site.notes
+    flag_far(result, site)
 
 
 def read_latency(state: State, peer: str | None) -> None:
@@ -129,19 +128,18 @@ def read_latency(state: State, peer: str | None) -> None:
             state.spans([label, peer])
             buffer = stack.enter_context(DeviceBuffer(peer, chain.nbytes))
             buffer.write(chain)
-            address, notes = buffer.address, []
+            address = buffer.address
         else:
             site = site_near(gpu_of(label).gpu)
             pages = site.pages(chain.nbytes)
             pages.array[:] = chain.view(np.uint8)
             address = host_end(stack, label, pages).mapped
-            notes = [*site.notes, *unverified(pages)]
         total = stack.enter_context(DeviceBuffer(label, 8))
         stream, chase = stack.enter_context(Stream(label)), kernel(label, "chase", 1, 1)
 
         def check_path() -> None:
             if total.read().view(np.uint64)[0] != places.sum():
-                raise MeasurementError(f"wrong data: {label} misread {peer or 'the host'}'s memory")
+                raise WrongDataError(f"wrong data: {label} misread {peer or 'the host'}'s memory")
             total.write(np.zeros(1, np.uint64))
 
         result = measure_or_skip(
@@ -154,7 +152,9 @@ def read_latency(state: State, peer: str | None) -> None:
             **_SAMPLING,
         )
     result.metrics["latency"] = result.metrics["time"].scaled(1 / _HOPS, "s")
-    result.notes += notes
+    if not peer:
+        flag_far(result, site)
+        flag_unverified(result, pages)
 
 
 def directed(gpu: str, host: End, device: End, direction: str) -> Leg:

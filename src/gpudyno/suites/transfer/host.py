@@ -9,10 +9,10 @@ from itertools import chain, pairwise
 import numpy as np
 
 from gpudyno.api.benchmark import State
-from gpudyno.errors import MeasurementError
+from gpudyno.errors import WrongDataError
 from gpudyno.results.text import quantity
 from gpudyno.suites.measuring import measure_or_skip
-from gpudyno.suites.transfer.sites import cpu_nodes, site_of, unverified
+from gpudyno.suites.transfer.sites import cpu_nodes, flag_unverified, site_of
 from gpudyno.topology.machine import this_machine
 from gpudyno.topology.numa import bind_cpus
 from gpudyno.topology.pages import PlacementError
@@ -86,7 +86,7 @@ def copy_on_node(state: State, cpu_node: int, memory_node: int, size: int) -> No
         site = site_of(cpu_node, memory_node)
         source, target = site.pages(size), site.pages(size)
     except PlacementError as error:
-        state.skip(str(error))
+        state.skip(str(error), error.cause)
     machine = this_machine()
     cores = machine.cores(site.cpus)[: max(size // _MIB, 1)]
     passes = min(-(-_BYTES_PER_THREAD * len(cores) // size), _MOST_PASSES, size)
@@ -106,9 +106,7 @@ def copy_on_node(state: State, cpu_node: int, memory_node: int, size: int) -> No
 
         def check() -> None:
             if not all(on_all(_Part.is_right)):
-                raise MeasurementError(
-                    f"wrong data after copies in the memory of node {memory_node}"
-                )
+                raise WrongDataError(f"wrong data after copies in the memory of node {memory_node}")
 
         on_all(_Part.fill)
         result = measure_or_skip(
@@ -116,10 +114,8 @@ def copy_on_node(state: State, cpu_node: int, memory_node: int, size: int) -> No
         )
     source.check()
     target.check()
-    result.notes += [
-        f"Threads: {len(cores)}. Copies in each timed call: {passes}.",
-        *unverified(source, target),
-    ]
+    result.notes.append(f"Threads: {len(cores)}. Copies in each timed call: {passes}.")
+    flag_unverified(result, source, target)
     moved, time = 2 * size * passes, result.metrics["time"]
     peak = machine.rated_bandwidth(cpu_node, memory_node)
     if moved > peak * (time.high or time.value):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from gpudyno.cluster.local import job_cpus
 from gpudyno.devices.probe import UnusableGpuError
 from gpudyno.devices.select import device_label, device_labels
-from gpudyno.results.model import Gpu
+from gpudyno.results.model import Flag, Gpu, Result
 from gpudyno.topology.gpus import PciGpu
 from gpudyno.topology.machine import Machine, this_machine
 from gpudyno.topology.pages import HostPages, PlacementError
@@ -15,11 +15,11 @@ UNVERIFIED = "Unverified: this system does not let us see which node the pages a
 
 
 class Site(NamedTuple):
-    """The job's CPUs on one node, and a node for memory. `notes` say why it may not be near."""
+    """The job's CPUs on one node, and a node for memory."""
 
     cpus: frozenset[int]
     memory_node: int
-    notes: tuple[str, ...] = ()
+    why_far: str = ""  # why the memory may not be near the GPU
 
     def pages(self, size: int) -> HostPages:
         machine = this_machine()
@@ -70,7 +70,7 @@ def site_near(gpu: Gpu) -> Site:
         cause = f"the job has no memory on node {node}"
     else:
         return site
-    return site._replace(notes=(f"Host memory is on node {site.memory_node}: {cause}.",))
+    return site._replace(why_far=cause)
 
 
 def firmware_cpus(machine: Machine, gpu: Gpu) -> frozenset[int]:
@@ -82,9 +82,19 @@ def on_bus(machine: Machine, gpu: Gpu) -> PciGpu | None:
     return next((found for found in machine.gpus if found.pci == gpu.pci), None)
 
 
-def unverified(*all_pages: HostPages) -> list[str]:
-    """The note for a result, if it needs one."""
-    return [f"{UNVERIFIED} ({p.unverified})." for p in all_pages if p.unverified][:1]
+def flag_unverified(result: Result, *all_pages: HostPages) -> None:
+    """Flag the result if the system hides which node any of these pages are on."""
+    if why := next((pages.unverified for pages in all_pages if pages.unverified), None):
+        result.flag(Flag.UNVERIFIED_PAGES, f"{UNVERIFIED} ({why}).")
+
+
+def flag_far(result: Result, *sites: Site) -> None:
+    """Flag the result if the memory of any of these sites may be far from its GPU."""
+    for site in sites:
+        if site.why_far:
+            result.flag(
+                Flag.FAR_MEMORY, f"Host memory is on node {site.memory_node}: {site.why_far}."
+            )
 
 
 @cache

@@ -1,0 +1,45 @@
+"""Bringing a file of gpudyno 0.1.0, which has no `revision`, up to date.
+
+Such a file tells only in English what later files store as fields. This is the one place that
+reads that wording, so the patterns here must never follow a change to today's messages.
+"""
+
+import re
+
+from gpudyno.errors import Cause
+from gpudyno.results.model import Flag, Result, Run
+
+_CAUSES = {  # the first that matches counts
+    Cause.WRONG_DATA: "wrong (data|hash)",
+    Cause.OUT_OF_MEMORY: "OUT_OF_MEMORY|no room|lacks the|which has .* free",
+    Cause.DEVICE_UNAVAILABLE: "DEVICE_UNAVAILABLE",
+    Cause.SHARED_DEVICE: "^another process was working on the GPU",
+    Cause.ERROR: "^Unexpected error:",
+}
+_FLAGS = {
+    Flag.FAR_MEMORY: ("Host memory is on node", "The memory of node"),
+    Flag.UNVERIFIED_PAGES: ("Unverified: this system",),
+    Flag.OFF_CORE: ("A rank was off its core",),
+    Flag.CUT_SHORT: ("The time limit of",),
+}
+
+
+def migrated(run: Run) -> Run:
+    """Add the fields that the run lacks. Nothing that it stored is changed or lost."""
+    for result in run.results:
+        _add_cause(result)
+        _add_flags(result)
+    return run
+
+
+def _add_cause(result: Result) -> None:
+    if result.reason and not result.cause:
+        found = (cause for cause, words in _CAUSES.items() if re.search(words, result.reason))
+        result.cause = next(found, Cause.ERROR if result.status == "failed" else None)
+
+
+def _add_flags(result: Result) -> None:
+    for note in result.notes:
+        for flag, beginnings in _FLAGS.items():
+            if note.startswith(beginnings):
+                result.flags.setdefault(flag, note)
