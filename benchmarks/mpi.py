@@ -68,9 +68,9 @@ def on_a_rank(folder):
     from gpudyno.suites.mpi.case import Case
     from gpudyno.suites.mpi.catalog import BUILT_IN
     from gpudyno.suites.mpi.options import Options
-    from gpudyno.suites.mpi.session import Session
+    from gpudyno.suites.mpi.world import World
 
-    session, comm = Session(MPI.COMM_WORLD, start("single")), MPI.COMM_WORLD
+    world, comm = World(MPI.COMM_WORLD, start("single")), MPI.COMM_WORLD
     peer, order = ctypes.CDLL(f"{folder}/peer.so"), random.Random(0)
 
     def in_c(function, size, count):
@@ -85,8 +85,8 @@ def on_a_rank(folder):
         if who == "C":  # without the clock's cost, which gpudyno removes too
             clock = np.sort(in_c("nothing", 0, 1000))[:900].mean()
             return (np.median(in_c(function, size, count)) - clock) / operations
-        benchmark = session.new_benchmark(BUILT_IN[name])
-        results, _ = Case(session, benchmark, size, Options(iterations=count)).measure(count)
+        benchmark = world.new_benchmark(BUILT_IN[name])
+        results, _ = Case(world, benchmark, size, Options(iterations=count)).measure(count)
         assert all(r.settings["engine"] == "replay" for r in results)
         return results[0].metrics["time"].value if results else 0.0
 

@@ -11,7 +11,7 @@ from gpudyno.check.job_reports import TURNS_OF_REPEATS, Order, Report, Step, che
 from gpudyno.check.job_run import measured
 from gpudyno.check.pairs import Round, rounds
 from gpudyno.check.speeds import is_a_link
-from gpudyno.comm.placement import Place, is_crowded
+from gpudyno.comm.placement import Place, is_oversubscribed
 from gpudyno.results.model import Result, Run
 
 _ALWAYS = (Step.CORES, Step.END)  # in which the other ranks have something to say too
@@ -70,7 +70,7 @@ class _Plan:
         for rank in self._living:
             machines[self._reports[rank].place.machine][rank] = self._reports[rank].place
         for places in machines.values():
-            if not is_crowded(list(places.values())):
+            if not is_oversubscribed(list(places.values())):
                 yield from places
 
     def _suspects_by_node(self) -> dict[str, list[Result]]:

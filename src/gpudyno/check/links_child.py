@@ -52,15 +52,15 @@ def work(hang_timeout: float, parent: Parent) -> None:
 
 def _measure(rounds: Sequence[Round], hang_timeout: float, parent: Parent) -> None:
     from gpudyno.check.messages import measure_pair
+    from gpudyno.comm.control import ControlComm
     from gpudyno.comm.library import MPI
-    from gpudyno.comm.team import Team
 
     def pulse_until(deadline: float) -> None:
         if monotonic() < deadline:
             parent.pulse()
 
     world = MPI.COMM_WORLD
-    team = Team(world)
+    control = ControlComm(world)
     for pairs in rounds:
         for pair in (pair for pair in pairs if world.rank in pair):
             parent.tell(Busy("measuring a link", sum(pair) - world.rank))
@@ -68,4 +68,4 @@ def _measure(rounds: Sequence[Round], hang_timeout: float, parent: Parent) -> No
                 parent.tell(run)
         parent.tell(Busy("waiting for the other pairs"))
         # Those who wait last twice as long, so that a pair that is stuck is the one to say so.
-        team.sleep_until_met(partial(pulse_until, monotonic() + hang_timeout))
+        control.sleeping_barrier(partial(pulse_until, monotonic() + hang_timeout))

@@ -16,7 +16,7 @@ from gpudyno.results.model import Result, Run
 from gpudyno.suites.mpi.case import Case
 from gpudyno.suites.mpi.catalog import BUILT_IN
 from gpudyno.suites.mpi.options import Options
-from gpudyno.suites.mpi.session import Session
+from gpudyno.suites.mpi.world import World
 
 _OPTIONS = Options(iterations=1000, timeout=0.25)
 _KEPT_METRICS = ("time", "bytes_per_second", "wall_time")
@@ -24,10 +24,10 @@ _KEPT_METRICS = ("time", "bytes_per_second", "wall_time")
 
 def measure_pair(pair: MPI.Intracomm, pulse: Callable[[], None] = lambda: None) -> Iterator[Run]:
     """Both ranks call it, and the first gets a run for each case."""
-    session = Session(pair, "single", pulse)
+    world = World(pair, "single", pulse)
     for name, size in SIZES.items():
-        benchmark = session.new_benchmark(BUILT_IN[name.removeprefix("mpi.")])
-        case = Case(session, benchmark, size, _OPTIONS)
+        benchmark = world.new_benchmark(BUILT_IN[name.removeprefix("mpi.")])
+        case = Case(world, benchmark, size, _OPTIONS)
         results, _ = case.measure(_OPTIONS.iterations_for(size, has_param=False))
         yield from map(_run_of, results)
 

@@ -112,13 +112,13 @@ def _start(job: Job, parent: Parent) -> "Sweep | None":
     if job.ranks not in (None, world.size):
         refusal = refusal or f"-n is {job.ranks}, but the launcher started {world.size} ranks"
     if not (refusal := next(filter(None, world.allgather(refusal)), None)):
-        from gpudyno.suites.mpi.session import Session
         from gpudyno.suites.mpi.sweep import Sweep
+        from gpudyno.suites.mpi.world import World
 
-        session = Session(world, level, parent.pulse)
-        parent.tell(Ready(session.header(choice.kind for choice in choices)))
+        ranks = World(world, level, parent.pulse)
+        parent.tell(Ready(ranks.header(choice.kind for choice in choices)))
         try:
-            return Sweep(session, choices, job.options)
+            return Sweep(ranks, choices, job.options)
         except UsageError as error:
             refusal = str(error)
     parent.tell(Refused(None if world.rank else refusal))

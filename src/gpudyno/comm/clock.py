@@ -2,33 +2,35 @@
 
 import time
 
-from gpudyno.comm.clock_model import Fix, Line, best_fix
+from gpudyno.comm.clock_model import ClockModel, SyncPoint, best_sync_point
+from gpudyno.comm.control import ControlComm
 from gpudyno.comm.replay.recorded_calls import Comm
 from gpudyno.comm.replay.recorder import Recorder
 from gpudyno.comm.replay.stand_ins import Buffer
-from gpudyno.comm.replay.tape import Gate, Times, new_vote, read_clock, take_batch
-from gpudyno.comm.team import Team
+from gpudyno.comm.replay.tape import Barrier, Times, new_vote, read_clock, take_batch
 
 _ROUND_TRIPS, _SECONDS_FOR_ROUND_TRIPS = 100, 0.005
 _SECONDS_TO_SEE_DRIFT = 0.1
 
 
 class SharedClock:
-    """Time passes down a binomial tree, so a thousand ranks take ten rounds. All ranks call
-    its methods together."""
+    """A model of rank 0's clock. All ranks call its methods together.
 
-    def __init__(self, team: Team) -> None:
-        self._team = team
-        self.line = Line(Fix(0, 0, 0.0))
-        self._first: Fix | None = None
+    The time passes down a binomial tree, so a thousand ranks take ten rounds.
+    """
+
+    def __init__(self, control: ControlComm) -> None:
+        self._control = control
+        self.model = ClockModel(SyncPoint(0, 0, 0.0))
+        self._first: SyncPoint | None = None
         self.synchronize()
         time.sleep(_SECONDS_TO_SEE_DRIFT)
         self.synchronize()
 
     def synchronize(self) -> None:
-        """Take a new fix. The drift comes from the first fix and this one."""
-        rank, size = self._team.rank, self._team.size
-        self._team.meet()
+        """Measure the offset again. The drift comes from the first offset and this one."""
+        rank, size = self._control.rank, self._control.size
+        self._control.barrier()
         if rank:
             self._adopt(self._ask(rank - (1 << rank.bit_length() - 1)))
         for level in range(rank.bit_length(), size.bit_length()):
@@ -36,37 +38,39 @@ class SharedClock:
                 self._answer(child)
 
     def error(self) -> float:
-        """In seconds, the most by which this rank's idea of the shared time is off now."""
-        return self.line.error(read_clock()) * 1e-9
+        """The most seconds by which this rank's reading of the shared clock can be off now."""
+        return self.model.error(read_clock()) * 1e-9
 
-    def _adopt(self, fix: Fix) -> None:
-        first = self._first or fix
-        if fix is first:
-            self.line = Line(fix, rate_error=1.0)
-        elif fix.error <= self.line.error(fix.local):  # else the scheduler spoiled every trip
-            self.line = Line.through(first, fix)
-        # A spoiled first fix would blur the drift for good.
-        self._first = fix if fix.error < first.error / 10 else first
+    def _adopt(self, point: SyncPoint) -> None:
+        first = self._first or point
+        if point is first:
+            self.model = ClockModel(point, rate_error=1.0)
+        elif point.error <= self.model.error(point.local):  # else the scheduler spoiled every trip
+            self.model = ClockModel.through(first, point)
+        # A spoiled first point would blur the drift for good.
+        self._first = point if point.error < first.error / 10 else first
 
-    def _ask(self, parent: int) -> Fix:
+    def _ask(self, parent: int) -> SyncPoint:
         ended = self._round_trips(parent, "Send", "Recv").ended
-        answered, line = self._team.comm.recv(source=parent)
+        answered, model = self._control.comm.recv(source=parent)
         # A trip's question leaves after the previous trip has ended.
-        local, theirs, error = best_fix(ended[:-1], answered[1:], ended[1:])
+        local, theirs, error = best_sync_point(ended[:-1], answered[1:], ended[1:])
         if abs(theirs - local) <= error:  # two nodes never agree so well, so it is one clock
             theirs = local
-        return Fix(local, line.shared(theirs), error + line.error(theirs))
+        return SyncPoint(local, model.shared(theirs), error + model.error(theirs))
 
     def _answer(self, child: int) -> None:
-        self._team.comm.send((self._round_trips(child, "Recv", "Send").began, self.line), child)
+        self._control.comm.send((self._round_trips(child, "Recv", "Send").began, self.model), child)
 
     def _round_trips(self, other: int, question: str, answer: str) -> Times:
-        """The question is the gate, and carries the asker's vote to stop."""
+        """The question is the barrier, and carries the asker's vote to stop."""
         vote = new_vote()
         tapes = []
         for name, content in (question, Buffer("vote", vote)), (answer, None):
             recorder = Recorder()
-            getattr(Comm("clock", self._team.comm, recorder), name)(content, other, 0)
+            getattr(Comm("clock", self._control.comm, recorder), name)(content, other, 0)
             tapes.append(recorder.tape())
-        gate, work = Gate(tapes[0], vote), tapes[1]
-        return take_batch(gate, work, least=3, most=_ROUND_TRIPS, seconds=_SECONDS_FOR_ROUND_TRIPS)
+        barrier, work = Barrier(tapes[0], vote), tapes[1]
+        return take_batch(
+            barrier, work, least=3, most=_ROUND_TRIPS, seconds=_SECONDS_FOR_ROUND_TRIPS
+        )

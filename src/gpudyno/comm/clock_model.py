@@ -6,38 +6,38 @@ import numpy as np
 from numpy.typing import NDArray
 
 
-class Fix(NamedTuple):
-    """One moment on both clocks. The shared reading is off by at most `error`."""
+class SyncPoint(NamedTuple):
+    """One moment as both clocks read it. The shared reading is off by at most `error`."""
 
     local: int
     shared: int
     error: float
 
 
-def best_fix(
+def best_sync_point(
     sent: NDArray[np.int64], answered: NDArray[np.int64], received: NDArray[np.int64]
-) -> Fix:
-    """From the quickest round trip. The other clock gave its answer between our two readings."""
+) -> SyncPoint:
+    """The point from the quickest round trip, whose answer came between our two readings."""
     best = int(np.argmin(received - sent))
     before, after = int(sent[best]), int(received[best])
-    return Fix((before + after) // 2, int(answered[best]), (after - before + 1) / 2)
+    return SyncPoint((before + after) // 2, int(answered[best]), (after - before + 1) / 2)
 
 
-class Line(NamedTuple):
-    """The shared clock passes through the fix, at `rate` times our clock's pace."""
+class ClockModel(NamedTuple):
+    """The shared clock as a linear function of ours: through `point`, with the slope `rate`."""
 
-    fix: Fix
+    point: SyncPoint
     rate: float = 1.0
     rate_error: float = 0.0
 
     @classmethod
-    def through(cls, first: Fix, last: Fix) -> "Line":
+    def through(cls, first: SyncPoint, last: SyncPoint) -> "ClockModel":
         span = last.local - first.local
         return cls(last, (last.shared - first.shared) / span, (first.error + last.error) / span)
 
     def shared(self, local: int) -> int:
-        return self.fix.shared + round((local - self.fix.local) * self.rate)
+        return self.point.shared + round((local - self.point.local) * self.rate)
 
     def error(self, local: int) -> float:
         """The most by which `shared` can be off, if the drift is constant."""
-        return self.fix.error + abs(local - self.fix.local) * self.rate_error
+        return self.point.error + abs(local - self.point.local) * self.rate_error

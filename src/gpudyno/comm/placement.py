@@ -15,7 +15,7 @@ _FABRIC_DEVICES = ("/dev/infiniband/", "/dev/cxi", "/dev/hfi1")
 
 
 class Place(NamedTuple):
-    """One rank's. Containers on one kernel differ in `host`, but share their `machine`."""
+    """Where one rank runs. Containers on one kernel differ in `host`, but share a `machine`."""
 
     host: str
     machine: str
@@ -37,7 +37,7 @@ class Place(NamedTuple):
         )
 
 
-def is_crowded(places: Sequence[Place], threads: Sequence[int] = ()) -> bool:
+def is_oversubscribed(places: Sequence[Place], threads: Sequence[int] = ()) -> bool:
     """Whether some ranks, or their threads, outnumber the CPUs that they may use."""
     masks: dict[str, Counter[frozenset[int]]] = defaultdict(Counter)
     for place, count in zip(places, threads or [1] * len(places), strict=False):
@@ -56,7 +56,7 @@ def memory_for_a_rank(places: Sequence[Place]) -> int:
 
 
 def describe(places: Sequence[Place]) -> list[str]:
-    """A line for each host."""
+    """A sentence for each host, which lists its ranks and their CPUs."""
     hosts = defaultdict(list)
     for rank, place in enumerate(places):
         hosts[place.host].append(f"rank {rank} on CPUs {list_text(place.cpus)}")

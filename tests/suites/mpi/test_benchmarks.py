@@ -140,9 +140,9 @@ def test_a_suite_takes_a_part_of_the_grid_that_a_name_takes(mpich):
         from gpudyno.comm.library import MPI, start
         from gpudyno.suites.mpi.catalog import choose
         from gpudyno.suites.mpi.options import Options
-        from gpudyno.suites.mpi.session import Session
+        from gpudyno.suites.mpi.world import World
         from gpudyno.suites.mpi.sweep import Sweep
-        session = Session(MPI.COMM_WORLD, start("single"))
+        world = World(MPI.COMM_WORLD, start("single"))
         for target, given in [
             ("mpi_bench_overlap_sender", {}),
             ("overlap", {}),
@@ -151,7 +151,7 @@ def test_a_suite_takes_a_part_of_the_grid_that_a_name_takes(mpich):
             ("base", {}),
         ]:
             first = choose([target], options := Options(**given))[target == "colloverlap" :][:1]
-            sweep = Sweep(session, first, options)
+            sweep = Sweep(world, first, options)
             ((_, own, grid),) = sweep._plans
             if MPI.COMM_WORLD.rank == 0:
                 print(sweep.progress.total, max(grid), grid[0][-1] >> 20, own.seconds)

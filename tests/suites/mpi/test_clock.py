@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpudyno.comm.clock_model import Line, best_fix
+from gpudyno.comm.clock_model import ClockModel, best_sync_point
 
 from rigs.mpis import has_cores
 
@@ -49,20 +49,20 @@ needs_two_cores = pytest.mark.skipif(not has_cores(2), reason="needs two cores")
 
 
 @given(st.integers(-(10**15), 10**15), st.floats(-1e-3, 1e-3), st.integers(0, 2**32))
-def test_the_line_is_within_its_error(offset, drift, seed):
+def test_the_model_is_within_its_error(offset, drift, seed):
     random = np.random.default_rng(seed)
 
     def true(local):
         return offset + np.round(local * (1 + drift)).astype(np.int64)
 
-    def fix(start):
+    def point(start):
         there, back = 500 + random.exponential(3000, (2, 100)).astype(np.int64)
         sent = start + 10**5 * np.arange(100)
-        return best_fix(sent, true(sent + there), sent + there + back)
+        return best_sync_point(sent, true(sent + there), sent + there + back)
 
-    line, later = Line.through(fix(0), fix(10**9)), 11 * 10**8
-    assert abs(line.shared(later) - true(np.int64(later))) <= line.error(later) + 3 < 2000
-    assert abs(line.rate - 1 - drift) <= line.rate_error + 1e-8 < 4e-6
+    model, later = ClockModel.through(point(0), point(10**9)), 11 * 10**8
+    assert abs(model.shared(later) - true(np.int64(later))) <= model.error(later) + 3 < 2000
+    assert abs(model.rate - 1 - drift) <= model.rate_error + 1e-8 < 4e-6
 
 
 @pytest.mark.parametrize("ranks", [2, 4])
@@ -72,15 +72,15 @@ def test_a_known_offset_and_drift_are_found(openmpi, ranks):
         from gpudyno.comm.clock import SharedClock
         from gpudyno.comm.library import MPI, start
         from gpudyno.comm.replay.tape import read_clock
-        from gpudyno.comm.team import Team
+        from gpudyno.comm.control import ControlComm
         start("single")
-        clock = SharedClock(team := Team(MPI.COMM_WORLD))
+        clock = SharedClock(control := ControlComm(MPI.COMM_WORLD))
         for _ in range(10):
             time.sleep(0.05)
             clock.synchronize()
-        line, later = clock.line, read_clock() + 10**8
-        rows = team.exchange([later, line.shared(later), line.error(later), *line[1:]])
-        if team.rank == 0:
+        model, later = clock.model, read_clock() + 10**8
+        rows = control.allgather([later, model.shared(later), model.error(later), *model[1:]])
+        if control.rank == 0:
             print(json.dumps(rows))
         MPI.Finalize()
     """

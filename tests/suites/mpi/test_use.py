@@ -11,7 +11,7 @@ import pytest
 import gpudyno
 from gpudyno.cluster.launcher import SLURM
 from gpudyno.cluster.mpi_launch import mpi_launcher
-from gpudyno.comm.placement import Place, idle_fabrics, is_crowded
+from gpudyno.comm.placement import Place, idle_fabrics, is_oversubscribed
 
 from commands import GPUDYNO, ROOT, execute
 from rigs.mpis import IMPORTS, has_cores
@@ -208,7 +208,7 @@ def test_a_fabric_that_is_open_or_down_is_not_idle(tmp_path):
 )
 def test_crowding(ranks, crowded):
     places = [Place(r[0], r[0], frozenset(map(int, r[2:])), 4, 0) for r in ranks.split()]
-    assert is_crowded(places) == crowded
+    assert is_oversubscribed(places) == crowded
 
 
 @pytest.mark.parametrize(("tasks", "launcher"), [("1", None), ("2", SLURM)])

@@ -13,7 +13,7 @@ import numpy as np
 
 from gpudyno.comm.library import HANDLE_BYTES, MPI, STATUS_IGNORE
 from gpudyno.comm.replay.stand_ins import Buffer, NotReplayable, StandIn, address, handle
-from gpudyno.comm.replay.tape import Crew, Step, Tape, mpi_step, own_step
+from gpudyno.comm.replay.tape import Step, Tape, ThreadPool, mpi_step, own_step
 
 _STATUS_BYTES = MPI._sizeof(MPI.Status)
 
@@ -146,8 +146,8 @@ class Recorder(StandIn):
 
     def parallel(self, function: Callable[[int], object], count: int) -> None:
         if tapes := self.branches(function, count):
-            self.keep.append(crew := Crew(tapes))
-            self._add(crew.step)
+            self.keep.append(pool := ThreadPool(tapes))
+            self._add(pool.step)
 
     def in_turn(self, function: Callable[[int], object], count: int) -> None:
         if tapes := self.branches(function, count):

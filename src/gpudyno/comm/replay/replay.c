@@ -37,7 +37,11 @@ static inline int play(const Step *step) {
     return 0;
 }
 
-int play_once(const Step *tape) { return play(tape); }
+int play_times(const Step *tape, int64_t count) {
+    int code = 0;
+    while (count-- > 0 && !(code = play(tape))) {}
+    return code;
+}
 
 /* For a thread that blocks in its first step: it leaves there, and never between two rounds,
    so its peer knows that exactly one more message ends it. It begins when the pipe closes. */
@@ -48,7 +52,7 @@ int play_until(const Step *tape, const atomic_int *stop, int pipe) {
     return code;
 }
 
-/* A gate before each of these would cost them a few percent, through the CPU's predictors. */
+/* A barrier before each sample this brief costs a few percent, through the CPU's predictors. */
 #define BRIEF_NANOSECONDS 20000
 
 typedef struct {
@@ -56,12 +60,12 @@ typedef struct {
 } Vote;
 
 typedef struct {
-    const Step *gate; /* untimed; gives all ranks the same vote */
+    const Step *barrier; /* untimed; gives all ranks the same vote */
     const Step *work;
     Vote *vote;
     int64_t (*times)[3]; /* of each sample: when it was due, began and ended */
-    int64_t least, most, patience, taken;
-    int64_t streak;        /* how many brief samples may follow one gate */
+    int64_t least, most, time_limit, taken;
+    int64_t streak;        /* how many brief samples may follow one barrier */
     int64_t window;        /* how far ahead the start lies; 0 starts at once */
     int64_t local, shared; /* one moment on both clocks */
     double rate;           /* of the shared clock over ours */
@@ -70,14 +74,14 @@ typedef struct {
 int take_batch(Batch *batch) {
     const Step *work = batch->work;
     Vote *vote = batch->vote;
-    int64_t deadline = now() + batch->patience, elapsed = INT64_MAX;
+    int64_t deadline = now() + batch->time_limit, elapsed = INT64_MAX;
     for (batch->taken = 0; batch->taken < batch->most;) {
         int64_t arrival = now(), due = 0, began;
         vote->stop = batch->taken >= batch->least && arrival > deadline;
         vote->is_slow = elapsed > BRIEF_NANOSECONDS;
         vote->start =
             batch->shared + (int64_t)((arrival - batch->local) * batch->rate) + batch->window;
-        int code = play(batch->gate);
+        int code = play(batch->barrier);
         if (code || vote->stop) return code;
         if (batch->window)
             due = batch->local + (int64_t)((vote->start - batch->shared) / batch->rate);
@@ -131,13 +135,13 @@ int step_turn(const Step *step) {
     return play(((const Step **)step->word[0])[own]);
 }
 
-/* Threads that each play a tape when told to. The caller's thread plays the first. */
+/* A pool is an array of threads that each play a tape when told to. The caller plays the first. */
 typedef struct {
     const Step *tape;
-    pthread_t thread;
+    pthread_t id;
     sem_t go, done;
     int code;
-} Seat;
+} PoolThread;
 
 /* Waking a sleeper takes longer than a short message, so spin first, as OpenMP does. */
 static void await(sem_t *semaphore) {
@@ -147,42 +151,42 @@ static void await(sem_t *semaphore) {
 }
 
 static void *serve(void *own) {
-    Seat *seat = own;
-    for (await(&seat->go); seat->tape; await(&seat->go)) {
-        seat->code = play(seat->tape);
-        sem_post(&seat->done);
+    PoolThread *thread = own;
+    for (await(&thread->go); thread->tape; await(&thread->go)) {
+        thread->code = play(thread->tape);
+        sem_post(&thread->done);
     }
     return NULL;
 }
 
-void close_crew(Seat *seats, int64_t count) {
-    for (int64_t at = 1; at < count; at++) seats[at].tape = NULL, sem_post(&seats[at].go);
-    for (int64_t at = 1; at < count; at++) pthread_join(seats[at].thread, NULL);
-    free(seats);
+void close_pool(PoolThread *threads, int64_t count) {
+    for (int64_t at = 1; at < count; at++) threads[at].tape = NULL, sem_post(&threads[at].go);
+    for (int64_t at = 1; at < count; at++) pthread_join(threads[at].id, NULL);
+    free(threads);
 }
 
-Seat *open_crew(const Step **tapes, int64_t count) {
-    Seat *seats = calloc(count, sizeof *seats);
-    for (int64_t at = 0; seats && at < count; at++) {
-        seats[at].tape = tapes[at];
-        sem_init(&seats[at].go, 0, 0);
-        sem_init(&seats[at].done, 0, 0);
-        if (at && pthread_create(&seats[at].thread, NULL, serve, &seats[at])) {
-            close_crew(seats, at);
+PoolThread *open_pool(const Step **tapes, int64_t count) {
+    PoolThread *threads = calloc(count, sizeof *threads);
+    for (int64_t at = 0; threads && at < count; at++) {
+        threads[at].tape = tapes[at];
+        sem_init(&threads[at].go, 0, 0);
+        sem_init(&threads[at].done, 0, 0);
+        if (at && pthread_create(&threads[at].id, NULL, serve, &threads[at])) {
+            close_pool(threads, at);
             return NULL;
         }
     }
-    return seats;
+    return threads;
 }
 
-/* Words: seats, count. */
-int step_crew(const Step *step) {
-    Seat *seats = (Seat *)step->word[0];
-    for (intptr_t at = 1; at < step->word[1]; at++) sem_post(&seats[at].go);
-    int code = play(seats[0].tape);
+/* Words: threads, count. */
+int step_pool(const Step *step) {
+    PoolThread *threads = (PoolThread *)step->word[0];
+    for (intptr_t at = 1; at < step->word[1]; at++) sem_post(&threads[at].go);
+    int code = play(threads[0].tape);
     for (intptr_t at = 1; !code && at < step->word[1]; at++) {
-        await(&seats[at].done);
-        code = seats[at].code;
+        await(&threads[at].done);
+        code = threads[at].code;
     }
     return code;
 }

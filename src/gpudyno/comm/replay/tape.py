@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpudyno.comm.clock_model import Line
+from gpudyno.comm.clock_model import ClockModel
 from gpudyno.comm.library import HANDLE_BYTES, MPI, function_address
 from gpudyno.errors import MeasurementError, UsageError
 
@@ -23,7 +23,7 @@ if not _spec:
     )
 _native = ctypes.CDLL(_spec.origin)
 _native.read_clock.restype = c_int64
-_native.open_crew.restype = c_void_p
+_native.open_pool.restype = c_void_p
 
 _WORDS_IN_A_STEP = 16
 # A step of its own for each call of a window costs up to 15%, through the CPU's predictors.
@@ -95,7 +95,7 @@ class Tape:
 
     @classmethod
     def of_python(cls, function: Callable[[], object]) -> "Tape":
-        """One step, which calls back into Python."""
+        """A tape whose one step calls back into Python."""
 
         def call(_: int) -> int:
             try:
@@ -110,10 +110,13 @@ class Tape:
 
     @property
     def in_other_threads(self) -> list["Tape"]:
-        return [tape for kept in self._keep if isinstance(kept, Crew) for tape in kept.tapes[1:]]
+        return [
+            tape for kept in self._keep if isinstance(kept, ThreadPool) for tape in kept.tapes[1:]
+        ]
 
-    def play(self) -> None:
-        _check(_native.play_once(self.address))
+    def play(self, count: int = 1) -> None:
+        """Run the steps so many times, back to back and untimed."""
+        _check(_native.play_times(self.address, c_int64(count)))
 
     def play_until(self, stop: ctypes.c_int, pipe: int) -> None:
         """Repeat it, from when the pipe closes. It looks at `stop` after its first step."""
@@ -122,28 +125,28 @@ class Tape:
     def close(self) -> None:
         """End the threads that its steps use."""
         for kept in self._keep:
-            if isinstance(kept, Crew):
+            if isinstance(kept, ThreadPool):
                 kept.close()
 
 
-class Crew:
-    """Threads that play a tape each, all in one step."""
+class ThreadPool:
+    """C threads that play one tape each, all at once, when the pool's `step` is played."""
 
     def __init__(self, tapes: Sequence[Tape]) -> None:
         self.tapes = tapes
         addresses = (c_void_p * len(tapes))(*(tape.address for tape in tapes))
-        self._seats = _native.open_crew(addresses, c_int64(len(tapes)))
-        if not self._seats:
+        self._threads = _native.open_pool(addresses, c_int64(len(tapes)))
+        if not self._threads:
             raise MeasurementError(f"the system refuses to start {len(tapes)} threads")
-        self.step = own_step("crew", self._seats, len(tapes))
+        self.step = own_step("pool", self._threads, len(tapes))
 
     def close(self) -> None:
-        _native.close_crew(c_void_p(self._seats), c_int64(len(self.tapes)))
+        _native.close_pool(c_void_p(self._threads), c_int64(len(self.tapes)))
         for tape in self.tapes:
             tape.close()
 
 
-class Gate(NamedTuple):
+class Barrier(NamedTuple):
     """Untimed steps before each sample, which leave all ranks with the same `vote`."""
 
     tape: Tape
@@ -151,12 +154,12 @@ class Gate(NamedTuple):
 
 
 def new_vote() -> NDArray[np.int64]:
-    """replay.c's Vote. The highest value of each field wins."""
+    """The memory for a `Vote` of replay.c. The ranks' highest value of each field wins."""
     return np.zeros(3, np.int64)
 
 
 class Times(NamedTuple):
-    """Of each sample, in nanoseconds on this rank's clock."""
+    """When each sample was due, began and ended, in nanoseconds on this rank's clock."""
 
     due: NDArray[np.int64]
     began: NDArray[np.int64]
@@ -165,14 +168,14 @@ class Times(NamedTuple):
 
 class _Batch(ctypes.Structure):
     _fields_ = (
-        *((name, c_void_p) for name in ("gate", "work", "vote", "times")),
-        *((name, c_int64) for name in ("least", "most", "patience", "taken", "streak", "window")),
+        *((name, c_void_p) for name in ("barrier", "work", "vote", "times")),
+        *((name, c_int64) for name in ("least", "most", "time_limit", "taken", "streak", "window")),
         *(("local", c_int64), ("shared", c_int64), ("rate", c_double)),
     )
 
 
 def take_batch(
-    gate: Gate,
+    barrier: Barrier,
     work: Tape,
     *,
     least: int,
@@ -180,19 +183,19 @@ def take_batch(
     seconds: float,
     streak: int = 1,
     window: float = 0,
-    line: Line | None = None,
+    model: ClockModel | None = None,
 ) -> Times:
     """Play and time the work, until a rank votes that the seconds are over.
 
-    A streak of brief samples shares one gate. With a window, each sample starts that many
-    seconds after the last rank reached the gate.
+    A streak of brief samples shares one barrier. With a window, each sample starts that many
+    seconds after the last rank reached the barrier.
     """
     times = np.full((most, 3), -1, np.int64)  # touched now, so that no page fault comes later
-    batch = _Batch(gate.tape.address, work.address, gate.vote.ctypes.data, times.ctypes.data)
+    batch = _Batch(barrier.tape.address, work.address, barrier.vote.ctypes.data, times.ctypes.data)
     batch.least, batch.most, batch.streak, batch.rate = least, most, streak, 1.0
-    batch.patience, batch.window = round(seconds * 1e9), round(window * 1e9)
-    if line:
-        batch.local, batch.shared, batch.rate = line.fix.local, line.fix.shared, line.rate
+    batch.time_limit, batch.window = round(seconds * 1e9), round(window * 1e9)
+    if model:
+        batch.local, batch.shared, batch.rate = model.point.local, model.point.shared, model.rate
     _check(_native.take_batch(ctypes.byref(batch)))
     return Times(*times[: batch.taken].T)
 
@@ -205,8 +208,8 @@ def read_clock() -> int:
 def timer_cost() -> float:
     """The seconds that a sample of nothing takes."""
     nothing = Tape([])
-    gate = Gate(nothing, new_vote())
-    times = take_batch(gate, nothing, least=1000, most=1000, seconds=0)
+    barrier = Barrier(nothing, new_vote())
+    times = take_batch(barrier, nothing, least=1000, most=1000, seconds=0)
     # A mean, since the clock may move in steps of nearly this size. The slowest were interrupted.
     return float(np.sort(times.ended - times.began)[:900].mean()) * 1e-9
 

@@ -24,8 +24,8 @@ from gpudyno.suites.mpi.data import Bytes, pattern
 from gpudyno.suites.mpi.labels import label, label_path
 from gpudyno.suites.mpi.options import Options
 from gpudyno.suites.mpi.sampling import ClockSampler, Limits, Sampler, Samples
-from gpudyno.suites.mpi.session import Session
 from gpudyno.suites.mpi.summary import Amounts, Scale, Timing, add_overlap, summarize
+from gpudyno.suites.mpi.world import World
 
 _SECONDS_FOR_ACKS = 0.02
 _SENDS_LESS = (
@@ -47,18 +47,18 @@ class _Program(NamedTuple):
 class Case:
     """The benchmark has its parameter set. All ranks of its group call `measure` together."""
 
-    session: Session
+    world: World
     benchmark: Benchmark
     size: int
     options: Options
 
     def __post_init__(self) -> None:
-        self._group = self.session.group_for(type(self.benchmark))
-        self._team = self._group.team
+        self._group = self.world.group_for(type(self.benchmark))
+        self._control = self._group.control
 
     def blank(self, client: int | None = None) -> Result:
         """A result that only names the case: for one client's pair, or else for the whole group."""
-        benchmark, ranks = self.benchmark, self._team.size
+        benchmark, ranks = self.benchmark, self._control.size
         params: dict[str, Param] = {"size": self.size}
         if has_param(type(benchmark)):
             params = {benchmark.param_label: benchmark.param, **params}
@@ -70,7 +70,7 @@ class Case:
                 if benchmark.halves
                 else f"ranks:{client}-{client + 1}"
             )
-        where = Where(self.session.places[client or 0].host, device)
+        where = Where(self.world.places[client or 0].host, device)
         return Result(benchmark=f"mpi.{benchmark.name}", params=params, where=where)
 
     def unmeasured(
@@ -78,18 +78,18 @@ class Case:
     ) -> list[Result]:
         return (
             [replace(self.blank(), status=status, reason=reason, cause=cause)]
-            if self._team.rank == 0
+            if self._control.rank == 0
             else []
         )
 
     def obstacle(self) -> str | None:
         """Why no rank may try it."""
-        needed, provided = self.benchmark.thread_level, self.session.thread_level
+        needed, provided = self.benchmark.thread_level, self.world.thread_level
         if THREAD_LEVELS[needed] > THREAD_LEVELS[provided]:
             return f"it needs thread level {needed}, and the library gives {provided}"
-        memory = self._team.maximum([self.benchmark.memory(self.size)])[0]
-        if memory > self.session.memory:
-            free = quantity(self.session.memory, "B")
+        memory = self._control.maximum([self.benchmark.memory(self.size)])[0]
+        if memory > self.world.memory:
+            free = quantity(self.world.memory, "B")
             return f"it needs up to {quantity(memory, 'B')} on a rank, and each has {free}"
         return None
 
@@ -114,7 +114,7 @@ class Case:
         own = np.concatenate([[ack_latency], samples.elapsed, alone.elapsed])
         for client, row in self._of_clients(own):
             (ack_latency,), elapsed, bare = np.split(row, [1, 1 + len(samples.elapsed)])
-            scale = Scale(benchmark.timing, self.session.timer_cost, ack_latency, amounts.repeats)
+            scale = Scale(benchmark.timing, self.world.timer_cost, ack_latency, amounts.repeats)
             results.append(result := self.blank(client))
             summarize(
                 result,
@@ -129,7 +129,7 @@ class Case:
             result.notes += notes
             label(
                 result,
-                self.session,
+                self.world,
                 benchmark,
                 sampler,
                 samples,
@@ -137,15 +137,15 @@ class Case:
                 program.obstacle,
                 program.threads,
             )
-            crosses_nodes = self.session.crosses_nodes(type(benchmark), client)
-            label_path(result, self.session, crosses_nodes=crosses_nodes)
+            crosses_nodes = self.world.crosses_nodes(type(benchmark), client)
+            label_path(result, self.world, crosses_nodes=crosses_nodes)
             result.metrics["wall_time"] = Metric(time.monotonic() - began, "s")
         return results, samples
 
     def _amounts(self, moved: float) -> tuple[Amounts, list[str]]:
         """The default takes the size for what is sent, which the recorded calls may belie."""
         benchmark = self.benchmark
-        moved *= self._team.size if benchmark.collective else 1  # a call counts one block
+        moved *= self._control.size if benchmark.collective else 1  # a call counts one block
         moved /= 2 if benchmark.timing is Timing.HALF else 1
         if type(benchmark).amounts is Benchmark.amounts and moved < self.size:
             return Amounts(), [_SENDS_LESS]
@@ -189,9 +189,11 @@ class Case:
         except NotReplayable as cause:
             tape, obstacle = Tape.of_python(in_python), f"the {role} {cause}"
         require_thread_level(benchmark, tape.in_other_threads)
-        team, own = self._team, threading.active_count() + len(tape.in_other_threads)
-        moved, *threads = team.maximum([tape.moved, *(own * np.eye(1, team.size, team.rank)[0])])
-        return _Program(tape, team.first(obstacle), list(map(int, threads)), moved)
+        control, own = self._control, threading.active_count() + len(tape.in_other_threads)
+        moved, *threads = control.maximum(
+            [tape.moved, *(own * np.eye(1, control.size, control.rank)[0])]
+        )
+        return _Program(tape, control.first(obstacle), list(map(int, threads)), moved)
 
     def _check(self, buffer: Bytes) -> str | None:
         """What is wrong with any rank's data."""
@@ -201,21 +203,21 @@ class Case:
             if verdict is False or verdict is np.False_:
                 raise WrongDataError("wrong data: check returned False")
         except WrongDataError as error:
-            fault = f"rank {self._team.rank} got {error}"
-        self._team.meet()
+            fault = f"rank {self._control.rank} got {error}"
+        self._control.barrier()
         # Receives that find a message waiting take no time, in this case and in all later ones.
         if self._group.comm.Iprobe() or self._group.acks.Iprobe():
             raise MeasurementError("it was sent more messages than it received")
-        return self._team.first(fault)
+        return self._control.first(fault)
 
     def _sampler(self) -> Sampler:
-        benchmark, session, team = self.benchmark, self.session, self._team
+        benchmark, world, control = self.benchmark, self.world, self._control
         slowest = benchmark.timing is Timing.MAX
-        if slowest and not session.is_crowded:  # ranks that share a core cannot start together
-            return ClockSampler(team, session.on_progress, self._group.clock, session.timer_cost)
+        if slowest and not world.is_oversubscribed:  # ranks that share a core cannot start together
+            return ClockSampler(control, world.on_progress, self._group.clock, world.timer_cost)
         peer = None if slowest or benchmark.collective else benchmark.peer
         return Sampler(
-            team, session.on_progress, peer=peer, is_server=benchmark.is_server, slowest=slowest
+            control, world.on_progress, peer=peer, is_server=benchmark.is_server, slowest=slowest
         )
 
     def _ack_latency(self) -> float:
@@ -227,13 +229,13 @@ class Case:
         tape = record(benchmark, lambda: [call() for call in calls])
         limits = Limits(self.options.calibration_acks, _SECONDS_FOR_ACKS, precise=False)
         least = self._sampler().take(tape, limits).elapsed.min()
-        return max(float(least) - self.session.timer_cost, 0.0) / 2
+        return max(float(least) - self.world.timer_cost, 0.0) / 2
 
     def _of_clients(self, elapsed: Array) -> Iterator[tuple[int | None, Array]]:
         benchmark = self.benchmark
         if benchmark.collective or benchmark.timing is Timing.MAX:
-            yield from [(None, elapsed)] * (self._team.rank == 0)
+            yield from [(None, elapsed)] * (self._control.rank == 0)
             return
-        rows = self._team.gather(elapsed)
+        rows = self._control.gather(elapsed)
         clients = range(len(rows) // 2) if benchmark.halves else range(0, len(rows), 2)
         yield from ((client, rows[client]) for client in clients)

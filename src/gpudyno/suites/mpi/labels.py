@@ -1,21 +1,21 @@
 """How a result was taken: its settings, and what a reader of its numbers must know."""
 
-from gpudyno.comm.placement import is_crowded
+from gpudyno.comm.placement import is_oversubscribed
 from gpudyno.results.model import Flag, Metric, Result
 from gpudyno.suites.mpi.benchmark import Benchmark
 from gpudyno.suites.mpi.sampling import ClockSampler, Limits, Sampler, Samples
-from gpudyno.suites.mpi.session import Session
 from gpudyno.suites.mpi.summary import Timing
+from gpudyno.suites.mpi.world import World
 
 _NOTABLE_TIME_OFF_CORE = 0.3
-_CROWDED = "There are more ranks than cores, so the times include waiting for a core."
+_OVERSUBSCRIBED = "There are more ranks than cores, so the times include waiting for a core."
 _BETWEEN_NODES = "Between nodes: its messages crossed the network."
 _WITHIN_A_NODE = "Within one node: its messages did not cross the network."
 
 
 def label(
     result: Result,
-    session: Session,
+    world: World,
     benchmark: Benchmark,
     sampler: Sampler,
     samples: Samples,
@@ -28,7 +28,7 @@ def label(
         "timing": benchmark.timing.value,
         "engine": "python" if obstacle else "replay",
         "start": sampler.start,
-        "thread_level": session.thread_level,
+        "thread_level": world.thread_level,
         "ranks": len(threads),
         "iterations": limits.iterations,
         "timeout": limits.seconds,
@@ -49,29 +49,29 @@ def label(
             Flag.CUT_SHORT, f"The time limit of {limits.seconds:g} s cut the iterations short."
         )
     # Python code may sleep, and threads and crowded ranks have notes of their own.
-    expects_a_core = not (obstacle or session.is_crowded or max(threads) > 1)
+    expects_a_core = not (obstacle or world.is_oversubscribed or max(threads) > 1)
     if expects_a_core and samples.off_core > _NOTABLE_TIME_OFF_CORE:
         result.flag(
             Flag.OFF_CORE,
             "A rank was off its core for much of the time, as under other work or a CPU quota, "
             "so the times may include waiting for it.",
         )
-    if session.is_crowded:
-        result.notes.append(_CROWDED)
-    if max(threads) > 1 and is_crowded(session.places, threads):
+    if world.is_oversubscribed:
+        result.notes.append(_OVERSUBSCRIBED)
+    if max(threads) > 1 and is_oversubscribed(world.places, threads):
         result.notes.append(
             "There are more threads than CPUs, so the times include waiting for a core."
         )
-    if session.thread_level == "multiple" != benchmark.thread_level:
+    if world.thread_level == "multiple" != benchmark.thread_level:
         result.notes.append(
             "MPI had full thread support, which can slow it. Run this one alone to avoid it."
         )
 
 
-def label_path(result: Result, session: Session, *, crosses_nodes: bool) -> None:
+def label_path(result: Result, world: World, *, crosses_nodes: bool) -> None:
     """Say whether the result is the network's."""
     result.settings["crosses_nodes"] = crosses_nodes
-    if 1 < session.node_count < len(session.places):  # only then is there any doubt
+    if 1 < world.node_count < len(world.places):  # only then is there any doubt
         result.notes.append(_BETWEEN_NODES if crosses_nodes else _WITHIN_A_NODE)
-    if crosses_nodes and session.fabric_warning:
-        result.notes.append(session.fabric_warning)
+    if crosses_nodes and world.fabric_warning:
+        result.notes.append(world.fabric_warning)

@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from gpudyno.comm.clock import SharedClock
+from gpudyno.comm.control import ControlComm
 from gpudyno.comm.library import MPI
 from gpudyno.comm.replay.recorded_calls import Comm
 from gpudyno.comm.replay.recorder import Recorder
 from gpudyno.comm.replay.stand_ins import Buffer
-from gpudyno.comm.replay.tape import Gate, Tape, Times, new_vote, take_batch
-from gpudyno.comm.team import Team
+from gpudyno.comm.replay.tape import Barrier, Tape, Times, new_vote, take_batch
 from gpudyno.engine.metrics import Array
 from gpudyno.engine.rules import Grain, Median
 from gpudyno.engine.settings import Settings
@@ -30,14 +30,14 @@ _TRIAL_ROUNDS = _TRIES_AT_THE_WIDEST = 8
 _WORST_CLOCK_ERROR = 1e-4
 
 
-def _vote_gate(team: Team, peer: int | None, is_server: bool) -> Gate:
+def _vote_barrier(control: ControlComm, peer: int | None, is_server: bool) -> Barrier:
     """All ranks vote, which is also a barrier. Then each server tells its client that it waits."""
     vote, recorder = new_vote(), Recorder()
-    comm = Comm("team", team.comm, recorder)
+    comm = Comm("control", control.comm, recorder)
     comm.Allreduce(MPI.IN_PLACE, Buffer("vote", vote), MPI.MAX)
     if peer is not None:
         (comm.Send if is_server else comm.Recv)(None, peer, 1)
-    return Gate(recorder.tape(), vote)
+    return Barrier(recorder.tape(), vote)
 
 
 class Limits(NamedTuple):
@@ -59,29 +59,29 @@ class Samples:
 
 
 class Sampler:
-    """Starts each sample right after the gate. All ranks of the team call its methods together.
+    """Starts each sample right after the barrier. All ranks call its methods together.
 
     With `slowest`, a sample is the maximum over the ranks. Otherwise the clients' times count.
     """
 
     def __init__(
         self,
-        team: Team,
+        control: ControlComm,
         on_progress: Callable[[], None],
         *,
         peer: int | None = None,
         is_server: bool = False,
         slowest: bool = False,
     ) -> None:
-        self._team, self._on_progress, self._slowest = team, on_progress, slowest
-        self._gate = _vote_gate(team, peer, is_server)
+        self._control, self._on_progress, self._slowest = control, on_progress, slowest
+        self._barrier = _vote_barrier(control, peer, is_server)
         self._is_server = is_server
         self.start = "barrier" if peer is None else "handshake"
         self.rounds = 0
 
     def warm_up(self, tape: Tape, iterations: int) -> None:
         most = min(1 + iterations // 2, _WARM_UP_ROUNDS)
-        times = take_batch(self._gate, tape, least=1, most=most, seconds=_WARM_UP_SECONDS)
+        times = take_batch(self._barrier, tape, least=1, most=most, seconds=_WARM_UP_SECONDS)
         self._counted(times)
 
     def take(self, tape: Tape, limits: Limits) -> Samples:
@@ -103,31 +103,33 @@ class Sampler:
                 rule.add(sample)
             may_stop = limits.precise and count >= _FEWEST_FOR_THE_RULE and spent >= seconds
             wants_more = not self._is_server and not (may_stop and rule.done())
-            is_late, wanted = self._team.maximum([spent >= limits.seconds, wants_more])
+            is_late, wanted = self._control.maximum([spent >= limits.seconds, wants_more])
             if not wanted:
                 samples.stopped_by = "median"
             elif is_late and count >= FEWEST_SAMPLES:
                 samples.stopped_by = "timeout"
         samples.dropped = self.rounds - rounds - len(samples.elapsed)
         spent, busy = time.monotonic() - began, time.thread_time() - busy
-        samples.off_core = self._team.maximum([(spent - busy) / max(spent, _SECONDS_IN_A_BATCH)])[0]
+        samples.off_core = self._control.maximum(
+            [(spent - busy) / max(spent, _SECONDS_IN_A_BATCH)]
+        )[0]
         return samples
 
     def _batch(self, tape: Tape, most: int, seconds: float) -> Array | None:
         streak = _STREAK if self._is_own_handshake(tape) else 1
-        times = take_batch(self._gate, tape, least=1, most=most, seconds=seconds, streak=streak)
+        times = take_batch(self._barrier, tape, least=1, most=most, seconds=seconds, streak=streak)
         elapsed = self._counted(times)
-        return self._team.maximum(elapsed) if self._slowest else elapsed
+        return self._control.maximum(elapsed) if self._slowest else elapsed
 
     def _is_own_handshake(self, tape: Tape) -> bool:
-        """Whether every iteration ends as the gate does, with the server answering the client."""
+        """Whether every iteration ends as the barrier does: the server answers the client."""
         if self.start != "handshake":
             return False
         if self._is_server:  # one that never waits for the client would run ahead
             suits = tape.calls[-1:] == ["MPI_Send"] and not _RECEIVES.isdisjoint(tape.calls)
         else:
             suits = tape.calls[-1:] == ["MPI_Recv"]
-        return not self._team.maximum([not suits])[0]
+        return not self._control.maximum([not suits])[0]
 
     def _counted(self, times: Times) -> Array:
         self.rounds += len(times.began)
@@ -136,16 +138,16 @@ class Sampler:
 
 
 class ClockSampler(Sampler):
-    """Starts each sample at one moment on the shared clock, or else falls back on the gate."""
+    """Starts each sample at one moment on the shared clock, or else falls back on the barrier."""
 
     def __init__(
         self,
-        team: Team,
+        control: ControlComm,
         on_progress: Callable[[], None],
         clock: SharedClock,
         timer_cost: float,
     ) -> None:
-        super().__init__(team, on_progress, slowest=True)
+        super().__init__(control, on_progress, slowest=True)
         self.start, self._clock = "clock", clock
         self._tolerance = 1e-7 + 2 * timer_cost  # the spin sees the moment only so late
         self._window = _NARROWEST_WINDOW
@@ -159,16 +161,16 @@ class ClockSampler(Sampler):
             return super()._batch(tape, most, seconds)
         self._clock.synchronize()
         times = take_batch(
-            self._gate,
+            self._barrier,
             tape,
             least=1,
             most=min(most, _TRIAL_ROUNDS) if self._trial else most,
             seconds=seconds,
             window=self._window,
-            line=self._clock.line,
+            model=self._clock.model,
         )
         own = self._counted(times), (times.began - times.due) * 1e-9
-        error, *rest = self._team.maximum(np.concatenate([[self._clock.error()], *own]))
+        error, *rest = self._control.maximum(np.concatenate([[self._clock.error()], *own]))
         elapsed, lateness = np.reshape(rest, (2, -1))
         on_time = lateness <= self._tolerance
         self.clock_error = max(self.clock_error, error)

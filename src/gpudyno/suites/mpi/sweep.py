@@ -13,7 +13,7 @@ from gpudyno.suites.mpi.benchmark import Benchmark
 from gpudyno.suites.mpi.case import Case
 from gpudyno.suites.mpi.catalog import OF_LONG_SUITES, Choice, has_param
 from gpudyno.suites.mpi.options import FEWEST_SAMPLES, LARGEST_MESSAGE, Options, thinned
-from gpudyno.suites.mpi.session import Session
+from gpudyno.suites.mpi.world import World
 
 _SIZES_IN_A_SUITE, _PARAMS_IN_A_SUITE = 15, 10
 # A long suite also leaves out the slowest cases, and gives each of the rest less time.
@@ -31,16 +31,16 @@ class Progress(NamedTuple):
 
 
 class Sweep:
-    """All ranks of the session make and run one together."""
+    """All ranks of the world make and run one together."""
 
-    def __init__(self, session: Session, choices: Sequence[Choice], options: Options) -> None:
-        self._session = session
+    def __init__(self, world: World, choices: Sequence[Choice], options: Options) -> None:
+        self._world = world
         self._plans: list[tuple[Benchmark, Options, dict[int, list[int]]]] = []
         self._total, self._weight = 0, 0.0
         for kind, in_suite in choices:
-            benchmark, abridged = session.new_benchmark(kind), in_suite and options.keeps_the_steps
+            benchmark, abridged = world.new_benchmark(kind), in_suite and options.keeps_the_steps
             is_long, own = abridged and kind in OF_LONG_SUITES, options
-            is_slow = is_long or (abridged and session.is_crowded)
+            is_slow = is_long or (abridged and world.is_oversubscribed)
             if is_slow and not (options.timeout or options.iterations):
                 own = replace(options, timeout=_LONG_SUITE_SECONDS)
             grid = self._grid(benchmark, own, abridged=abridged, is_long=is_long)
@@ -54,16 +54,16 @@ class Sweep:
 
     def run(self, on_case: Callable[[Result], None] = lambda _: None) -> Iterator[list[Result]]:
         """Each case's results, which only rank 0 gets. `on_case` hears of each before it starts."""
-        session = self._session
+        world = self._world
         for benchmark, options, grid in self._plans:
-            if session.sits_out(type(benchmark)):
-                session.everyone.team.sleep_until_met(session.on_progress)
+            if world.sits_out(type(benchmark)):
+                world.everyone.control.sleeping_barrier(world.on_progress)
                 continue
             for param, sizes in grid.items():
                 benchmark.param = param
-                cases = [Case(session, benchmark, size, options) for size in sizes]
+                cases = [Case(world, benchmark, size, options) for size in sizes]
                 yield from self._run_sizes(benchmark, options, cases, on_case)
-            session.everyone.team.meet()
+            world.everyone.control.barrier()
 
     def _run_sizes(
         self,
@@ -73,7 +73,7 @@ class Sweep:
         on_case: Callable[[Result], None],
     ) -> Iterator[list[Result]]:
         with_param, cut = has_param(type(benchmark)), None
-        team, growth = self._session.group_for(type(benchmark)).team, _Growth(options.seconds)
+        control, growth = self._world.group_for(type(benchmark)).control, _Growth(options.seconds)
         on_case(cases[0].blank())
         if with_param:
             benchmark.setparam(benchmark.param)
@@ -84,7 +84,7 @@ class Sweep:
             else:
                 iterations = options.iterations_for(case.size, has_param=with_param)
                 results, samples = case.measure(min(iterations, cut or iterations))
-                growth.add(case.size, team.maximum([samples.elapsed.min()])[0])
+                growth.add(case.size, control.maximum([samples.elapsed.min()])[0])
                 if samples.stopped_by == "timeout":  # larger sizes can only be slower
                     cut = len(samples.elapsed)
             self._done += 1

@@ -1,4 +1,4 @@
-"""Ranks that agree on things between measurements."""
+"""The MPI collectives by which ranks agree on things between measurements."""
 
 import os
 import time
@@ -13,15 +13,15 @@ from gpudyno.comm.library import MPI
 T = TypeVar("T")
 
 
-class Team:
-    """It has a communicator of its own, so its messages never meet a benchmark's."""
+class ControlComm:
+    """A duplicate of a communicator, so that its messages never match a benchmark's."""
 
     def __init__(self, comm: MPI.Intracomm) -> None:
         self.comm = comm.Dup()
         self.rank, self.size = comm.rank, comm.size
 
     def maximum(self, values: ArrayLike) -> NDArray[np.float64]:
-        """Over the ranks, of each value."""
+        """The maximum of each value over the ranks."""
         array = np.array(values, float)
         wait(self.comm.Iallreduce(MPI.IN_PLACE, array, MPI.MAX))
         return array
@@ -32,19 +32,19 @@ class Team:
         wait(self.comm.Igather(np.ascontiguousarray(values), rows))
         return rows
 
-    def exchange(self, value: T) -> list[T]:
+    def allgather(self, value: T) -> list[T]:
         """Every rank's value."""
         return self.comm.allgather(value)
 
     def first(self, text: str | None) -> str | None:
         """The text of the lowest rank that has one. Quick where none has."""
-        return next(filter(None, self.exchange(text))) if self.maximum([bool(text)])[0] else None
+        return next(filter(None, self.allgather(text))) if self.maximum([bool(text)])[0] else None
 
-    def meet(self) -> None:
+    def barrier(self) -> None:
         wait(self.comm.Ibarrier())
 
-    def sleep_until_met(self, on_waking: Callable[[], None]) -> None:
-        """`meet` for a rank that must leave its core to others for long."""
+    def sleeping_barrier(self, on_waking: Callable[[], None]) -> None:
+        """A barrier for a rank that waits long, and must leave its core to others meanwhile."""
         request = self.comm.Ibarrier()
         while not request.Test():
             time.sleep(0.01)

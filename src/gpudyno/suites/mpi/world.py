@@ -6,11 +6,11 @@ from functools import cached_property
 
 from gpudyno.api.record import new_run
 from gpudyno.comm.clock import SharedClock
+from gpudyno.comm.control import ControlComm
 from gpudyno.comm.library import BINDING_VERSION, MPI, library_name
-from gpudyno.comm.placement import Place, describe, is_crowded, memory_for_a_rank
+from gpudyno.comm.placement import Place, describe, is_oversubscribed, memory_for_a_rank
 from gpudyno.comm.replay.recorder import Work
 from gpudyno.comm.replay.tape import timer_cost
-from gpudyno.comm.team import Team
 from gpudyno.results.model import Run
 from gpudyno.results.text import abridged
 from gpudyno.suites.mpi.benchmark import MOST_THREADS, Benchmark
@@ -22,36 +22,39 @@ _HOW_TO_CROSS = (
 )
 
 
-class Group:
-    """Ranks that run a benchmark together."""
+class Communicators:
+    """The communicators and the clock of the ranks that run a benchmark together."""
 
     def __init__(self, comm: MPI.Intracomm) -> None:
-        self.team = Team(comm)
+        self.control = ControlComm(comm)
         self.comm, self.acks = comm, comm.Dup()
 
     @cached_property
     def clock(self) -> SharedClock:
-        return SharedClock(self.team)
+        return SharedClock(self.control)
 
 
-class Session:
-    """All ranks of `comm` make one together. `on_progress` is called whenever work goes on."""
+class World:
+    """The ranks of a communicator, and what they know of each other. They all make it together.
+
+    `on_progress` is called whenever work goes on.
+    """
 
     def __init__(
         self, comm: MPI.Intracomm, thread_level: str, on_progress: Callable[[], None] = lambda: None
     ) -> None:
         self.thread_level, self.on_progress = thread_level, on_progress
-        self.everyone = Group(comm)
+        self.everyone = Communicators(comm)
         paired = MPI.Intracomm(comm.Split(comm.rank >= comm.size - comm.size % 2))
-        self._pairs = Group(paired) if comm.size % 2 else self.everyone
+        self._pairs = Communicators(paired) if comm.size % 2 else self.everyone
         self._is_spare = bool(comm.size % 2) and comm.rank == comm.size - 1
-        self.places = self.everyone.team.exchange(Place.here())
+        self.places = self.everyone.control.allgather(Place.here())
         self.node_count = len({place.host for place in self.places})
-        self.is_crowded = is_crowded(self.places)
+        self.is_oversubscribed = is_oversubscribed(self.places)
         self.memory = int(_SHARE_OF_FREE_MEMORY * memory_for_a_rank(self.places))
-        self.timer_cost = float(-self.everyone.team.maximum([-timer_cost()])[0])
+        self.timer_cost = float(-self.everyone.control.maximum([-timer_cost()])[0])
 
-    def group_for(self, kind: type[Benchmark]) -> Group:
+    def group_for(self, kind: type[Benchmark]) -> Communicators:
         return self.everyone if kind.collective else self._pairs
 
     def sits_out(self, kind: type[Benchmark]) -> bool:
@@ -67,9 +70,9 @@ class Session:
         return any(places[rank].host != places[_peer_of(kind, rank, paired)].host for rank in ranks)
 
     def new_benchmark(self, kind: type[Benchmark]) -> Benchmark:
-        """One that knows its place."""
+        """An instance that knows its communicator, its rank and its peer."""
         benchmark, group = kind(), self.group_for(kind)
-        rank, size = group.team.rank, group.team.size
+        rank, size = group.control.rank, group.control.size
         benchmark.comm, benchmark.rank, benchmark.size = group.comm, rank, size
         peer = _peer_of(kind, rank, size)
         benchmark.peer = peer if peer < size else MPI.PROC_NULL
@@ -82,7 +85,7 @@ class Session:
 
     @cached_property
     def fabric_warning(self) -> str | None:
-        """For the results that cross nodes."""
+        """A note for results that cross nodes, if MPI leaves a fast fabric unused."""
         # A rank that has not yet talked to another node need not have opened the fabric.
         using = {place.host for place in self.places if not place.idle_fabrics}
         unused = {
@@ -101,7 +104,7 @@ class Session:
         """A run without results, which says what measures where. All ranks ask together."""
         run = new_run([])  # which describes this rank's host
         run.versions |= {"mpi": library_name(), "mpi4py": BINDING_VERSION}
-        hosts = self.everyone.team.exchange(run.hosts[0])
+        hosts = self.everyone.control.allgather(run.hosts[0])
         run.hosts = list({host.name: host for host in hosts}.values())
         run.notes = [
             f"{library_name()}, at thread level {self.thread_level}.",
