@@ -1,7 +1,6 @@
 """The steps of `gpudyno energy` that span ranks and nodes."""
 
 import os
-import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Literal
@@ -9,10 +8,11 @@ from typing import Literal
 import msgspec
 
 from gpudyno.api.other_nodes import OtherNodes
+from gpudyno.cluster.gather import Gather
 from gpudyno.cluster.hostlist import expand
 from gpudyno.cluster.launcher import SLURM, TORCHRUN, current_launcher, is_launcher
-from gpudyno.cluster.meeting import Meeting
 from gpudyno.cluster.rank import Rank, node_name
+from gpudyno.cluster.rendezvous import Rendezvous, shared_folder
 from gpudyno.energy.command import Command
 from gpudyno.energy.job import new_report
 from gpudyno.energy.recorder import Recorder
@@ -32,10 +32,9 @@ class Job:
         self, rank: Rank, shared: Path | None, wait: float, tell: Callable[[str], None]
     ) -> None:
         self.rank = rank
-        self.shared = shared or Path(os.environ.get("SLURM_SUBMIT_DIR", "."))
+        self.shared = shared_folder(shared)
         self._wait = wait
         self._tell = tell
-        self._next_announcement = 0.0
 
     def meter(
         self,
@@ -55,7 +54,7 @@ class Job:
 
         status = command.run(
             keep_stdout_clear=keep_stdout_clear,
-            every_second=self._announce,
+            every_second=self._gather("command").announce if self.rank.size > 1 else lambda: None,
             if_it_lingers=report_so_far,
         )
         return new_report([Entry(tally) for tally in recorder.stop()]), status
@@ -66,7 +65,7 @@ class Job:
         """All reports by rank, for the one rank that is to total them. Raises OSError."""
         if self.rank.size == 1:
             return {self.rank.number: own}
-        messages = self._meeting(call).gather(msgspec.msgpack.encode(own), in_a_hurry=in_a_hurry)
+        messages = self._gather(call).gather(msgspec.msgpack.encode(own), in_a_hurry=in_a_hurry)
         if not messages:
             return None
         ranks = sorted(messages)
@@ -141,13 +140,8 @@ class Job:
             f"to meter all, add --gpus-per-node={held} to srun"
         )
 
-    def _announce(self) -> None:
-        if self.rank.size > 1 and time.monotonic() >= self._next_announcement:
-            self._next_announcement = time.monotonic() + self._wait / 4
-            self._meeting("command").announce()
-
-    def _meeting(self, call: Call) -> Meeting:
-        return Meeting(self.shared, call, self.rank, self._wait, self._tell)
+    def _gather(self, call: Call) -> Gather:
+        return Gather(Rendezvous(self.shared, self.rank, call), self._wait, self._tell)
 
 
 def _job_nodes() -> list[str]:

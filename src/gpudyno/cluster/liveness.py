@@ -1,7 +1,7 @@
 """Whether the other ranks of this launch still run, as far as Linux and Slurm tell."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -26,7 +26,7 @@ def running_here(rank: Rank) -> set[int] | None:
     return None
 
 
-def is_running_elsewhere(rank: Rank, known_nodes: Collection[str]) -> bool | None:
+def is_running_elsewhere(rank: Rank, known_nodes: Iterable[str]) -> bool | None:
     """Whether a rank still runs on a node that is not among these. None if nothing can tell."""
     launcher = current_launcher()
     if not launcher or running_here(rank) is None:

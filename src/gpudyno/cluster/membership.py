@@ -1,0 +1,71 @@
+"""Which ranks of a rendezvous are alive, and which of them leads, where any may die or hang."""
+
+from contextlib import suppress
+
+from gpudyno.clock import Stopwatch
+from gpudyno.cluster.rendezvous import Rendezvous
+
+_HEARTBEATS_IN_A_WAIT = 10
+_SECONDS_TO_ANSWER = 0.5  # Open MPI's SIGKILL comes a second after its SIGTERM
+
+
+class Membership:
+    """A rank without a heartbeat for `wait` seconds is silent. Methods raise OSError.
+
+    Rank 0 leads at first. When the leader falls silent, the first rank to notice takes over.
+    """
+
+    def __init__(self, rendezvous: Rendezvous, wait: float) -> None:
+        self.leader = 0
+        self._rendezvous, self._wait = rendezvous, wait
+        self._rank = rendezvous.rank.number
+        self._now = Stopwatch(rendezvous.clock, longest_step=wait / 4).seconds
+        self._seen: dict[int, tuple[bytes, float]] = {}
+        self._last_arrival = self._now()
+        self.beat(b"")
+
+    @property
+    def leads(self) -> bool:
+        return self.leader == self._rank
+
+    def beat(self, status: bytes) -> None:
+        """Give a heartbeat now. It and all later ones carry this status."""
+        self._status, self._last_beat = status, self._now()
+        self._rendezvous.post(f"heartbeat-{self._rank}", b"%r %b" % (self._last_beat, status))
+
+    def attend(self) -> bool:
+        """Call it several times a second. False once another rank has taken the rendezvous."""
+        if not self._rendezvous.is_open():
+            return False
+        if self._now() >= self._last_beat + self._wait / _HEARTBEATS_IN_A_WAIT:
+            self.beat(self._status)
+        if self._rendezvous.read("leaving") is not None:
+            self._rendezvous.remove("leaving")
+        if not self.leads and self.is_silent(self.leader):
+            self._rendezvous.post_first(f"after-{self.leader}", b"%d" % self._rank)
+        while successor := self._rendezvous.read(f"after-{self.leader}"):
+            self.leader, self._last_arrival = int(successor), self._now()
+        return True
+
+    def is_silent(self, rank: int) -> bool:
+        """Judged by this rank's own clock. One that has not come is awaited while others come."""
+        heartbeat, now = self._rendezvous.read(f"heartbeat-{rank}"), self._now()
+        if heartbeat is None:
+            return now - self._last_arrival > self._wait
+        if rank not in self._seen:
+            self._last_arrival = now
+        if rank not in self._seen or self._seen[rank][0] != heartbeat:
+            self._seen[rank] = heartbeat, now
+        return now - self._seen[rank][1] > self._wait
+
+    def status(self, rank: int) -> bytes | None:
+        """That rank's status when `is_silent` last read it. None if it has never been seen."""
+        return self._seen[rank][0].partition(b" ")[2] if rank in self._seen else None
+
+    def is_last_to_leave(self) -> bool:
+        """For a rank that must go early. If no other carries on, one takes the rendezvous."""
+        with suppress(OSError):
+            self._rendezvous.post("leaving", b"")
+            self._rendezvous.clock.sleep(_SECONDS_TO_ANSWER)
+            return self._rendezvous.read("leaving") is not None and self._rendezvous.take()
+        return False
