@@ -1,6 +1,7 @@
 """Runs to compare, written by hand."""
 
 import gpudyno
+from gpudyno.results.kinds import builtin_kind
 from gpudyno.results.merge import merge
 from gpudyno.results.model import Gpu, Host, Kernel, Metric, Result, Run, Sampling, Where
 
@@ -9,10 +10,21 @@ def about(value, unit="s", margin=0.002):
     return Metric(value, unit, value * (1 - margin), value * (1 + margin))
 
 
-def case(time=1.0, name="scale", *, host="n1", device="gpu:0", metrics=(), params=(), **fields):
+def case(
+    time=1.0,
+    name="scale",
+    *,
+    host="n1",
+    device="gpu:0",
+    metrics=(),
+    params=(),
+    is_users=False,
+    **fields,
+):
     timed = {} if time is None else {"time": time if isinstance(time, Metric) else about(time)}
     return Result(
         benchmark=name,
+        kind=None if is_users else builtin_kind(name),
         params=dict(params),
         where=Where(host, device),
         metrics=timed | dict(metrics),

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from gpudyno.comparison.compare import compare
 from gpudyno.results import model
+from gpudyno.results.kinds import builtin_kind
 
 from scripted import US, Gpu, Work
 
@@ -51,6 +52,7 @@ def case(name="k", params=None, time=1e-5, *, host="node", device="gpu:0", **fie
     samples = {"time": [time * (0.97 + at * 7 % 13 / 200) for at in range(40)]} if figures else {}
     return model.Result(
         benchmark=name,
+        kind=builtin_kind(name),
         params=params or {},
         where=model.Where(host, device),
         metrics=metrics,

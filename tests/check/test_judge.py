@@ -370,4 +370,4 @@ def test_the_table_of_a_large_job_is_bounded_and_hides_no_kind_of_fault():
     assert text.startswith("FAIL on 301 nodes: 201 fail, 2,504 pass")
     assert len(text.splitlines()) < 80
     assert "A GPU is missing" in text
-    assert "151 more lines fail or warn" in text
+    assert "151 more results fail or warn" in text

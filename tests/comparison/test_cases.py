@@ -79,7 +79,7 @@ def test_a_sensor_matches_by_its_place():
 
     run = compare(sensor("GPU-a"), sensor("GPU-b"), spread=0)
     assert run.results[0].verdict == "same"
-    assert run.notes == ["In 1 case, sensor was GPU-a, and is GPU-b."]
+    assert run.notes == ["In 1 case, the parameter sensor changed from GPU-a to GPU-b."]
 
 
 def repeated(*times):
@@ -107,14 +107,17 @@ def test_differences_are_listed_once():
     assert compared.notes == [
         "Only the new run says: Interrupted.",
         "The GPU is another card of the same model: gpu:0.",
-        "The GPU's PCIe width was 16, and is 8: gpu:0.",
-        "The version of driver was 570, and is 580.",
-        "In 2 cases, timeout was 2.0, and is 5.0.",
-        "In 1 case, threads was 64, and is 256.",
+        "The GPU's PCIe width changed from 16 to 8: gpu:0.",
+        "The version of driver changed from 570 to 580.",
+        "In 2 cases, the setting timeout changed from 2.0 to 5.0.",
+        "In 1 case, the setting threads changed from 64 to 256.",
     ]
-    assert [r.notes for r in compared.results] == [["Its threads was 64, and is 256."], []]
+    assert [r.notes for r in compared.results] == [
+        ["The setting threads changed from 64 to 256."],
+        [],
+    ]
     other = run(Gpu(name="A100", index=0, sm_count=108), "570", 2.0, 64, [])
-    assert compare(old, other).notes == ["The GPU was H200, and is A100: gpu:0."]
+    assert compare(old, other).notes == ["The GPU changed from H200 to A100: gpu:0."]
     assert compare(old, old).notes == []
 
 

@@ -7,6 +7,7 @@ import gpudyno
 from gpudyno.comparison.compare import is_regression
 from gpudyno.errors import Cause
 from gpudyno.output.markdown import to_markdown
+from gpudyno.results.kinds import Kind
 from gpudyno.results.model import Finding, Gpu, Metric, Sampling
 from gpudyno.stats.intervals import median
 
@@ -96,7 +97,7 @@ def test_a_rate_is_judged_when_its_amount_changed(amount, time, of_time, of_rate
 
 
 def test_a_checks_load_is_judged_by_its_rate_and_its_link_exactly():
-    old, new = (replace(moving(8 * time, time), benchmark="check.load") for time in (1.0, 1.1))
+    old, new = (replace(moving(8 * time, time), kind=Kind.LOAD) for time in (1.0, 1.1))
     assert by_metric(old, new)["bytes_per_second"] == "same"
     assert "time" not in by_metric(old, new)
     wide, narrow = (case(None, metrics={"link_rate": Metric(rate, "B/s")}) for rate in (64, 32))

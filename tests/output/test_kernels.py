@@ -69,18 +69,28 @@ def test_the_cpu_shows_each_time_once():
 def test_only_an_uneven_case_shows_its_mean():
     assert "Mean" not in columns(traced())
     both = columns(traced(params={"n": 1}), traced(params={"n": 2}, uneven=True))
-    assert list(both) == ["n", "Samples", "Time", "+/-", "Mean", "In a loop", "Batch", "Launches"]
+    assert list(both) == [
+        "n",
+        "Samples",
+        "Time",
+        "+/-",
+        "Mean",
+        "In a loop",
+        "In a batch",
+        "Launches",
+    ]
     assert (both["Mean"], both["In a loop"]) == (("", "246.0 us"), ("164.0 us",) * 2)
 
 
 def test_a_batch_that_a_loop_matches_gets_no_column():
-    assert "Batch" not in columns(traced(metrics={"loop_time": (75e-6, "s")}))
+    assert "In a batch" not in columns(traced(metrics={"loop_time": (75e-6, "s")}))
 
 
 def test_each_rate_stands_beside_its_share_of_the_peak():
     (table,) = tables(run_of([matmul(256), matmul(8192)]))
     assert " | ".join(table.header[-7:]) == (
-        "Batch | Bytes | Of peak | Compute | Of peak | Of roofline | Peak memory"
+        "In a batch | Bandwidth | % of peak | Compute rate | % of peak | % of roofline | "
+        "Peak memory"
     )
     assert table.rows[0][-5:-1] == ["4.63%", "15.81 TFLOP/s", "1.58%", "4.63% (memory)"]
     assert table.rows[1][-2:] == ["79.88% (compute)", "134.2 MB"]

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from gpudyno.results.model import Gpu, Host, Metric, Result, Run, Where
+from gpudyno.results.model import Flag, Gpu, Host, Metric, Result, Run, Where
 from gpudyno.suites.affinity import verdict
 from gpudyno.suites.transfer.sites import UNVERIFIED
 from gpudyno.topology.machine import machine_at
@@ -15,7 +15,7 @@ from rigs.trees import Tree
 SHORT = ["-a", "round=2,3,4"]
 
 
-def judge(machine, rates, notes=(), rounds=verdict.ROUNDS, **fields):
+def judge(machine, rates, rounds=verdict.ROUNDS, **fields):
     """The verdict on one GPU, from each node's rate in each round."""
     copies = [
         Result(
@@ -23,7 +23,6 @@ def judge(machine, rates, notes=(), rounds=verdict.ROUNDS, **fields):
             params={"round": at, "node": node, "direction": way, "size": verdict.REPEATED_SIZE},
             where=Where("n", "gpu:0"),
             metrics={"bytes_per_second": Metric(rate, "B/s", rate, rate)},
-            notes=list(notes),
             **fields,
         )
         for node, own in rates.items()
@@ -81,7 +80,8 @@ def test_too_few_rounds_are_not_called_noise(tmp_path):
 
 
 def test_unverified_pages_mark_the_verdict(tmp_path):
-    choice = judge(three_nodes(tmp_path, 8), {0: 1, 8: 2}, [UNVERIFIED, "Timed out."])
+    told = {"notes": [UNVERIFIED, "Timed out."], "flags": {Flag.UNVERIFIED_PAGES: UNVERIFIED}}
+    choice = judge(three_nodes(tmp_path, 8), {0: 1, 8: 2}, **told)
     assert choice.notes[1:] == [UNVERIFIED]
 
 

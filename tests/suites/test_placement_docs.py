@@ -31,7 +31,8 @@ def shell(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("page", "shown"), [("placement.md", "--cpu-bind=mask_cpu:"), ("transfer.md", "Of alone")]
+    ("page", "shown"),
+    [("placement.md", "--cpu-bind=mask_cpu:"), ("transfer.md", "Rate vs. each alone")],
 )
 def test_the_commands_run(shell, page, shown):
     assert shown in shell("-c", "".join(blocks(page, "sh")))

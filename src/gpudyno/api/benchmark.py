@@ -21,6 +21,7 @@ from gpudyno.engine.metrics import Throughput, add_rates
 from gpudyno.engine.roofline import add_roofline
 from gpudyno.engine.settings import Settings
 from gpudyno.errors import Cause, MeasurementError, UsageError, cause_of
+from gpudyno.results.kinds import builtin_kind
 from gpudyno.results.model import Gpu, Result, Run
 
 _PACKAGE = Path(__file__).parents[1]
@@ -36,10 +37,12 @@ class Spec:
     space: Space
     cpu_only: bool = False
     pooled: bool = False  # it runs once, for all the devices together
+    is_builtin: bool = False
 
     def identify(self, result: Result, params: Case) -> Result:
         """Mark the result as one of this benchmark's cases."""
         result.benchmark, result.params = self.name, params
+        result.kind = builtin_kind(self.name) if self.is_builtin else None
         result.pow2_axes = [name for name, axis in self.space.axes.items() if axis.pow2]
         return result
 
@@ -233,7 +236,13 @@ def benchmark(
             inspect.signature(function).bind("state", **space.all_axes)
         except TypeError as error:
             raise UsageError(f"{function.__name__} must take state and its axes: {error}") from None
-        spec = Spec(function.__name__, space, cpu_only=device == "cpu", pooled=device == "pool")
+        spec = Spec(
+            function.__name__,
+            space,
+            cpu_only=device == "cpu",
+            pooled=device == "pool",
+            is_builtin=str(function.__module__).startswith("gpudyno."),
+        )
         return Benchmark(spec, function)
 
     return decorate if function is None else decorate(function)

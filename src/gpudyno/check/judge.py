@@ -10,6 +10,7 @@ from gpudyno.check.counts import ESSENTIAL, Counts
 from gpudyno.check.hardware import LOCAL_RANKS, Hardware
 from gpudyno.check.speeds import Speeds, is_a_link, judged_metric
 from gpudyno.check.yardsticks import merit
+from gpudyno.results.kinds import builtin_kind
 from gpudyno.results.model import Finding, Result, Run
 from gpudyno.results.text import quantity
 
@@ -30,6 +31,7 @@ def judge(run: Run, baseline: Run | None) -> Run:
     for result in run.results:
         if not result.verdict and not is_a_link(result) and (judged := judges.judge(result)):
             result = replace(result, verdict=judged[0], finding=judged[1])
+        result.kind = builtin_kind(result.benchmark)
         results.append(result)
     is_unmatched = baseline and not judges.speeds.match_baseline and NO_MATCH not in run.notes
     return replace(run, results=results, notes=[*run.notes, *([NO_MATCH] if is_unmatched else [])])

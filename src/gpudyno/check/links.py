@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from gpudyno.check.speeds import is_a_link, judged_metric
 from gpudyno.check.yardsticks import Tolerance, baseline_yardstick, merit, worst
+from gpudyno.results.kinds import Kind
 from gpudyno.results.model import Finding, Health, Metric, Result, Run, Where
 from gpudyno.results.text import abridged
 
@@ -126,6 +127,7 @@ class _Blame:
         whose = f"its links to {abridged(list(bad), ', ')} are bad"
         return Result(
             benchmark=OF_A_NODE,
+            kind=Kind.HEALTH,
             where=Where(node, DEVICE),
             metrics={name: m for name, m in shown.metrics.items() if name == finding.metric},
             verdict="fail" if broken or is_mostly_failing else "warn",

@@ -35,7 +35,7 @@ def affinity(
     start_early(_MODULE)
 
     from gpudyno.devices.select import await_driver, device_labels
-    from gpudyno.output import affinity as text
+    from gpudyno.output.replaced import affinity_text as text
     from gpudyno.runner.sink import Outputs
     from gpudyno.suites.affinity import verdict
     from gpudyno.suites.transfer.sites import usable_gpus
@@ -78,7 +78,7 @@ def affinity(
 
 def _update(file: Path, run: "Run") -> bool:
     """The machine's GPUs that were not measured keep their lines."""
-    from gpudyno.output.affinity import choices
+    from gpudyno.output.replaced.affinity_text import choices
     from gpudyno.topology.affinity_file import update
 
     if not (chosen := choices(run)):

@@ -18,7 +18,7 @@ from gpudyno.energy.job import change_since, new_report, snapshot, whole_counter
 from gpudyno.energy.report import Report, add_up, checked_intensity, energy_results, problems_of
 from gpudyno.energy.store import Store
 from gpudyno.errors import UsageError
-from gpudyno.output.energy import node_lines, remarks, sensor_lines, total_lines
+from gpudyno.output.replaced.gpu_energy import node_lines, remarks, sensor_lines, total_lines
 from gpudyno.results.model import Run
 from gpudyno.results.text import printable
 from gpudyno.runner.sink import Outputs

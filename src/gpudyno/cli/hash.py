@@ -16,7 +16,7 @@ from gpudyno.errors import UsageError
 from gpudyno.results.text import printable
 
 if TYPE_CHECKING:
-    from gpudyno.output.hash_csv import RunCsv
+    from gpudyno.output.replaced.hash_csv import RunCsv
     from gpudyno.results.model import Result, Run
     from gpudyno.runner.sweep import Task
 
@@ -68,7 +68,7 @@ class _Rows:
         self._failure: OSError | None = None
 
     def begin(self, tasks: "list[Task]") -> "list[Task]":
-        from gpudyno.output.hash_csv import RunCsv
+        from gpudyno.output.replaced.hash_csv import RunCsv
         from gpudyno.runner.sink import Outputs
 
         if self._folder:

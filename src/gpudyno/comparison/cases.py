@@ -6,16 +6,17 @@ from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
 from gpudyno.errors import Cause
+from gpudyno.results.kinds import Kind
 from gpudyno.results.model import Param, Result, Run
 
 _NUMBER = re.compile(r"-?\d{1,30}(\.\d+)?(e[-+]\d+)?")
 _POWER_OF_TWO = re.compile(r"2\^(\d{1,2})")
 _TRUTHS = {"True": True, "true": True, "False": False, "false": False}
 # Parameters that say what a command found there, and not which case it is.
-_FOUND = {
-    "energy": {"sensor"},
-    "energy.total": {"job"},
-    "affinity": {"gpu", "nodes", "cpus", "chosen_by"},
+_FOUND: dict[Kind | None, set[str]] = {
+    Kind.SENSOR_ENERGY: {"sensor"},
+    Kind.TOTAL_ENERGY: {"job"},
+    Kind.NUMA_CHOICE: {"gpu", "nodes", "cpus", "chosen_by"},
 }
 
 _Key = Callable[[Result], Hashable]
@@ -76,7 +77,7 @@ def failure(result: Result | None) -> str | None:
         return result.reason or "no reason was stored"
     if result.verdict == "fail":
         against = result.finding and result.finding.against
-        return f"the check fails, held against {against}" if against else "the check fails"
+        return f"the check fails, compared with {against}" if against else "the check fails"
     return None
 
 
@@ -92,7 +93,7 @@ def exact_case(result: Result) -> Hashable:
 
 def findings(result: Result) -> dict[str, Param]:
     """The parameters that are no part of the case."""
-    found = _FOUND.get(result.benchmark, ())
+    found = _FOUND.get(result.kind, ())
     return {name: value for name, value in result.params.items() if name in found}
 
 
@@ -100,7 +101,7 @@ def _job_key(*runs: Run) -> _Key:
     """A job's total, and its ranks, are the same on whichever nodes it got."""
 
     def hostless(result: Result) -> Hashable:
-        is_of_job = result.benchmark == "energy.total" or result.where.device.startswith("ranks:")
+        is_of_job = result.kind is Kind.TOTAL_ENERGY or result.where.device.startswith("ranks:")
         return (_case(result, _plain), result.where.device) if is_of_job else None
 
     on_several = set()
@@ -113,7 +114,7 @@ def _job_key(*runs: Run) -> _Key:
 
 
 def _case(result: Result, form: Callable[[Param], Param]) -> Hashable:
-    found = _FOUND.get(result.benchmark, ())
+    found = _FOUND.get(result.kind, ())
     params = ((name, form(value)) for name, value in result.params.items() if name not in found)
     return result.benchmark, frozenset(params)
 

@@ -29,7 +29,7 @@ def differences(old: Run, new: Run, matched: Sequence[tuple[Result, Result]]) ->
 
 
 def setting_changes(old: Result, new: Result) -> list[str]:
-    """Such as `timeout was 2.0, and is 5.0`."""
+    """Such as `the setting timeout changed from 2.0 to 5.0`."""
     return list(_changes(_settings(old), _settings(new)))
 
 
@@ -58,7 +58,7 @@ def _hardware(old: Run, new: Run, matched: Sequence[tuple[Result, Result]]) -> I
 
 def _gpu_changes(old: Gpu, new: Gpu) -> Iterator[str]:
     if old.name != new.name:  # the rest follows from that
-        yield f"The GPU was {old.name}, and is {new.name}"
+        yield f"The GPU changed from {old.name} to {new.name}"
         return
     if old.uuid and new.uuid and old.uuid != new.uuid:
         yield "The GPU is another card of the same model"
@@ -96,11 +96,12 @@ def _settings(result: Result) -> _Facts:
     if result.sampling and result.sampling.cache:
         facts.setdefault("sustained", False)  # in a file from before that setting
         facts |= {"includes_host_time": result.sampling.includes_host_time}
-    return facts | findings(result)
+    found = {f"the parameter {name}": value for name, value in findings(result).items()}
+    return {f"the setting {name}": value for name, value in facts.items()} | found
 
 
 def _changes(old: _Facts, new: _Facts) -> Iterator[str]:
-    """Of what both runs know."""
+    """A clause for each fact that both runs know and that differs."""
     for name, value in new.items():
         if value is not None and old.get(name) not in (None, value):
-            yield f"{name} was {old[name]}, and is {value}"
+            yield f"{name} changed from {old[name]} to {value}"

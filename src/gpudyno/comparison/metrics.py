@@ -1,49 +1,19 @@
 """Which metrics of a case are compared, and how far each can be trusted from run to run."""
 
 import math
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from gpudyno.comparison.timers import NO_BIAS, Bias, ratio_bias, timer_of, timers_differ
+from gpudyno.results.kinds import Kind
+from gpudyno.results.metrics import Direction, Role, direction, meaning
 from gpudyno.results.model import Metric, Result
 from gpudyno.stats.intervals import median
 from gpudyno.stats.ratios import Side
 
-_COSTS = ("s", "J")
-_RATES = ("/s", "/J")
-# These describe the measuring, or are another view of `time` or `energy`. `duels` has rules of
-# their own for `time_mean` and `loop_time`.
-_NOT_COMPARED = {
-    "ack_latency",
-    "batch_time",
-    "clock_error",
-    "comm_time",
-    "duration",
-    "energy_above_idle",
-    "event_time",
-    "host_time",
-    "host_time_mean",
-    "kernel_time",
-    "loop_time",
-    "round_trip_time",
-    "time_mean",
-    "time_min",
-    "timer_overhead",
-    "wall_time",
-}
-_ONE_LANE = re.compile(r"lane\d+_rate")  # of several that contend, with any of them the winner
-# A declared amount over that cost.
-_COST_OF = {
-    f"{amount}_per_{unit}": cost
-    for amount in ("items", "bytes", "flops", "input_bytes", "bus_bytes")
-    for unit, cost in (("second", "time"), ("joule", "energy"))
-}
 _SAME_AMOUNT = 1e-3
-_FILLS_A_TIME = "check.load"  # with as much work as it takes, so only its rate tells
-_READ_EXACTLY = "link_rate"
 
 _BLOCKS = 8  # behind a stored interval
 # Of the error in the timer's cost. The rest, 0.12 us, covers an H100's 0.05 us between processes.
@@ -71,13 +41,14 @@ class Duel(NamedTuple):
 
     @property
     def is_rate(self) -> bool:
-        return self.new.unit.endswith(_RATES)
+        return direction(self.new.unit) is Direction.HIGHER
 
 
 def own_metrics(result: Result) -> dict[str, Metric]:
     """Its costs and rates, without those that only restate another."""
-    found, restating = _comparable(result), _COST_OF | {"latency": "time"}
-    return {name: metric for name, metric in found.items() if restating.get(name) not in found}
+    found = _comparable(result)
+    restated = {name: "time" if name == "latency" else meaning(name).cost for name in found}
+    return {name: metric for name, metric in found.items() if restated[name] not in found}
 
 
 def duels(old: Result, new: Result, *, same_timer: bool) -> Iterator[Duel]:
@@ -135,7 +106,7 @@ def _derived_bias(old: Result, new: Result, metric: Metric) -> Bias:
     if metric.unit.endswith("J") or not all("time" in r.metrics for r in (old, new)):
         return NO_BIAS
     bias = ratio_bias(old, new, "time")
-    return bias.inverse() if metric.unit.endswith(_RATES) else bias
+    return bias.inverse() if direction(metric.unit) is Direction.HIGHER else bias
 
 
 def _comparable(result: Result) -> dict[str, Metric]:
@@ -143,10 +114,9 @@ def _comparable(result: Result) -> dict[str, Metric]:
     return {
         name: metric
         for name, metric in result.metrics.items()
-        if (metric.unit in _COSTS or metric.unit.endswith(_RATES))
-        and (name not in _NOT_COMPARED or name == judged)
-        and not _ONE_LANE.fullmatch(name)
-        and (result.benchmark, name) != (_FILLS_A_TIME, "time")
+        if direction(metric.unit)
+        and (meaning(name).role in (Role.FIGURE, Role.EXACT) or name == judged)
+        and (result.kind, name) != (Kind.LOAD, "time")
     }
 
 
@@ -190,7 +160,7 @@ def _unshared(side: Side, timer_error: float, shared: float) -> Side:
 def _side(result: Result, name: str) -> Side:
     """The metric's interval, with what is known of how it was taken."""
     metric, samples = result.metrics[name], result.samples.get(name, [])
-    if name == _READ_EXACTLY:
+    if meaning(name).role is Role.EXACT:
         metric = replace(metric, low=metric.value, high=metric.value)
     if metric.low is None and metric.high is None and samples:
         _, low, high = median(samples)
@@ -224,7 +194,7 @@ def _amount_ratio(old: Result, new: Result, name: str) -> float | None:
 
 
 def _amount(result: Result, name: str) -> float | None:
-    cost = _COST_OF.get(name, "")
+    cost = meaning(name).cost or ""
     if _is_nvbench(result):  # its own rates are over the mean, and ours over a time it lacks
         cost = "time_mean" if "nvbench" in result.origin.versions else ""
     metrics = result.metrics
@@ -233,6 +203,6 @@ def _amount(result: Result, name: str) -> float | None:
 
 def _rate_side(result: Result, name: str) -> Side:
     """A declared amount is exact, so the rate is as well known as the cost."""
-    cost, rate = _side(result, _COST_OF[name]), max(result.metrics[name].value, 0.0)
+    cost, rate = _side(result, str(meaning(name).cost)), max(result.metrics[name].value, 0.0)
     high = rate * (cost.value / cost.low) if cost.low else math.inf
     return Side(rate, rate * (cost.value / cost.high) if cost.high else 0.0, high, cost.degrees)

@@ -1,8 +1,8 @@
 """How far separate runs of the same work differ, which the samples of one run cannot show."""
 
 import math
-import re
 
+from gpudyno.results.kinds import BETWEEN_RANKS, ENERGY, Kind
 from gpudyno.results.model import Flag, Result
 from gpudyno.stats.intervals import Estimate
 from gpudyno.stats.ratios import Side
@@ -17,11 +17,7 @@ _OF_POWER_CAP = 0.3  # a loop leaves the GPU no rest, and a heavy matmul's varie
 _BUSY_SHARE = 0.5  # of a loop's time, from which the GPU may set its pace
 _SHORT_MESSAGE = 5e-6
 _TIME_SLICE = 1e-3  # most samples that are shorter escape the wait, and so does their median
-_JOBS = ("energy", "energy.total")
-_SUITES = ("check.", "transfer.")  # where these include the host's time, it is most of the time
-_OVER_THE_HOST_LINK = re.compile(
-    r"affinity(\.\w+)?|transfer\.((all_)?(h2d|d2h|duplex)|read_latency)"
-)
+_OVER_THE_HOST_LINK = (Kind.HOST_LINK, Kind.NUMA_SCORE, Kind.NUMA_CHOICE)
 
 
 def spread_of(old: Result, new: Result, given: float | None) -> float:
@@ -49,8 +45,8 @@ def _keeps_gpu_busy(result: Result) -> bool:
 
 def _usual_spread(old: Result, new: Result) -> float:
     if not any(map(_is_host_timed, (old, new))):
-        return _OF_HOST_LINK if _OVER_THE_HOST_LINK.fullmatch(new.benchmark) else 0.0
-    if not new.benchmark.startswith("mpi."):
+        return _OF_HOST_LINK if new.kind in _OVER_THE_HOST_LINK else 0.0
+    if new.kind not in BETWEEN_RANKS:
         return _OF_HOST_WORK
     times = (result.metrics.get("time") for result in (old, new))
     return _OF_SHORT_MPI if any(t and t.value < _SHORT_MESSAGE for t in times) else _OF_MPI
@@ -89,7 +85,7 @@ def repeats(result: Result) -> int:
 
 def _is_host_timed(result: Result) -> bool:
     """Whether a CPU sets its pace."""
-    if result.benchmark in _JOBS or not result.where.device.startswith("gpu:"):
+    if result.kind in ENERGY or not result.where.device.startswith("gpu:"):
         return True
     waits = bool(result.sampling and result.sampling.includes_host_time)
-    return waits and result.benchmark.startswith(_SUITES)
+    return waits and result.kind not in (None, Kind.HASHING)  # in the rest it is most of the time

@@ -20,6 +20,7 @@ from gpudyno.comparison.spread import (
 )
 from gpudyno.comparison.timers import NO_BIAS
 from gpudyno.results.model import Change, Finding, Metric, Result
+from gpudyno.results.text import sentence
 from gpudyno.stats.intervals import Estimate
 from gpudyno.stats.ratios import ratio
 
@@ -97,7 +98,7 @@ class Judge:
         # Less traffic in less time, or more work at a better rate, may be just what was wanted.
         gains = {duel.is_rate for duel, _, verdict in outcomes if verdict == "faster"}
         work_changed = any(duel.amount_ratio is not None for duel in duels)
-        settings = [f"Its {c}." for c in setting_changes(old, new) if c not in self.said]
+        settings = [sentence(c) for c in setting_changes(old, new) if c not in self.said]
         against = f"the old run, with a threshold of {100 * self.threshold:g}%"
         kernels = kernel_changes(old, new, self.threshold, spread)
         for duel, change, verdict in outcomes:
@@ -158,6 +159,7 @@ class Judge:
     def _result(self, case: Result, **fields: Any) -> Result:
         return Result(
             benchmark=case.benchmark,
+            kind=case.kind,
             params=dict(case.params),
             pow2_axes=list(case.pow2_axes),
             where=case.where,

@@ -11,6 +11,7 @@ from gpudyno.energy.sensor import KINDS, Kind
 from gpudyno.energy.tally import Outcome, Tally
 from gpudyno.energy.totals import total_of
 from gpudyno.errors import SensorError, UsageError
+from gpudyno.results import kinds
 from gpudyno.results.model import Gpu, Host, Metric, Result, Where
 
 _JOULES_PER_KWH = 3.6e6
@@ -138,6 +139,7 @@ def _sensor_result(node: str, entry: Entry) -> Result:
     info = entry.tally.info
     result = Result(
         benchmark="energy",
+        kind=kinds.Kind.SENSOR_ENERGY,
         params={"kind": info.kind, "sensor": info.id},
         where=Where(node, f"{info.kind}:{info.index}"),
         notes=list(info.notes),

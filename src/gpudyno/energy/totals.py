@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from gpudyno.results.kinds import Kind
 from gpudyno.results.model import Metric, Param, Result, Run, Where
 from gpudyno.results.text import abridged
 
@@ -11,6 +12,7 @@ def total_of(kind: str, parts: Sequence[Result], gaps: Sequence[str], host: str)
     """`gaps` names what the parts are known to lack."""
     total = Result(
         benchmark="energy.total",
+        kind=Kind.TOTAL_ENERGY,
         params={"kind": kind},
         where=Where(host, kind),
         reason=abridged(gaps, "; ") or None,
@@ -33,7 +35,7 @@ def join_totals(runs: Sequence[Run]) -> None:
     groups: dict[tuple[Param | None, Param], list[tuple[Run, Result]]] = defaultdict(list)
     for run in runs:
         for total in run.results:
-            if total.benchmark == "energy.total" and "kind" in total.params and not total.verdict:
+            if total.kind is Kind.TOTAL_ENERGY and "kind" in total.params and not total.verdict:
                 groups[total.params.get("job"), total.params["kind"]].append((run, total))
     for (_, kind), group in groups.items():
         sensors = [sensor for run, _ in group for sensor in _sensors(run, kind)]
@@ -47,7 +49,7 @@ def _sensors(run: Run, kind: Param) -> Iterable[tuple[str, Param | None]]:
     return (
         (result.where.host, result.params.get("sensor"))
         for result in run.results
-        if result.benchmark == "energy" and result.params.get("kind") == kind
+        if result.kind is Kind.SENSOR_ENERGY and result.params.get("kind") == kind
     )
 
 

@@ -7,7 +7,7 @@ from gpudyno import forms
 from gpudyno.files import require_replaceable, require_writable, write_output
 from gpudyno.output.csv import to_csv
 from gpudyno.output.markdown import to_markdown
-from gpudyno.output.mpi_text import to_madmpi
+from gpudyno.output.replaced.madmpi import to_madmpi
 from gpudyno.results.model import Run
 from gpudyno.results.nvbench.write import require_sample_folders, to_nvbench
 

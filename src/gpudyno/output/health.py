@@ -4,13 +4,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from gpudyno.output.table import Footnotes, Table, tidy_table
+from gpudyno.results.kinds import Kind
 from gpudyno.results.model import Finding, Metric, Result, Run
 from gpudyno.results.text import abridged, quantity
 
 _WORST_FIRST = ("fail", "warn", "pass", "skipped")
 _MOST_LINES = 128  # all of a node with eight GPUs
 _MOST_TROUBLES = 50
-_LONGEST_REASON_IN_LINE = 60
 _LONGEST_REMARK = 500
 
 
@@ -29,7 +29,7 @@ def health_tables(run: Run, results: list[Result]) -> Iterator[Table]:
         if (hosts := sorted({result.where.host for result in _of(troubles, verdict)}))
     ]
     if left := len(troubles) - len(shown):
-        remarks.append(f"{left:,} more lines fail or warn: --csv and --json have them all.")
+        remarks.append(f"{left:,} more results fail or warn: --csv and --json have them all.")
     yield _lines(summary(results), shown, remarks, has_hosts=has_hosts)
     yield _by_part(results)
 
@@ -78,7 +78,7 @@ def _lines(title: str, results: list[Result], remarks: list[str], *, has_hosts: 
     for result in results:
         finding = result.finding or Finding(against=result.reason or "")
         against, own = finding.against, [finding.advice, *result.notes]
-        if not finding.metric and len(against) > _LONGEST_REASON_IN_LINE:
+        if not finding.metric:  # nothing was compared, so this is a reason
             against, own = "", [against, *own]
         figure = _figure(result)
         rows.append(
@@ -91,8 +91,8 @@ def _lines(title: str, results: list[Result], remarks: list[str], *, has_hosts: 
                 against,
             ]
         )
-    header = ["Verdict", "Where", "Part", "Figure", "Next", "Held against"]
-    prose = [heading for heading in header if heading != "Figure"]
+    header = ["Verdict", "Where", "Part", "Measured", "Notes", "Compared with"]
+    prose = [heading for heading in header if heading != "Measured"]
     return tidy_table(title, header, rows, [*footnotes.lines(_LONGEST_REMARK), *remarks], prose)
 
 
@@ -116,7 +116,7 @@ def _by_part(results: list[Result]) -> Table:
             ]
         )
     header = ["Part", "On", *map(str.capitalize, _WORST_FIRST), "Lowest", "Median", "Highest"]
-    footnote = "The figures are of those that pass."
+    footnote = "The lowest, median and highest figures are of the results that pass."
     return tidy_table("All parts", header, rows, [footnote], prose=["Part", "On"])
 
 
@@ -127,7 +127,7 @@ def _figure(result: Result) -> Metric | None:
 def _part(result: Result, *, with_places: bool) -> str:
     """With the parameters that tell one line from another."""
     params, words = result.params, [result.benchmark]
-    if "size" in params and result.benchmark.startswith("mpi."):
+    if "size" in params and result.kind is Kind.MESSAGES:
         words.append(f"{result.param_text('size')} B")
     if with_places and "cpu_node" in params:
         words.append(f"node {params['cpu_node']}")

@@ -6,59 +6,18 @@ from collections.abc import Iterator
 from typing import get_args
 
 from gpudyno.output.comparison import comparison_tables
-from gpudyno.output.energy import in_watt_hours, is_metered, is_total, job_names
+from gpudyno.output.energy import in_watt_hours, is_total, job_names
 from gpudyno.output.health import health_tables
 from gpudyno.output.kernels import kernel_tables
 from gpudyno.output.table import Footnotes, Table, margin, tidy_table
 from gpudyno.output.topology import GPU_HEADER, NODE_HEADER, gpu_row, node_row
+from gpudyno.results.kinds import ENERGY, Kind
+from gpudyno.results.metrics import METRICS, meaning
 from gpudyno.results.model import Change, Health, Host, Metric, Result, Run, Where
 from gpudyno.results.text import quantity
 
 _HEALTH, _CHANGE = get_args(Health), get_args(Change)
 _MOST_HOSTS_APART = 8
-_HEADINGS = {
-    "time_mean": "Mean",
-    "loop_time": "In a loop",
-    "ratio": "Ratio",
-    "mean_ratio": "Ratio of means",
-    "loop_ratio": "Ratio in a loop",
-    "latency": "Latency",
-    "time_min": "Least",
-    "noise": "Noise",
-    "host_time": "Host",
-    "batch_time": "Batch",
-    "launches": "Launches",
-    "items_per_second": "Items",
-    "bytes_per_second": "Bytes",
-    "bus_bytes_per_second": "Bus",
-    "comm_time": "Alone",
-    "overlap_ratio": "Overlap",
-    "clock_error": "Clock error",
-    "ack_latency": "Ack",
-    "utilization": "Of peak",
-    "flops_per_second": "Compute",
-    "compute_utilization": "Of peak",
-    "roofline": "Of roofline",
-    "peak_memory": "Peak memory",
-    "input_bytes_per_second": "Input",
-    "copy_share": "Of copy",
-    "scatter_bytes_per_second": "Scatter",
-    "kernel_bytes_per_second": "Kernel",
-    "gather_bytes_per_second": "Gather",
-    "avalanche_bias": "Bias",
-    "collisions": "Collisions",
-    "share_of_alone": "Of alone",
-    "energy": "Energy",
-    "joules": "In joules",
-    "energy_above_idle": "Above idle",
-    "power": "Power",
-    "idle_power": "Idle",
-    "items_per_joule": "Items/J",
-    "bytes_per_joule": "Bytes/J",
-    "flops_per_joule": "FLOP/J",
-    "duration": "Duration",
-    "co2": "CO2",
-}
 _NOTABLE_LOOP_GAP = 0.1  # between a loop's time and a batch's, as a share
 _RACE_RATIOS = {"ratio", "mean_ratio", "loop_ratio"}
 
@@ -97,7 +56,7 @@ def measured_tables(run: Run, results: list[Result]) -> Iterator[Table]:
     groups: dict[tuple[str, Where | None], list[Result]] = defaultdict(list)
     for result in results:
         name = result.benchmark
-        is_one_row = name == "affinity" or is_metered(result) or result.finding
+        is_one_row = result.kind in (Kind.NUMA_CHOICE, *ENERGY) or result.finding
         shares = is_one_row or len(hosts[name]) > _MOST_HOSTS_APART
         groups["Race" if _is_rival(result) else name, None if shares else result.where].append(
             result
@@ -118,7 +77,7 @@ def _is_rival(result: Result) -> bool:
 
 
 def _table(title: str, results: list[Result], *, places: bool) -> Table:
-    results = [in_watt_hours(result) if is_metered(result) else result for result in results]
+    results = list(map(in_watt_hours, results))
     params = dict.fromkeys(name for result in results for name in result.params)
     shown = [result.main_metrics() for result in results]
     metrics = _metric_columns(shown)
@@ -132,7 +91,7 @@ def _table(title: str, results: list[Result], *, places: bool) -> Table:
         "Timer",
         "Time",
         "+/-",
-        *(_HEADINGS.get(m, m) for m in metrics),
+        *(meaning(name).heading for name in metrics),
         "Notes",
     ]
     rows = [
@@ -142,7 +101,7 @@ def _table(title: str, results: list[Result], *, places: bool) -> Table:
             *(result.param_text(name) if name in result.params else "" for name in params),
             str(result.sampling.count) if result.sampling else "",
             (result.sampling.timer or "") if result.sampling and timers_differ else "",
-            "" if is_metered(result) else time_text(result),
+            "" if result.kind in ENERGY else time_text(result),
             _margin(result),
             *(_cell(result, name) if name in own else "" for name in metrics),
             footnotes.marks(_remarks(result)),
@@ -162,7 +121,9 @@ def _metric_columns(rows: list[dict[str, Metric]]) -> list[str]:
         hidden.add("batch_time")
     if all(row["launches"].value == 1 for row in rows if "launches" in row):
         hidden.add("launches")
-    return [name for name in _HEADINGS | present if name in present and name not in hidden]
+    return [
+        name for name in dict.fromkeys(METRICS) | present if name in present and name not in hidden
+    ]
 
 
 def _loop_tells_batch(row: dict[str, Metric]) -> bool:

@@ -24,9 +24,10 @@ def to_text(run: Run, *, kernels: bool = False) -> str:
 def log_line(result: Result) -> str:
     """A case's outcome on one line."""
     if not result.sampling:
-        return printable(f"{result.title()}: {result.status}: {result.reason}")
-    wall = quantity(result.metrics["wall_time"].value, "s")
-    line = f"{result.title()}: {time_text(result)}, {result.sampling.count} samples in {wall}"
+        return printable(": ".join(filter(None, [result.title(), result.status, result.reason])))
+    line = f"{result.title()}: {time_text(result)}, {result.sampling.count} samples"
+    if wall := result.metrics.get("wall_time"):
+        line += f" in {quantity(wall.value, 's')}"
     return printable(f"{line}; {result.reason}") if result.reason else line
 
 

@@ -1,12 +1,13 @@
 """Bringing a file of gpudyno 0.1.0, which has no `revision`, up to date.
 
-Such a file tells only in English what later files store as fields. This is the one place that
-reads that wording, so the patterns here must never follow a change to today's messages.
+Such a file tells only by names and in English what later files store as fields. This is the one
+place that reads that wording, so the patterns here must never follow a change to today's messages.
 """
 
 import re
 
 from gpudyno.errors import Cause
+from gpudyno.results.kinds import ENERGY, builtin_kind
 from gpudyno.results.model import Flag, Result, Run
 
 _CAUSES = {  # the first that matches counts
@@ -27,9 +28,17 @@ _FLAGS = {
 def migrated(run: Run) -> Run:
     """Add the fields that the run lacks. Nothing that it stored is changed or lost."""
     for result in run.results:
+        _add_kind(result)
         _add_cause(result)
         _add_flags(result)
     return run
+
+
+def _add_kind(result: Result) -> None:
+    kind = builtin_kind(result.benchmark)
+    is_users = kind in ENERGY and (result.sampling or "kind" not in result.params)
+    if not (result.kind or is_users):
+        result.kind = kind
 
 
 def _add_cause(result: Result) -> None:

@@ -13,6 +13,8 @@ from msgspec import Struct
 from msgspec.structs import force_setattr, replace
 
 from gpudyno.errors import Cause
+from gpudyno.results.kinds import Kind
+from gpudyno.results.metrics import METRICS, Role, meaning
 from gpudyno.results.text import beginning, printable, quantity, value_text
 
 FORMAT_VERSION = 1  # a reader refuses a newer one
@@ -22,15 +24,6 @@ Param = bool | int | float | str
 Health = Literal["pass", "warn", "fail", "skipped"]
 Change = Literal["faster", "slower", "same", "unsure", "new", "missing", "failed", "fixed"]
 
-_LEADING_METRICS = ["time", "time_mean", "loop_time", "ratio", "mean_ratio", "loop_ratio"]
-_DIAGNOSTICS = {
-    "clock",
-    "event_time",
-    "host_noise",
-    "host_time_mean",
-    "timer_overhead",
-    "wall_time",
-}
 _PRINTED_KERNELS = 5
 _PRINTED_NAME = 88  # characters
 
@@ -142,6 +135,7 @@ class Result(Struct, kw_only=True, dict=True):
     """One case of one benchmark on one device."""
 
     benchmark: str
+    kind: Kind | None = None
     params: dict[str, Param] = {}
     where: Where
     status: Literal["ok", "partial", "skipped", "failed"] = "ok"
@@ -193,13 +187,13 @@ class Result(Struct, kw_only=True, dict=True):
         return rate.value / share.value if rate and share and share.value > 0 else 0.0
 
     def main_metrics(self) -> dict[str, Metric]:
-        """The times first, and without the metrics that describe the timer or repeat another."""
-        hidden = set(_DIAGNOSTICS)
+        """In the table's order, and without those that describe the timer or repeat another."""
+        hidden = {name for name in self.metrics if meaning(name).role is Role.DIAGNOSTIC}
         if not (self.sampling and self.sampling.uneven):
             hidden.add("time_mean")
         if self.sampling and self.sampling.timer == "host" and "loop_time" in self.metrics:
             hidden |= {"host_time", "batch_time"}  # on the CPU, these are time and loop_time
-        names = [*(name for name in _LEADING_METRICS if name in self.metrics), *self.metrics]
+        names = [*(name for name in METRICS if name in self.metrics), *self.metrics]
         return {name: self.metrics[name] for name in names if name not in hidden}
 
     def __repr__(self) -> str:

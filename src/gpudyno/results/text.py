@@ -54,6 +54,11 @@ def abridged(items: Sequence[str], separator: str) -> str:
     return separator.join([*items[:_MOST_LISTED], *([f"and {rest} more"] if rest > 0 else [])])
 
 
+def sentence(clause: str) -> str:
+    """The clause with a capital letter and a full stop."""
+    return f"{clause[:1].upper()}{clause[1:]}."
+
+
 def finite(text: str) -> float:
     """A number of a JSON file, which Python's parser would also let be NaN or infinite."""
     if not math.isfinite(number := float(text)):

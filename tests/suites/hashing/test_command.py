@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpudyno import load
-from gpudyno.output.hash_csv import COLUMNS, RunCsv
+from gpudyno.output.replaced.hash_csv import COLUMNS, RunCsv
 from gpudyno.results.model import Metric, Result, Sampling, Where
 from gpudyno.suites.hashing.algorithms import Algorithm
 from gpudyno.suites.hashing.case import Case

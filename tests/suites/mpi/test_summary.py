@@ -3,7 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpudyno.output.mpi_text import to_madmpi
+from gpudyno.output.replaced.madmpi import to_madmpi
+from gpudyno.results.kinds import Kind
 from gpudyno.results.model import Result, Run, Where
 from gpudyno.stats.intervals import Estimate
 from gpudyno.suites.mpi.summary import Amounts, Scale, Timing, add_overlap, overlap_ratio, summarize
@@ -85,6 +86,7 @@ def test_madmpi_columns():
     swept = summary([4, 4], scale, name="multi", pieces=2, size=8)
     failed = Result(benchmark="mpi.multi", params={"pieces": 2, "size": 9}, where=swept.where)
     failed.status, failed.reason = "failed", "why\n1\t2"
+    plain.kind = swept.kind = failed.kind = Kind.MESSAGES
     lines = to_madmpi(Run(results=[plain, swept, failed])).splitlines()
     rows = [list(map(float, line.split("\t"))) for line in lines if not line.startswith("#")]
     assert rows == [

@@ -9,29 +9,19 @@ from operator import attrgetter
 from typing import NamedTuple, TypeVar
 
 from gpudyno.output.html.marks import VERDICTS
+from gpudyno.results.kinds import Kind
 from gpudyno.results.model import Metric, Result
 from gpudyno.results.text import value_text
 
 K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
 
-_SUITES = ("mpi.", "transfer.", "affinity.", "check.")
 # Numbers, but no amounts.
 _PLACES = {"peer", "node", "cpu_node", "memory_node", "round", "gpu", "ways"}
 _HEADLINES = [
     ("bytes_per_second", "items_per_second", "flops_per_second"),
     ("latency", "time"),
 ]
-_WORDS = {
-    "bytes_per_second": "bandwidth",
-    "items_per_second": "items a second",
-    "flops_per_second": "compute rate",
-    "time_mean": "mean time",
-    "loop_time": "time in a loop",
-    "gpus": "GPUs",
-    "cpu_share": "share of a core",
-    "utilization": "share of the peak",
-}
 _PLACE_OF = [attrgetter(path) for path in ("benchmark", "where.host", "where.device")]
 _SEVERITY = {verdict: rank for rank, verdict in enumerate(VERDICTS)}
 
@@ -57,7 +47,7 @@ class Sweep(NamedTuple):
 def sweep_of(result: Result, name: str) -> Sweep:
     """Only the suites' axes have units that we know."""
     unit = None
-    if _is_ours(result) and not result.benchmark.startswith("mpi.reqs"):  # whose size is a count
+    if result.kind not in (None, Kind.REQUESTS):
         unit = {"size": "B", "block": "B", "compute_us": "us"}.get(name)
     return Sweep(name, unit, not unit and name in result.pow2_axes)
 
@@ -68,13 +58,13 @@ def swept(results: Sequence[Result]) -> Sweep | None:
     counts = {
         name: len(values)
         for name in first.params
-        if not (_is_ours(first) and name in _PLACES)
+        if not (first.kind and name in _PLACES)
         and len(values := {result.params.get(name) for result in results}) > 1
         and all(map(is_number, values))
     }
     if not counts:
         return None
-    is_by_size = _is_ours(first) and "size" in counts
+    is_by_size = first.kind and "size" in counts
     return sweep_of(first, "size" if is_by_size else max(counts, key=counts.__getitem__))
 
 
@@ -91,10 +81,6 @@ def tied_to(sweep: Sweep, results: Sequence[Result]) -> list[str]:
 def is_number(value: object) -> bool:
     """One that an axis can hold."""
     return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e100
-
-
-def _is_ours(result: Result) -> bool:
-    return result.benchmark == "hash" or result.benchmark.startswith(_SUITES)
 
 
 def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
@@ -143,7 +129,7 @@ def headlines(results: Sequence[Result]) -> list[str]:
 
 def other_times(results: Sequence[Result]) -> list[str]:
     """Those that can tell another story than the median: an uneven case's mean, a GPU's loop."""
-    samplings = [r.sampling for r in results if r.sampling and not _is_ours(r)]
+    samplings = [r.sampling for r in results if r.sampling and not r.kind]
     tells = {
         "time_mean": any(sampling.uneven for sampling in samplings),
         "loop_time": any(sampling.timer != "host" for sampling in samplings),
@@ -153,7 +139,7 @@ def other_times(results: Sequence[Result]) -> list[str]:
 
 def lone_headline(result: Result) -> str | None:
     """For a benchmark's only case. A suite's time is that of however much work it chose."""
-    names = ("latency", "bytes_per_second", "time") if _is_ours(result) else ("time",)
+    names = ("latency", "bytes_per_second", "time") if result.kind else ("time",)
     return next((name for name in names if figure(result, name)), None)
 
 
@@ -161,10 +147,6 @@ def peak(result: Result, name: str) -> float | None:
     """The hardware's most, which a bandwidth's utilization is a share of."""
     most = result.peak_bytes_per_second() if name == "bytes_per_second" else 0.0
     return float(f"{most:.4g}") or None
-
-
-def words(metric: str) -> str:
-    return _WORDS.get(metric) or metric.replace("_", " ")
 
 
 def severity(result: Result) -> int:

@@ -9,10 +9,11 @@ from matplotlib.axis import Axis
 from matplotlib.colors import Normalize
 from matplotlib.ticker import MaxNLocator
 
-from gpudyno.output.html.cases import figure, naturally, words
+from gpudyno.output.html.cases import figure, naturally
 from gpudyno.output.html.chart import Chart
 from gpudyno.output.html.marks import BLACK, GREY, MOST_VECTORS, VERDICTS, Key, Mark
 from gpudyno.output.html.scales import label_axis, short
+from gpudyno.results.metrics import phrase
 from gpudyno.results.model import Result
 from gpudyno.results.text import clipped
 
@@ -61,7 +62,7 @@ class Grid(NamedTuple):
             Side(row_name, rows),
             Side(column_name, columns),
             {cell: found.value for cell, found in figures.items()},
-            words(metric),
+            phrase(metric),
             unit,
             {cell: r.verdict for cell, r in by_cell.items() if r.verdict in ("fail", "warn")},
             is_cost=unit == "s",

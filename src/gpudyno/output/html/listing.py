@@ -8,6 +8,7 @@ from gpudyno.output.energy import is_total
 from gpudyno.output.html import cases
 from gpudyno.output.table import Table, tidy_table
 from gpudyno.output.tables import host_tables, measured_tables, verdict_tables
+from gpudyno.results.kinds import Kind
 from gpudyno.results.model import Change, Host, Result, Run
 from gpudyno.results.text import abridged
 
@@ -47,7 +48,7 @@ def _length(cells: list[str]) -> int:
 def verdicts(run: Run) -> Listing:
     """Those of a check or a comparison, and what stands for them in another run."""
     plain = [result for result in run.results if not cases.is_judged(result)]
-    conclusions = [result for result in plain if result.benchmark == "affinity"]
+    conclusions = [result for result in plain if result.kind is Kind.NUMA_CHOICE]
     return within_room(
         chain(verdict_tables(run), _unfinished(run, plain), measured_tables(run, conclusions))
     )

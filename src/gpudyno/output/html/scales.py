@@ -12,6 +12,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 
 from gpudyno.output.html import cases
 from gpudyno.output.html.marks import BLACK, PEAK, Key
+from gpudyno.results.metrics import phrase
 from gpudyno.results.model import Result
 from gpudyno.results.text import clipped, printable, quantity
 
@@ -50,7 +51,7 @@ def metric_axis(axes: Axes, results: Sequence[Result], metric: str) -> list[Key]
     for peak in peaks:
         axes.axhline(peak, color=BLACK, linestyle="--", linewidth=1)
     values = (result.metrics[metric].value for result in results)
-    value_axis(axes.yaxis, cases.words(metric), unit, [*values, *peaks])
+    value_axis(axes.yaxis, phrase(metric), unit, [*values, *peaks])
     return [(PEAK, f"peak: {', '.join(short(peak, unit) for peak in peaks)}")] * bool(peaks)
 
 

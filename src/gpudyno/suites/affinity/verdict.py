@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from gpudyno.devices.probe import cuda_uuids
 from gpudyno.engine.metrics import metric
+from gpudyno.results.kinds import Kind
 from gpudyno.results.model import Gpu, Metric, Result, Run, Where
 from gpudyno.stats.intervals import Estimate, mean
 from gpudyno.suites.transfer.sites import firmware_cpus, on_bus
@@ -30,7 +31,7 @@ def conclude(run: Run, machine: Machine) -> None:
         scores = {node: _score(where, node, results) for node, results in by_node.items()}
         measured = {node: score for node, score in scores.items() if score.status == "ok"}
         failed = next((s for s in scores.values() if s.status == "failed"), None)
-        choice = Result(benchmark="affinity", where=where)
+        choice = Result(benchmark="affinity", kind=Kind.NUMA_CHOICE, where=where)
         if failed or not measured:
             worst = failed or scores[min(scores)]
             choice.status, choice.reason, choice.cause = "failed", worst.reason, worst.cause
@@ -106,7 +107,9 @@ def _beats(one: Result, other: Result) -> bool:
 
 def _score(where: Where, node: int, copies: list[Result]) -> Result:
     """The best rate in plus the best rate out, and that sum at one size, round after round."""
-    score = Result(benchmark="affinity.score", params={"node": node}, where=where)
+    score = Result(
+        benchmark="affinity.score", kind=Kind.NUMA_SCORE, params={"node": node}, where=where
+    )
     if spoiled := [copy for copy in copies if "bytes_per_second" not in copy.metrics]:
         worst = min(spoiled, key=lambda copy: copy.status != "failed")
         score.status = "failed" if worst.status == "failed" else "skipped"

@@ -14,6 +14,7 @@ from gpudyno.comm.replay.recorder import Work
 from gpudyno.comm.replay.stand_ins import NotReplayable
 from gpudyno.comm.replay.tape import Tape
 from gpudyno.errors import MeasurementError
+from gpudyno.results.kinds import Kind
 from gpudyno.suites.mpi.data import Bytes, spread
 from gpudyno.suites.mpi.options import Bounds
 from gpudyno.suites.mpi.summary import Amounts, Timing
@@ -41,6 +42,7 @@ class Benchmark:
     size_bounds = Bounds(0, 128 * 2**20, 1.4)
     param_label = "param"
     param_limits = range(2**31)  # what -P may be
+    _kind = Kind.MESSAGES
 
     # The engine sets these before it calls any method.
     comm: MPI.Intracomm

@@ -71,7 +71,9 @@ class Case:
                 else f"ranks:{client}-{client + 1}"
             )
         where = Where(self.world.places[client or 0].host, device)
-        return Result(benchmark=f"mpi.{benchmark.name}", params=params, where=where)
+        return Result(
+            benchmark=f"mpi.{benchmark.name}", kind=benchmark._kind, params=params, where=where
+        )
 
     def unmeasured(
         self, status: Literal["skipped", "failed"], reason: str, cause: Cause | None = None

@@ -11,6 +11,7 @@ from gpudyno.output.html import cases
 from gpudyno.output.html.chart import Chart, height_of
 from gpudyno.output.html.marks import BLACK, PEAK, Key, Mark, verdict_points
 from gpudyno.output.html.scales import label_axis, row_axis, short, value_axis
+from gpudyno.results.metrics import phrase
 from gpudyno.results.model import Metric, Result
 from gpudyno.results.text import quantity
 
@@ -24,7 +25,7 @@ def charts(results: Sequence[Result]) -> Iterator[Chart]:
     """`results` are a comparison's."""
     by_metric = cases.grouped(results, lambda r: (r.finding and r.finding.metric) or "figure")
     for metric, group in by_metric.items():
-        name = cases.words(metric)
+        name = phrase(metric)
         benchmarks = cases.by_benchmark(group)
         of = f" of {group[0].benchmark}" * (len(benchmarks) == 1)
         if rated := [r for r in cases.having(group, "ratio") if r.metrics["ratio"].value > 0]:

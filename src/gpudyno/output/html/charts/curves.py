@@ -14,6 +14,7 @@ from gpudyno.output.html.chart import Chart
 from gpudyno.output.html.marks import GREY, MOST_VECTORS, SERIES, Key, points
 from gpudyno.output.html.scales import label_axis, metric_axis
 from gpudyno.output.html.series import keys_for, marks_for
+from gpudyno.results.metrics import phrase
 from gpudyno.results.model import Result
 
 Series = dict[str, list[Result]]
@@ -34,7 +35,7 @@ def charts(results: Sequence[Result]) -> Iterator[Chart]:
             for metric in metrics:
                 part = f" ({number} of {len(parts)})" * (len(parts) > 1)
                 yield Chart(
-                    f"{benchmark}: {cases.words(metric)} by {sweep.name}{part}",
+                    f"{benchmark}: {phrase(metric)} by {sweep.name}{part}",
                     partial(_draw, series, sweep, metric, metrics[0]),
                     cases.caption(own, metric),
                 )

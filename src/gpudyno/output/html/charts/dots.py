@@ -13,6 +13,8 @@ from gpudyno.output.html import cases
 from gpudyno.output.html.chart import Chart, height_of
 from gpudyno.output.html.marks import BLACK, PEAK, Key, verdict_points
 from gpudyno.output.html.scales import metric_axis, row_axis, short, value_axis
+from gpudyno.results.kinds import ENERGY, Kind
+from gpudyno.results.metrics import phrase
 from gpudyno.results.model import Result
 from gpudyno.results.text import clipped
 
@@ -36,7 +38,7 @@ def sibling_charts(results: Sequence[Result]) -> Iterator[Chart]:
         for metric in filter(None, dict.fromkeys(r.finding.metric for r in group if r.finding)):
             values = [result.metrics[metric].value for result in cases.having(group, metric)]
             if len(values) > 1 and (is_flagged or len(set(values)) > 1):  # or it says nothing
-                title = f"{group[0].benchmark}{case}: {cases.words(metric)}"
+                title = f"{group[0].benchmark}{case}: {phrase(metric)}"
                 yield _chart(title, cases.by_place(group), metric)
 
 
@@ -47,18 +49,20 @@ def _siblings(result: Result) -> tuple[object, ...]:
 
 def charts(results: Sequence[Result]) -> Iterator[Chart]:
     """Benchmarks of one case, as a race has them, share a chart."""
-    groups = cases.by_benchmark(filterfalse(cases.is_judged, results))
+    plain = list(filterfalse(cases.is_judged, results))
+    sensors = [result for result in plain if result.kind is Kind.SENSOR_ENERGY]
+    groups = cases.by_benchmark(result for result in plain if result.kind not in ENERGY)
     singles = [group[0] for group in groups.values() if len(group) == 1]
     for metric, group in cases.grouped(singles, cases.lone_headline).items():
         if metric and (len(group) > 1 or cases.peak(group[0], metric)):
             for name in metric, *cases.other_times(group):
-                yield _chart(f"{cases.words(name).capitalize()} of each benchmark", group, name)
-    if cases.having(sensors := groups.pop("energy", []), "energy"):
+                yield _chart(f"{phrase(name).capitalize()} of each benchmark", group, name)
+    if cases.having(sensors, "energy"):
         yield _chart("Energy of each sensor", list(map(in_watt_hours, sensors)), "energy")
     for benchmark, group in groups.items():
         if len(group) > 1 and not cases.swept(group):
             for metric in *cases.headlines(group)[:1], *cases.other_times(group):
-                yield _chart(f"{benchmark}: {cases.words(metric)}", group, metric)
+                yield _chart(f"{benchmark}: {phrase(metric)}", group, metric)
 
 
 def _chart(title: str, results: list[Result], metric: str) -> Chart:
@@ -84,7 +88,7 @@ def _rows(results: list[Result], metric: str, axes: Axes) -> list[Key]:
         if peak:
             axes.plot([peak, peak], [row - 0.5, row + 0.5], "--", color=BLACK, linewidth=1)
     values = [*(found.value for found in figures), *filter(None, peaks)]
-    value_axis(axes.xaxis, cases.words(metric), figures[0].unit, values)
+    value_axis(axes.xaxis, phrase(metric), figures[0].unit, values)
     return [*keys, *[(PEAK, "peak")] * any(peaks)]
 
 

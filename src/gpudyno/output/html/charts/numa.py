@@ -8,13 +8,14 @@ from msgspec.structs import replace
 from gpudyno.output.html import cases
 from gpudyno.output.html.chart import Chart
 from gpudyno.output.html.grid import Grid, Side
+from gpudyno.results.kinds import Kind
 from gpudyno.results.model import Host, Metric, Result
 
 _FROM, _RATE, _MOST_HOSTS = "from_node_", "bytes_per_second", 2
 # Each benchmark's metric, its name, the parameters of the rows and columns, and what a cell is.
 _MAPS = {
-    "affinity.score": ("score", "GPU", None, "node", "The best rate to the GPU plus that back."),
-    "transfer.host": (
+    Kind.NUMA_SCORE: ("score", "GPU", None, "node", "The best rate to the GPU plus that back."),
+    Kind.HOST_MEMORY: (
         "bytes_per_second",
         "CPUs' node",
         "cpu_node",
@@ -27,19 +28,19 @@ _MAPS = {
 def charts(results: Sequence[Result]) -> Iterator[Chart]:
     """A check measures one node's memory for each node's CPUs, which makes no map."""
     yield from _of_a_check(results)
-    for benchmark, (metric, rows, row_param, column_param, caption) in _MAPS.items():
-        own = (r for r in results if r.benchmark == benchmark and column_param in r.params)
+    for kind, (metric, rows, row_param, column_param, caption) in _MAPS.items():
+        own = (r for r in results if r.kind is kind and column_param in r.params)
         by_host = cases.grouped(filterfalse(cases.is_judged, own), lambda r: r.where.host)
         for host, group in by_host.items():
             if len(group) > 1 and cases.having(group, metric):
                 grid = _grid(group, metric, rows, _row_of(row_param), column_param)
                 place = f" on {host}" * (len(by_host) > 1)
-                yield grid.chart(f"{benchmark}{place}: {rows} by NUMA node", caption)
+                yield grid.chart(f"{group[0].benchmark}{place}: {rows} by NUMA node", caption)
 
 
 def _of_a_check(results: Sequence[Result]) -> Iterator[Chart]:
     """For a few hosts, the worst first."""
-    mapped = (r for r in results if r.benchmark == "affinity" and _rates_by_node(r))
+    mapped = (r for r in results if r.kind is Kind.NUMA_CHOICE and _rates_by_node(r))
     by_host = cases.grouped(sorted(mapped, key=cases.severity), lambda r: r.where.host)
     for host, group in islice(by_host.items(), _MOST_HOSTS):
         cells = {
@@ -51,7 +52,7 @@ def _of_a_check(results: Sequence[Result]) -> Iterator[Chart]:
         place = f" on {host}" * (len(by_host) > 1)
         rest = f" Of {len(by_host):,} hosts, {_MOST_HOSTS} are drawn, the worst first."
         caption = "The rate of copies to the GPU." + rest * (len(by_host) > _MOST_HOSTS)
-        yield grid.chart(f"affinity{place}: GPU by NUMA node", caption)
+        yield grid.chart(f"{group[0].benchmark}{place}: GPU by NUMA node", caption)
 
 
 def _rates_by_node(result: Result) -> dict[str, Metric]:

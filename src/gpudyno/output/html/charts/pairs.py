@@ -7,6 +7,8 @@ from statistics import median
 from gpudyno.output.html import cases
 from gpudyno.output.html.chart import Chart
 from gpudyno.output.html.grid import Grid
+from gpudyno.results.kinds import Kind
+from gpudyno.results.metrics import phrase
 from gpudyno.results.model import Result
 
 _MOST_NODES = 24
@@ -14,8 +16,8 @@ _MOST_NODES = 24
 
 def charts(results: Sequence[Result]) -> Iterator[Chart]:
     paired = [result for result in results if "peer" in result.params]
-    yield from _node_charts([r for r in paired if r.benchmark.startswith(("mpi.", "check."))])
-    yield from _gpu_charts([r for r in paired if r.benchmark.startswith("transfer.")])
+    yield from _node_charts([r for r in paired if r.kind in (Kind.MESSAGES, Kind.HEALTH)])
+    yield from _gpu_charts([r for r in paired if r.kind is Kind.COPIES])
 
 
 def _node_charts(results: list[Result]) -> Iterator[Chart]:
@@ -54,7 +56,7 @@ def _cases(results: list[Result]) -> Iterator[tuple[str, str, list[Result]]]:
         if metric := next((name for name in metrics if cases.having(group, name)), None):
             first = group[0]
             params = (cases.param_words(first, name) for name in first.params if name != "peer")
-            yield f"{' '.join([first.benchmark, *params])}: {cases.words(metric)}", metric, group
+            yield f"{' '.join([first.benchmark, *params])}: {phrase(metric)}", metric, group
 
 
 def _ends(result: Result) -> tuple[str, str]:

@@ -3,6 +3,7 @@
 import random
 
 from gpudyno.comm.library import MPI
+from gpudyno.results.kinds import Kind
 from gpudyno.suites.mpi.benchmark import NOTHING, Benchmark, variant
 from gpudyno.suites.mpi.data import Bytes
 from gpudyno.suites.mpi.families.point_to_point import NonBlocking
@@ -28,6 +29,7 @@ class Requests(NonBlocking):
     """Many requests each way, with one tag."""
 
     name = "reqs_burst"
+    _kind = Kind.REQUESTS
     size_bounds = Bounds(1, 5000, 1.4)
     tagged = shuffled = polled = False
 

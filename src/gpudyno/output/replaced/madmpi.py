@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import groupby
 
+from gpudyno.results.kinds import BETWEEN_RANKS
 from gpudyno.results.model import Param, Result, Run, Where
 from gpudyno.results.text import printable
 
@@ -15,10 +16,10 @@ _QUANTILES = [(1, 2), (1, 4), (3, 4), (1, 10), (9, 10)]
 
 
 def to_madmpi(run: Run) -> str:
-    """A block for each benchmark and pair. Times are microseconds, and latency is the least."""
+    """A block for each benchmark and pair. Times are microseconds, and latency is the minimum."""
     groups: dict[tuple[str, Where], list[Result]] = defaultdict(list)
     for result in run.results:
-        if result.benchmark.startswith("mpi.") and isinstance(result.params.get("size"), int):
+        if result.kind in BETWEEN_RANKS and isinstance(result.params.get("size"), int):
             groups[result.benchmark, result.where].append(result)
     lines = [_comment(note) for note in run.notes]
     lines += [line for results in groups.values() for line in _block(results)]
@@ -27,7 +28,7 @@ def to_madmpi(run: Run) -> str:
 
 def _block(results: list[Result]) -> Iterator[str]:
     first = results[0]
-    label = f"mpi_bench_{first.benchmark.removeprefix('mpi.')}"
+    label = f"mpi_bench_{first.benchmark.partition('.')[2]}"
     yield _comment(f"bench: {label} begin")
     yield _comment(f"on {first.where.host} {first.where.device}")
     if timing := first.settings.get("timing"):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from gpudyno.results.kinds import Kind
 from gpudyno.results.model import Result, Run, Where
 from gpudyno.results.text import printable
 from gpudyno.topology.sysfs import list_text, mask_of, parse_list
@@ -9,21 +10,21 @@ from gpudyno.topology.sysfs import list_text, mask_of, parse_list
 
 def choices(run: Run) -> dict[int, frozenset[int]]:
     """Each GPU's CPUs, by its number in the machine."""
-    chosen = (result.params for result in _named(run, "affinity") if result.status != "failed")
+    chosen = (result.params for result in _of(run, Kind.NUMA_CHOICE) if result.status != "failed")
     return {int(params["gpu"]): parse_list(str(params["cpus"])) for params in chosen}
 
 
 def remarks(run: Run) -> Iterator[str]:
     """Why each GPU got its CPUs, or none."""
     names = _names(run)
-    for result in _named(run, "affinity"):
+    for result in _of(run, Kind.NUMA_CHOICE):
         for note in [f"failed: {result.reason}"] if result.reason else result.notes:
             yield printable(f"{names[result.where]}: {note}")
 
 
 def score_lines(run: Run) -> Iterator[str]:
     """A row for each GPU, and a column for each node."""
-    scores = _named(run, "affinity.score")
+    scores = _of(run, Kind.NUMA_SCORE)
     yield "".join(f"\tnode{node}" for node in dict.fromkeys(s.params["node"] for s in scores))
     for where, name in _names(run).items():
         cells = (score.metrics.get("score") for score in scores if score.where == where)
@@ -32,9 +33,9 @@ def score_lines(run: Run) -> Iterator[str]:
 
 def measurement_lines(run: Run) -> Iterator[str]:
     """For each GPU and node: bytes, then us and MB/s to the device, and the same back."""
-    names, copies = _names(run), _named(run, "affinity.copy")
+    names, copies = _names(run), _of(run, Kind.HOST_LINK)
     cpus = {node.id: node.cpus for node in run.hosts[0].numa_nodes}
-    for score in _named(run, "affinity.score"):
+    for score in _of(run, Kind.NUMA_SCORE):
         node = int(score.params["node"])
         mask = f"CPUs {list_text(cpus[node])}, mask {mask_of(cpus[node]):#x}"
         yield f"{names[score.where]} from node{node} ({mask})"
@@ -65,9 +66,9 @@ def _row(*cells: object) -> str:
 def _names(run: Run) -> dict[Where, str]:
     return {
         result.where: f"gpu{result.params['gpu']}" if result.params else result.where.device
-        for result in _named(run, "affinity")
+        for result in _of(run, Kind.NUMA_CHOICE)
     }
 
 
-def _named(run: Run, benchmark: str) -> list[Result]:
-    return [result for result in run.results if result.benchmark == benchmark]
+def _of(run: Run, kind: Kind) -> list[Result]:
+    return [result for result in run.results if result.kind is kind]
