@@ -1,5 +1,6 @@
 """The host's monotonic clock, read in a way that a test's frozen time does not reach."""
 
+import sys
 import time
 from collections.abc import Callable
 from functools import partial
@@ -35,3 +36,14 @@ class Stopwatch:
         before, self._last_reading = self._last_reading, self._now()
         self._seconds += min(self._last_reading - before, self._longest_step)
         return self._seconds
+
+
+class Countdown(Stopwatch):
+    """A time limit that no pause can use up. Ask it often."""
+
+    def __init__(self, seconds: float) -> None:
+        super().__init__(sys.modules[__name__], min(seconds / 4, 1.0))
+        self._limit = seconds
+
+    def is_over(self) -> bool:
+        return self.seconds() >= self._limit

@@ -8,7 +8,7 @@ from gpudyno.api.benchmark import SHARED_LANES, Spec
 from gpudyno.engine.axes import Space
 from gpudyno.results.model import Metric, Result, Run, Where
 from gpudyno.runner import sweep
-from gpudyno.runner.worker import Worker, WorkerLostError
+from gpudyno.runner.worker import Worker
 
 from commands import assert_refused, cli
 from rigs.fake_cuda import fake_cli, small_machine
@@ -137,7 +137,7 @@ def test_a_gpu_that_keeps_hanging_is_given_up_and_its_peer_is_not(monkeypatch):
     def run_case(worker, name, params, device, pool):
         if device == "gpu:1" or name == "peer":
             worker.hangs += 1
-            raise WorkerLostError("stuck")
+            return Run(results=[Result(benchmark=name, where=Where("n", device), status="failed")])
         return Run(
             results=[
                 Result(benchmark=name, where=Where("n", device), metrics={"t": Metric(1, "s")})

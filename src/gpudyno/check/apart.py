@@ -5,13 +5,11 @@ from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from gpudyno.api.benchmark import describe_error
 from gpudyno.api.record import new_run, where
 from gpudyno.check import local_mpi, node
 from gpudyno.cluster.local import job_cpus
-from gpudyno.errors import UsageError
 from gpudyno.results.model import Result, Run
-from gpudyno.runner.process import Child, Parent, RankLostError
+from gpudyno.runner.process import Child, ChildError, Parent
 from gpudyno.topology.machine import this_machine
 
 # A run for each result, and None several times a second in between. Closing it ends the work.
@@ -44,12 +42,10 @@ class NodeCheck:
         patience = _TIMEOUTS_FOR_A_CHILD * self.hang_timeout + _SPARE_SECONDS
         child = Child(partial(_tell_all, measure), patience)
         try:
-            for message in child.messages(every_look=True):
-                if isinstance(message, Exception):
-                    raise message
+            for message in child.messages():
                 yield message if isinstance(message, Run) else None
-        except RankLostError as error:
-            reason = f"the process that measures {error}"
+        except ChildError as error:
+            reason = f"the process that measures failed: {error}"
             yield new_run(
                 [Result(benchmark=name, where=where("cpu"), status="failed", reason=reason)]
             )
@@ -58,11 +54,6 @@ class NodeCheck:
 
 
 def _tell_all(measure: Callable[[], Iterable[Run]], parent: Parent) -> None:
-    try:
-        os.sched_setaffinity(0, job_cpus(this_machine()))  # a launcher binds a rank to one core
-        for run in measure():
-            parent.tell(run)
-    except UsageError as error:
-        parent.tell(error)
-    except Exception as error:
-        parent.tell(RankLostError(f"raised {describe_error(error)}"))
+    os.sched_setaffinity(0, job_cpus(this_machine()))  # a launcher binds a rank to one core
+    for run in measure():
+        parent.tell(run)

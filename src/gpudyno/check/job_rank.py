@@ -14,10 +14,10 @@ from gpudyno.check.links import DEVICE
 from gpudyno.cluster.launcher import current_launcher
 from gpudyno.cluster.variables import count
 from gpudyno.comm.placement import Place
-from gpudyno.errors import UsageError
+from gpudyno.errors import Cause, UsageError
 from gpudyno.results.merge import merge
 from gpudyno.results.model import Run
-from gpudyno.runner.process import Child, RankLostError, RankStuckError
+from gpudyno.runner.process import Child, ChildError
 from gpudyno.topology.machine import this_machine
 from gpudyno.topology.visible import view_of
 
@@ -83,19 +83,18 @@ class Member:
         if not self._child:
             timeout = self._check.hang_timeout
             self._child = Child(partial(links_child.work, timeout), timeout)
-            self._messages = self._child.messages(every_look=True)
-        self._child.answer = order.rounds
+            self._messages = self._child.messages()
+        self._child.answer(order.rounds)
         busy = links_child.Busy("loading MPI")
         try:
             for message in self._messages:
-                self._child.answer = None
                 match message:
                     case links_child.Idle():
                         return
                     case links_child.Busy():
                         busy = message
                     case Trouble("crashed", text):
-                        raise RankLostError(text)
+                        raise ChildError(text)
                     case Trouble():
                         self.report.trouble = message
                         return
@@ -103,8 +102,8 @@ class Member:
                         yield _as_link(message, order.nodes[busy.peer])
                     case _:
                         yield None
-        except RankLostError as error:
-            text, is_stuck = f"{busy.doing}: {error}", isinstance(error, RankStuckError)
+        except ChildError as error:
+            text, is_stuck = f"{busy.doing}: {error}", error.cause is Cause.HUNG
             self.report.trouble = Trouble("stuck" if is_stuck else "crashed", text, busy.peer)
 
 

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from gpudyno.api.benchmark import unmeasured
 from gpudyno.api.record import new_run, where
 from gpudyno.engine.axes import Case
-from gpudyno.errors import UsageError
 from gpudyno.results.model import Metric, Result, Run
-from gpudyno.runner.worker import MOST_HANGS, Worker, WorkerLostError
+from gpudyno.runner.worker import MOST_HANGS, Worker
 from gpudyno.suites.hashing import plan as hashing
 from gpudyno.suites.transfer import plan as transfer
 
@@ -66,10 +65,7 @@ class Lane:
         pool: Sequence[str] = [label, *([f"gpu:{params['peer']}"] if "peer" in params else [])]
         call = _STAND_INS_ON_THE_CPU.get(name, name) if label == "cpu" else name
         device = "cpu" if name in _WITHOUT_A_CONTEXT else label
-        try:
-            return self._worker.run_case(call, params, device, pool)
-        except (WorkerLostError, UsageError) as error:
-            return new_run([unmeasured(label, "failed", str(error))])
+        return self._worker.run_case(call, params, device, pool)
 
 
 def _trim(result: Result) -> None:

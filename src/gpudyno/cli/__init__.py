@@ -4,9 +4,9 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
-from gpudyno.cli.streams import lost_output, open_standard_streams
 from gpudyno.errors import UsageError
 from gpudyno.results.text import printable
+from gpudyno.runner.streams import lost_output, open_standard_streams
 
 # These start in every rank of a job, so they do without Typer's 0.2 s and 20 MB.
 _LEAN_COMMANDS = ("energy", "bind")

@@ -23,7 +23,7 @@ from gpudyno.results.merge import merge
 from gpudyno.results.model import Result, Run
 from gpudyno.results.text import abridged, printable
 from gpudyno.runner.interrupts import until_interrupted
-from gpudyno.runner.sink import Outputs, is_file, kept_current
+from gpudyno.runner.sink import Outputs, Sink, is_file, kept_current
 
 
 class Call:
@@ -46,8 +46,8 @@ class Call:
         return run
 
     @cached_property
-    def outputs(self) -> Outputs:
-        return Outputs(self._targets, self._inputs)
+    def outputs(self) -> Sink:
+        return Sink(self._targets, self._inputs)
 
     def refuse_bad_input(self) -> None:
         _ = self.outputs, self.baseline

@@ -21,7 +21,7 @@ from gpudyno.errors import UsageError
 from gpudyno.output.replaced.gpu_energy import node_lines, remarks, sensor_lines, total_lines
 from gpudyno.results.model import Run
 from gpudyno.results.text import printable
-from gpudyno.runner.sink import Outputs
+from gpudyno.runner.sink import Sink
 
 
 class EnergyCall:
@@ -40,7 +40,7 @@ class EnergyCall:
         self._rank = rank = Rank.current()
         self._job = Job(rank, shared, wait, self._warn)
         self._store = Store(file, rank)
-        self._outputs = Outputs(outputs, [file] if file else [], table=False)
+        self._outputs = Sink(outputs, [file] if file else [], table=False)
         self._whole_node = whole_node
         self._carbon_intensity = checked_intensity(carbon_intensity)
         self._prefix = f"Rank {rank.number}, " if rank.size > 1 else ""
@@ -176,7 +176,8 @@ class EnergyCall:
         run.notes += [*found.warnings(), *([] if run.results else [*missing, *problems])]
         # A late rank must not replace the better total of those who came in time.
         late = bool(missing) and self._rank.number != 0
-        written = self._outputs.write(run, spare=f".rank{self._rank.number}" if late else "")
+        spare = f".rank{self._rank.number}" if late else ""
+        written = not self._outputs.finish(run, failed=False, spare=spare)
         lines = [] if alone or add_up(list(reports.values())) else list(node_lines(run.results))
         self._print([*lines, *total_lines(run.results, None if alone else self._rank.size)], stream)
         # A command that ran well is not failed for one sensor's sake.

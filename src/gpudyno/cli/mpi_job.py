@@ -1,6 +1,5 @@
 """What `gpudyno mpi` was asked for, in the form that each rank gets."""
 
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,7 +8,7 @@ from msgspec import Struct
 from gpudyno.errors import UsageError
 from gpudyno.orphans import ending_descendants
 from gpudyno.results.text import printable
-from gpudyno.runner.process import Child, Parent, RankLostError
+from gpudyno.runner.process import Child, ChildError, Parent
 from gpudyno.runner.sink import kept_current
 from gpudyno.suites.mpi.options import Options
 
@@ -58,20 +57,14 @@ class Job(Struct, kw_only=True):
                 match message:
                     case str():
                         return message
-                    case UsageError():
-                        raise message
-            raise RankLostError("exited early")
-        except RankLostError as error:
+            raise ChildError("exited early")
+        except ChildError as error:
             raise UsageError(f"cannot import {', '.join(self.targets)}: {error}") from None
         finally:
             child.kill()
 
     def _tell_listing(self, parent: Parent) -> None:
-        sys.stdout = sys.stderr  # which keeps no line back, and we end by a kill
-        try:
-            parent.tell(self._table())
-        except UsageError as error:
-            parent.tell(error)
+        parent.tell(self._table())
 
     def _table(self) -> str:
         from gpudyno.suites.mpi.catalog import SUITES, has_param

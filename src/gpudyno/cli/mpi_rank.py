@@ -18,7 +18,9 @@ from gpudyno.output.terminal import log_line
 from gpudyno.results.model import Result, Run
 from gpudyno.results.text import printable
 from gpudyno.runner.interrupts import until_interrupted
-from gpudyno.runner.process import Child, Notice, RankLostError, Silence
+from gpudyno.runner.messages import Silence
+from gpudyno.runner.notice import Notice
+from gpudyno.runner.process import Child, ChildError
 from gpudyno.runner.sink import Outputs
 
 RUN_FILE = "run.json"
@@ -129,7 +131,7 @@ class _Supervisor:
         try:
             for message in child.messages():
                 if isinstance(message, worker.Failed):
-                    raise RankLostError(message.message)
+                    raise ChildError(message.message)
                 if not isinstance(message, Silence):
                     self._hear(message)
                 elif self._keeper and (failure := self._notice.read()):
@@ -137,8 +139,8 @@ class _Supervisor:
                 elif self._keeper and message.seconds > _SECONDS_OF_A_STALL:
                     self._keeper.save()
             if self._status is None:
-                raise RankLostError("exited early")
-        except RankLostError as error:
+                raise ChildError("exited early")
+        except ChildError as error:
             return self._announce(str(error))
         return None
 

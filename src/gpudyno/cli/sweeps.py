@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -108,13 +107,13 @@ def run_sweep(
     replace one of the `inputs`. `vet` refuses or drops cases before any runs, `on_result` sees
     each as it ends, and `conclude` adds to the run before it is written.
     """
-    from gpudyno.results.merge import merge
-    from gpudyno.runner.progress import logged
-    from gpudyno.runner.sink import Outputs
+    from gpudyno.runner.messages import Measured
+    from gpudyno.runner.progress import Progress
+    from gpudyno.runner.sink import Sink
     from gpudyno.runner.sweep import Sweep
 
     files = [source for source in sources if isinstance(source, Path)]
-    destinations = Outputs(flags.outputs, [*files, *inputs], table=table, kernels=kernels)
+    sink = Sink(flags.outputs, [*files, *inputs], table=table, kernels=kernels, quiet=flags.quiet)
     sweep = Sweep(
         sources,
         benchmarks=flags.benchmarks,
@@ -126,38 +125,23 @@ def run_sweep(
     )
     if flags.list_only and flags.outputs:
         raise UsageError("--list gives no results to write")
-    run = header = _header()
-    finished: list[Run] = []
-    written = True
-
-    def so_far() -> "Run":
-        run = merge([header, *finished])
-        if len(finished) < len(tasks):
-            run.notes.append(f"Interrupted after {len(finished)} of {len(tasks)} cases.")
-        return run
-
+    progress = Progress(sink, _header(), 0)
     try:
         with until_interrupted() as interruption, sweep:
             if flags.list_only:
                 _list(sweep.specs)
-            tasks = [] if flags.list_only else vet(sweep.tasks())
-            for case in logged(sweep.run(tasks), len(tasks), quiet=flags.quiet):
-                finished.append(case)
-                destinations.checkpoint(so_far)
+                raise typer.Exit
+            tasks = vet(sweep.tasks())
+            progress.total = len(tasks)
+            for case in sweep.run(tasks):
+                progress.add(Measured(case))
                 on_result(case.results[0])
-        if flags.list_only and not interruption.number:
-            raise typer.Exit
     finally:
-        if finished:
-            run = so_far()
-            if len(finished) == len(tasks):
-                conclude(run)
-            written = destinations.write(run)
-    if interruption.number:
-        print("gpudyno: interrupted", file=sys.stderr)
-        return Outcome(run, 128 + interruption.number)
-    failed = any(result.status in ("failed", "partial") for result in run.results)
-    return Outcome(run, 1 if failed or not written else 0)
+        run = progress.so_far()
+        if progress.done == progress.total > 0:
+            conclude(run)
+        status = progress.finish(run, interruption.number)
+    return Outcome(run, status)
 
 
 def _header() -> "Run":

@@ -1,6 +1,7 @@
 """Ending a sweep early without losing what it has measured."""
 
 import signal
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ _SIGNALS = (
     signal.SIGUSR1,
     signal.SIGUSR2,
     signal.SIGXCPU,
+    signal.SIGALRM,
 )
 
 
@@ -46,3 +48,9 @@ def until_interrupted() -> Iterator[Interruption]:
         interruption.number = interruption.number or signal.SIGINT
     finally:
         ignore_signals()
+
+
+def interrupted(number: int) -> int:
+    """Say that this signal has ended the command, and give the exit status."""
+    print("gpudyno: interrupted", file=sys.stderr)
+    return 128 + number

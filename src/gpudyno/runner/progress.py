@@ -1,34 +1,74 @@
-"""The log and the progress bar of a sweep, on standard error."""
+"""The results of a sweep so far, on their way to the sink."""
 
 import sys
-from collections.abc import Iterable, Iterator
 
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
-
-from gpudyno.output.terminal import log_line
+from gpudyno.results.merge import merge
 from gpudyno.results.model import Run
-from gpudyno.results.text import printable
+from gpudyno.runner.interrupts import interrupted
+from gpudyno.runner.messages import Measured
+from gpudyno.runner.sink import Sink
+
+_SPARE = ".failed"
+_BAR_WIDTH = 40
+_ERASE_LINE = "\r\x1b[K"
 
 
-def logged(runs: Iterable[Run], total: int, *, quiet: bool) -> Iterator[Run]:
-    """Pass the runs on, with a line for each case. Quiet leaves only the failures."""
-    console = Console(stderr=True)
-    columns = BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
-    hidden = quiet or not sys.stderr.isatty()
-    said: set[str] = set()
-    # The bar is redrawn only between cases, so that it takes no time from one.
-    with Progress(
-        *columns, console=console, transient=True, auto_refresh=False, disable=hidden
-    ) as bar:
-        task = bar.add_task("", total=total)
-        for number, run in enumerate(runs, 1):
-            yield run
-            (result,) = run.results
-            if not quiet or result.status == "failed":
-                warnings = [f"    {printable(note)}" for note in result.notes if note not in said]
-                console.out(
-                    f"[{number}/{total}] {log_line(result)}", *warnings, sep="\n", highlight=False
-                )
-                said.update(result.notes)
-            bar.update(task, advance=1, refresh=True)
+class Progress:
+    """It logs each case, and keeps the files current. A run with no good case replaces no file."""
+
+    def __init__(self, sink: Sink, header: Run, total: int) -> None:
+        self._sink, self.header, self.total = sink, header, total
+        self._runs: list[Run] = []
+        self._has_good_case = False
+        self._saved = 0
+        self._has_bar = sys.stderr.isatty() and not sink.quiet
+
+    @property
+    def done(self) -> int:
+        return len(self._runs)
+
+    def add(self, measured: Measured) -> None:
+        self._runs.append(measured.run)
+        left = _time_left(measured.seconds_left)
+        self._draw("")
+        for result in measured.run.results:
+            self._sink.log(result, f"[{self.done}/{self.total}{left}] ")
+            self._has_good_case |= result.status in ("ok", "partial")
+        self._draw(("━" * (_BAR_WIDTH * self.done // self.total)).ljust(_BAR_WIDTH, "·"))
+        self.checkpoint()
+
+    def checkpoint(self, *, now: bool = False) -> None:
+        if self._has_good_case and self._saved < self.done:
+            self._sink.checkpoint(self._to_save, now=now)
+
+    def so_far(self) -> Run:
+        run = merge([self.header, *self._runs])
+        if self.done < self.total:
+            run.notes.append(f"Interrupted after {self.done} of {self.total} cases.")
+        return run
+
+    def finish(self, run: Run, signal: int = 0) -> int:
+        """Write what `so_far` gave, if it has a result, and give the exit status."""
+        self._draw("")
+        if not run.results:
+            return interrupted(signal) if signal else 0
+        failed = any(result.status in ("failed", "partial") for result in run.results)
+        spare = "" if self._has_good_case else _SPARE
+        return self._sink.finish(run, failed=failed, signal=signal, spare=spare)
+
+    def _to_save(self) -> Run:
+        self._saved = self.done
+        return self.so_far()
+
+    def _draw(self, bar: str) -> None:
+        """The bar changes only between cases, so that it takes no time from one."""
+        if self._has_bar:
+            print(_ERASE_LINE + bar, end="\r", file=sys.stderr)
+
+
+def _time_left(seconds: float | None) -> str:
+    if seconds is None:
+        return ""
+    return (
+        f", about {seconds / 60:.0f} min left" if seconds > 100 else f", about {seconds:.0f} s left"
+    )

@@ -1,26 +1,31 @@
-"""Where a command's results go: checked before measuring, written after."""
+"""Where a command's results go: the log, checkpoints, the outputs and the exit status."""
 
 import sys
-import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from os.path import realpath  # Path.resolve raises at a loop of links
 from pathlib import Path
+from signal import alarm
 
+from gpudyno import clock
 from gpudyno.errors import UsageError
 from gpudyno.files import is_stream
 from gpudyno.output.formats import render, require_destination, write_file
-from gpudyno.output.terminal import to_text
+from gpudyno.output.terminal import log_line, to_text
 from gpudyno.results.limit import within_limit
-from gpudyno.results.model import Run
+from gpudyno.results.model import Result, Run
 from gpudyno.results.text import printable
+from gpudyno.runner.interrupts import interrupted, until_interrupted
 
 _STANDARD_OUTPUT = {"-", "stdout", "/dev/stdout"}
 _STREAMS = {*_STANDARD_OUTPUT, "stderr"}
+_FREE_SECONDS_FOR_CHECKPOINTS, _SHARE_FOR_CHECKPOINTS = 1.0, 0.05
+_SECONDS_FOR_A_READER = 2
 
 
 class Outputs:
-    """The table goes to standard output, unless another format does."""
+    """The outputs that the user named, checked at once. The table goes to standard output,
+    unless another format does."""
 
     def __init__(
         self,
@@ -36,30 +41,23 @@ class Outputs:
         _check_paths({k: t for k, t in targets.items() if t not in _STREAMS}, inputs)
         if targets.get("jsonbin") in _STREAMS:
             raise UsageError("--jsonbin needs a path, since it writes folders beside it")
-        self._next_checkpoint = 0.0
         self._kernels = kernels
         self.uses_stdout = bool(on_stdout)
-        self._targets = dict(targets) if on_stdout or not table else {**targets, "table": "-"}
+        # A closed or full pipe must not cost the files, nor a kill during the drawing the data.
+        self._files = kept_current(targets) | {k: t for k, t in targets.items() if is_file(t)}
+        self._streams = {k: target for k, target in targets.items() if k not in self._files}
+        if table and not on_stdout:
+            self._streams = {"table": "-"} | self._streams
 
-    def checkpoint(self, so_far: Callable[[], Run]) -> None:
-        """Keep the result file up to date, against SIGKILL, in at most a twentieth of the time."""
-        target, began = self._targets.get("json", "-"), time.monotonic()
-        if began < self._next_checkpoint or not is_file(target):
-            return
-        with suppress(OSError, UsageError):  # the final write reports it
-            _write("json", target, so_far())
-        self._next_checkpoint = began + 20 * (time.monotonic() - began)
+    def write(self, run: Run) -> bool:
+        """Write every output that can be written. False if one could not."""
+        return self._write_all(self._files | self._streams, run)
 
-    def write(self, run: Run, *, spare: str = "") -> bool:
-        """Write every output that can be written. False if one could not.
-
-        With `spare`, a file that exists stays, and its output gets that suffix.
-        """
+    def _write_all(self, targets: Mapping[str, str], run: Run) -> bool:
         written = True
-        for kind, target in sorted(self._targets.items(), key=_urgency):
-            is_taken = target not in _STREAMS and Path(target).is_file()
+        for kind, target in targets.items():
             try:
-                _write(kind, target + spare * is_taken, run, kernels=self._kernels)
+                _write(kind, target, run, kernels=self._kernels)
             except BrokenPipeError:  # its reader, such as head, has all that it wants
                 continue
             except Exception as error:  # whatever goes wrong with one must not cost the others
@@ -68,17 +66,80 @@ class Outputs:
         return written
 
 
+class Sink(Outputs):
+    """The outputs of a command that measures, with its log, checkpoints and exit status."""
+
+    def __init__(
+        self,
+        targets: Mapping[str, str],
+        inputs: Sequence[Path],
+        *,
+        table: bool = True,
+        kernels: bool = False,
+        quiet: bool = False,
+    ) -> None:
+        super().__init__(targets, inputs, table=table, kernels=kernels)
+        self.quiet = quiet
+        self._began, self._seconds_in_checkpoints = clock.now(), 0.0
+        self._said: set[str] = set()
+
+    def say(self, text: str, *, always: bool = False) -> None:
+        """Add a line to the log, unless that is quiet."""
+        if always or not self.quiet:
+            print(printable(text), file=sys.stderr)
+
+    def log(self, result: Result, prefix: str = "") -> None:
+        """Log a result, and those of its notes that are new. A quiet log has only failures."""
+        if not self.quiet or result.status == "failed":
+            notes = [f"    {note}" for note in result.notes if note not in self._said]
+            for line in [prefix + log_line(result), *notes]:
+                self.say(line, always=True)
+            self._said.update(result.notes)
+
+    def checkpoint(self, so_far: Callable[[], Run], *, now: bool = False) -> None:
+        """Keep the files up to date, against SIGKILL, in at most a twentieth of the time.
+
+        `now` is for a moment at which a kill is likely. A report is drawn only then, and only
+        where there is no other file.
+        """
+        began = clock.now()
+        allowed = _FREE_SECONDS_FOR_CHECKPOINTS + _SHARE_FOR_CHECKPOINTS * (began - self._began)
+        files = kept_current(self._files) or (self._files if now else {})
+        if files and (now or self._seconds_in_checkpoints < allowed):
+            run = so_far()
+            for kind, target in files.items():
+                with suppress(Exception):  # the final write reports it
+                    _write(kind, target, run, kernels=self._kernels)
+            self._seconds_in_checkpoints += clock.now() - began
+
+    def finish(self, run: Run, *, failed: bool, signal: int = 0, spare: str = "") -> int:
+        """Write the outputs, and give the exit status. `signal` is one that cut the run short.
+
+        With `spare`, a file that holds something stays, and its output gets that suffix.
+        """
+        files = dict(self._files)
+        for kind, target in self._files.items():
+            if spare and Path(target).is_file() and Path(target).stat().st_size:
+                files[kind], failed = target + spare, True
+                self.say(
+                    f"gpudyno: {target} is kept, and this run goes to {files[kind]}", always=True
+                )
+        written = self._write_all(files, run)
+        # A pipe waits for its reader, perhaps for ever, so from here on a signal ends the writing.
+        with until_interrupted() as interruption:
+            if signal and not _STREAMS.issuperset(self._streams.values()):
+                alarm(_SECONDS_FOR_A_READER)
+            written &= self._write_all(self._streams, run)
+        if signal or interruption.number:
+            return interrupted(signal or interruption.number)
+        return int(failed or not written)
+
+
 def _complaint(target: str, error: Exception) -> str:
     if isinstance(error, UsageError):
         return str(error)
     name = "standard output" if target in _STANDARD_OUTPUT else target
     return f"cannot write {name}: {error.strerror if isinstance(error, OSError) else repr(error)}"
-
-
-def _urgency(output: tuple[str, str]) -> tuple[bool, bool]:
-    """A closed or full pipe must not cost the files, nor a kill during the drawing the data."""
-    kind, target = output
-    return target in _STREAMS, kind == "html"
 
 
 def is_file(target: str) -> bool:

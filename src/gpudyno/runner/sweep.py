@@ -12,10 +12,11 @@ from gpudyno.devices.select import await_driver, device_label, device_labels
 from gpudyno.engine.axes import MAX_CASES, Case, Space
 from gpudyno.engine.axis_syntax import AxisOption
 from gpudyno.engine.settings import Settings
-from gpudyno.errors import UsageError
+from gpudyno.errors import Cause, UsageError
 from gpudyno.results.model import Run
 from gpudyno.runner import plan
-from gpudyno.runner.worker import MOST_HANGS, Worker, WorkerLostError
+from gpudyno.runner.process import ChildError
+from gpudyno.runner.worker import MOST_HANGS, Worker
 
 
 class Task(NamedTuple):
@@ -67,7 +68,8 @@ class Sweep:
             found = self._workers[0].start()
             specs = [replace(s, space=self._spaces.get(s.name, s.space)) for s in found]
             self.specs = plan.select(specs, self._benchmarks, self._axes)
-        except WorkerLostError as lost:
+        except ChildError as lost:
+            self._workers[0].kill()
             names = ", ".join(map(str, self._sources))
             raise UsageError(f"cannot import {names}: {lost}") from None
         except BaseException:
@@ -116,12 +118,9 @@ class Sweep:
         hangs = self._hangs[lane, spec.name] if lane in self._working_lanes else before
         if is_gpu_suite and hangs >= MOST_HANGS:
             reason = f"not run, after {hangs} cases were stuck"
-            return new_run([unmeasured(label, "skipped", reason)])
-        try:
-            run = worker.run_case(spec.name, params, device, self._pool)
-        except (WorkerLostError, UsageError) as error:
-            self._hangs[lane, spec.name] += worker.hangs - before
-            return new_run([unmeasured(label, "failed", str(error))])
+            return new_run([unmeasured(label, "skipped", reason, Cause.NOT_RUN)])
+        run = worker.run_case(spec.name, params, device, self._pool)
+        self._hangs[lane, spec.name] += worker.hangs - before
         if is_gpu_suite and run.results[0].metrics:
             self._working_lanes.add(lane)
         return run

@@ -1,18 +1,12 @@
-"""The sweep's end of a worker process: asks it for results, and notices its death or silence."""
+"""A worker: a supervised child that runs the cases which it is sent, on one device at a time."""
 
-import os
-import signal
-import subprocess
-import sys
-import time
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from enum import Enum, auto
-from multiprocessing.connection import Connection, Pipe
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
-from gpudyno.errors import UsageError
+from gpudyno.errors import Cause, UsageError, cause_of
+from gpudyno.runner.process import Child, ChildError, Parent
 
 if TYPE_CHECKING:  # start_early must not wait for NumPy
     from gpudyno.api.benchmark import Spec
@@ -21,58 +15,26 @@ if TYPE_CHECKING:  # start_early must not wait for NumPy
 
 MOST_HANGS = 2  # after which a suite gives up on a device
 
-_STANDARD_ERROR = 2
-_SECONDS_TO_EXIT = 10.0  # a profiler writes its records then
-
-
-class Message(Enum):
-    """What a worker says, each with one value."""
-
-    READY = auto()
-    REFUSED = auto()
-    ALIVE = auto()
-    DONE = auto()
-    DONE_AND_RUINED = auto()
-    INTERRUPTED = auto()
-
-
-class WorkerLostError(Exception):
-    """The worker died or hung. The message says how."""
-
-
-_Process = tuple["subprocess.Popen[bytes]", Connection]
-_early: list[_Process] = []
+_early: list[Child] = []
 
 
 def start_early(module: str) -> None:
     """Have the next worker import a suite and start the driver while this process does."""
-    _early.append(_spawn(module))
+    _early.append(_new_child(module))
 
 
-def _spawn(*modules: str) -> _Process:
-    pipe, far_end = Pipe()
-    with far_end:
-        descriptor = far_end.fileno()
-        process = subprocess.Popen(
-            [
-                sys.executable,
-                "-P",
-                "-u",
-                "-m",
-                "gpudyno.runner.worker_main",
-                str(os.getpid()),
-                str(descriptor),
-                *modules,
-            ],
-            pass_fds=[descriptor],
-            stdout=_STANDARD_ERROR,  # our standard output holds results alone
-            start_new_session=True,  # so that we can end its children too
-        )
-    return process, pipe
+def _new_child(early_module: str | None = None) -> Child:
+    return Child(partial(_work, early_module), float("inf"), fresh=True, detached=True)
+
+
+def _work(early_module: str | None, parent: Parent) -> None:
+    from gpudyno.runner.cases import serve
+
+    serve(parent, early_module)
 
 
 class Worker:
-    """A process that has selected one device and imported the files. It starts when needed."""
+    """It starts when needed, and again after a case has crashed it, hung it or ruined its GPU."""
 
     def __init__(
         self,
@@ -81,81 +43,52 @@ class Worker:
         overrides: Mapping[str, Any],
         hang_timeout: float,
     ) -> None:
-        self._start_message = (list(sources), device, dict(overrides))
+        self._setup = (list(sources), device, dict(overrides))
         self._hang_timeout = hang_timeout
+        self._child: Child | None = None
         self.hangs = 0
-        self._process: subprocess.Popen[bytes] | None = None
 
     def start(self) -> "list[Spec]":
         """Start the process, and give the benchmarks that it found."""
-        self._process, self._pipe = _early.pop() if _early else _spawn()
-        message, value = self._ask(self._start_message)
-        if message is Message.REFUSED:
-            self.kill()
-            raise UsageError(value)
-        return list(value)
+        return self._started()[1]
 
     def run_case(self, name: str, params: "Case", device: str, pool: Sequence[str]) -> "Run":
-        """A run with the case's one result."""
-        if not self._process:
-            self.start()
-        message, run = self._ask((name, params, device, pool))
-        if message is Message.DONE_AND_RUINED:
-            self.kill()
-        return cast("Run", run)
+        """A run with the case's one result, whatever befalls the process."""
+        from gpudyno.api.benchmark import unmeasured
+        from gpudyno.api.record import new_run
+
+        try:
+            child = self._child or self._started()[0]
+            child.answer((name, params, device, pool))
+            measured = child.next_message()
+            if not measured.is_ruined:
+                return cast("Run", measured.run)
+            run: Run = measured.run
+        except (ChildError, UsageError) as error:
+            if cause_of(error) is Cause.HUNG:
+                self.hangs += 1
+            label = "gpu:0" if device == "gpu" else device
+            result = unmeasured(label, "failed", str(error), cause_of(error))
+            result.benchmark, result.params = name, params
+            run = new_run([result])
+        self.kill()
+        return run
 
     def close(self) -> None:
         """Let the process end by itself, if it does so soon."""
-        if self._process:
-            with suppress(OSError, subprocess.TimeoutExpired):
-                self._pipe.send(None)
-                self._process.wait(min(_SECONDS_TO_EXIT, self._hang_timeout))
-            self.kill()
+        if child := self._child:
+            child.close()
+            self._child = None
 
     def kill(self) -> None:
-        """End the process and its children now."""
-        if self._process:
-            process, self._process = self._process, None
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-            self._pipe.close()
-            with suppress(subprocess.TimeoutExpired):  # a stuck driver can outlast SIGKILL
-                process.wait(_SECONDS_TO_EXIT)
+        """End the process and its children now. Any thread may call this."""
+        child, self._child = self._child, None
+        if child:
+            child.kill()
 
-    def _ask(self, request: object) -> tuple[Message, Any]:
-        try:
-            with suppress(OSError):  # a dead worker is named below
-                self._pipe.send(request)
-            while (reply := self._receive())[0] is Message.ALIVE:
-                pass
-            if reply[0] is Message.INTERRUPTED:
-                raise KeyboardInterrupt
-        except BaseException:
-            self.kill()
-            raise
-        return reply
-
-    def _receive(self) -> tuple[Message, Any]:
-        assert self._process
-        deadline = time.monotonic() + self._hang_timeout
-        while time.monotonic() < deadline:
-            # The pipe alone cannot tell: a child of the worker may keep it open.
-            status = self._process.poll()
-            with suppress(EOFError, OSError):
-                if self._pipe.poll(0.1):
-                    reply: tuple[Message, Any] = self._pipe.recv()
-                    return reply
-            if status is not None:
-                raise WorkerLostError(f"the process {_manner_of_death(status)}")
-            time.sleep(0.001)
-        self.hangs += 1
-        raise WorkerLostError(
-            f"stuck: no progress in {self._hang_timeout:g} s, so the process was ended "
-            "(--hang-timeout gives it longer)"
-        )
-
-
-def _manner_of_death(status: int) -> str:
-    if status >= 0:
-        return f"exited with status {status}"
-    return f"crashed with signal {-status} ({signal.strsignal(-status)})"
+    def _started(self) -> "tuple[Child, list[Spec]]":
+        child = self._child = _early.pop() if _early else _new_child()
+        child.hang_timeout = self._hang_timeout
+        child.next_message()
+        child.answer(self._setup)
+        return child, child.next_message()

@@ -83,7 +83,7 @@ def test_a_stuck_benchmark_ends_at_the_timeout(mpi):
     ("source", "flags", "cause"),
     [
         ("time.sleep(1000)", "--hang-timeout 0.5", "stuck: no progress in 0.5 s"),
-        ("os.abort()", "--list", "died of signal 6"),
+        ("os.abort()", "--list", "crashed with signal 6"),
         ("os._exit(0)", "", "exited early"),
     ],
 )

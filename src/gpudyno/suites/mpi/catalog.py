@@ -1,15 +1,13 @@
 """The benchmarks by name and suite, and those in the users' files."""
 
-import runpy
-import sys
 from collections.abc import Collection, Sequence
 from inspect import iscoroutinefunction, isgeneratorfunction
 from pathlib import Path
 from typing import NamedTuple
 
-from gpudyno.api.benchmark import describe_error
 from gpudyno.comm.library import THREAD_LEVELS
 from gpudyno.errors import UsageError, unknown
+from gpudyno.runner.loader import load_file
 from gpudyno.suites.mpi.benchmark import Benchmark
 from gpudyno.suites.mpi.families.bandwidth import BANDWIDTH
 from gpudyno.suites.mpi.families.collectives import COLL, COLLOVERLAP
@@ -37,7 +35,6 @@ SUITES: dict[str, Sequence[type[Benchmark]]] = {
 }
 BUILT_IN = {kind.name: kind for suite in SUITES.values() for kind in suite}
 OF_LONG_SUITES = {*OVERLAP, *RMA, *RMAOVERLAP, *COLLOVERLAP}  # hours, with every case
-_FILE_MODULE = "gpudyno_benchmark_file"
 
 
 class Choice(NamedTuple):
@@ -98,17 +95,13 @@ def _unknown(name: str, known: Collection[str], advice: str) -> UsageError:
 
 
 def _from_file(path: Path) -> list[type[Benchmark]]:
-    sys.path.insert(0, str(path.resolve().parent))  # it can import its neighbours, as a script can
-    try:
-        names = runpy.run_path(str(path), run_name=_FILE_MODULE)
-    except (Exception, SystemExit) as error:
-        raise UsageError(f"cannot import {path}: {describe_error(error)}") from None
+    names = load_file(path)
     kinds = [
         value
         for name, value in names.items()
         if isinstance(value, type)
         and issubclass(value, Benchmark)
-        and value.__module__ == _FILE_MODULE
+        and value.__module__ == names["__name__"]
         and value.client is not Benchmark.client
         and not name.startswith("_")
     ]

@@ -1,0 +1,115 @@
+"""The worker's side: it finds the benchmarks in the users' files, and runs their cases."""
+
+import ast
+import gc
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from gpudyno.api.benchmark import Benchmark, Spec, unmeasured
+from gpudyno.api.record import new_run
+from gpudyno.devices.protocol import Device
+from gpudyno.devices.select import device_label, open_device
+from gpudyno.engine.axes import Case
+from gpudyno.errors import MeasurementError, UsageError
+from gpudyno.runner.loader import load_file, use_neighbours_of
+from gpudyno.runner.messages import Idle, Measured
+from gpudyno.runner.process import Parent
+
+
+def serve(parent: Parent, early_module: str | None) -> None:
+    """Load the sources that the parent names, and then run each case that it asks for."""
+    if early_module:
+        with suppress(Exception):  # the load reports it, if the parent gets that far
+            import_module(early_module)
+            device_label()
+    sources, label, overrides = parent.ask(Idle())
+    with ExitStack() as stack:
+        select_gpu(label, stack)
+        benchmarks = Benchmarks(sources)
+        request = parent.ask(benchmarks.specs)
+        while request:
+            name, params, label, pool = request
+            request = parent.ask(benchmarks.run(name, params, label, pool, overrides, parent.pulse))
+
+
+def select_gpu(label: str, stack: ExitStack) -> None:
+    """Call this before the import, so that what a file allocates at the top lands on this GPU."""
+    try:
+        if label.startswith("gpu:"):
+            stack.enter_context(open_device(label).selected())
+    except MeasurementError as error:
+        raise UsageError(str(error)) from None
+
+
+class Benchmarks:
+    """Those at the top level of the sources, each a file or the name of a module."""
+
+    def __init__(self, sources: Sequence[Path | str]) -> None:
+        self._by_name: dict[str, Benchmark] = {}
+        self._files: dict[str, Path] = {}
+        # Before any is imported, since that may change the working folder.
+        for source in [s.absolute() if isinstance(s, Path) else s for s in sources]:
+            self._add(source)
+
+    @property
+    def specs(self) -> list[Spec]:
+        return [replace(benchmark.spec, name=name) for name, benchmark in self._by_name.items()]
+
+    def ready(self, name: str) -> Benchmark:
+        """The benchmark of this name, with its file's neighbours in place."""
+        if name in self._files:
+            use_neighbours_of(self._files[name])
+        benchmark = self._by_name[name]
+        return replace(benchmark, spec=replace(benchmark.spec, name=name))
+
+    def run(
+        self,
+        name: str,
+        params: Case,
+        label: str,
+        pool: Sequence[str],
+        overrides: Mapping[str, Any],
+        pulse: Callable[[], None],
+    ) -> Measured:
+        benchmark, device = self.ready(name), open_device(label)
+        result = benchmark.run_case(params, device, overrides, pulse, pool)
+        devices = [device]
+        if benchmark.spec.pooled:
+            devices += [open_device(peer) for peer in dict.fromkeys(pool) if peer != device.label]
+        ruin = None if result.status == "ok" else ruin_of(devices)
+        if ruin and result.status == "skipped":
+            failure = unmeasured(device.label, "failed", str(ruin), ruin.cause)
+            result = benchmark.spec.identify(failure, params)
+        return Measured(new_run([result], *devices), is_ruined=bool(ruin))
+
+    def _add(self, source: Path | str) -> None:
+        names = load_file(source) if isinstance(source, Path) else vars(import_module(source))
+        path = Path(names["__file__"])
+        found = [value for value in names.values() if type(value) is Benchmark]
+        if not found:
+            raise UsageError(f"{path} has no @gpudyno.benchmark function at its top level")
+        # Python lets a second `def` replace the first, which would drop a benchmark unseen.
+        defined = [getattr(node, "name", None) for node in ast.parse(path.read_bytes()).body]
+        prefix = f"{suite}." if isinstance(suite := names.get("GPUDYNO_SUITE"), str) else ""
+        for benchmark in found:
+            name = benchmark.spec.name
+            known = self._by_name.setdefault(prefix + name, benchmark)
+            if known is not benchmark or defined.count(name) > 1:
+                raise UsageError(f"{path}: a second benchmark is named {name}")
+            if isinstance(source, Path):
+                self._files[prefix + name] = source
+
+
+def ruin_of(devices: Sequence[Device]) -> MeasurementError | None:
+    """After a case that went wrong, the error that has made a device useless to this process."""
+    gc.collect()  # a traceback's cycles would hold the case's GPU memory
+    try:
+        for device in devices:
+            device.synchronize()
+    except MeasurementError as error:
+        return error
+    return None
