@@ -1,6 +1,6 @@
 """A device and a clock that follow a script."""
 
-from gpudyno.devices.protocol import Overhead, Sample
+from gpudyno.devices.protocol import Overhead, Sample, at_once
 from gpudyno.devices.trace import Activity, Shape, trace_of
 from gpudyno.engine.bench import Bench
 from gpudyno.engine.measurement import measure_all
@@ -95,12 +95,13 @@ class Gpu:
         work()
         return Sample(9 * US, 5 * US)
 
-    def sample(self, work, patience, *, traced=False, grace=0.0):
-        self.log.append(("traced" if traced else "gated" if patience else "ungated", work))
+    def sample(self, work, gate_timeout, *, traced=False, grace=0.0, start=at_once):
+        self.log.append(("traced" if traced else "gated" if gate_timeout else "ungated", work))
         seconds, host, clock, synchronizes = work()
+        start()
         overfills = work.launches > (500 if traced else 1000)
-        if patience and (synchronizes or host > patience or overfills):
-            self.time += patience + seconds
+        if gate_timeout and (synchronizes or host > gate_timeout or overfills):
+            self.time += gate_timeout + seconds
             return None
         self.time += seconds + host + grace + 80 * US
         is_in_time = work.delay <= grace
@@ -108,12 +109,12 @@ class Gpu:
             seconds, host = seconds + 0.2 * US * (work.launches - 1), host + 8 * US
         elapsed = seconds + work.late * is_in_time + work.tail + OVERHEAD.value
         return Sample(
-            elapsed + (0 if patience else host + grace),
+            elapsed + (0 if gate_timeout else host + grace),
             host,
             clock,
-            strayed=work.strays and bool(patience or traced),
-            gated=bool(patience),
-            trace=self._trace(work, seconds, is_in_time, bool(patience)) if traced else None,
+            strayed=work.strays and bool(gate_timeout or traced),
+            gated=bool(gate_timeout),
+            trace=self._trace(work, seconds, is_in_time, bool(gate_timeout)) if traced else None,
             left_thread=work.leaves_thread and not is_in_time,
         )
 
@@ -133,17 +134,19 @@ class Gpu:
         gate = Activity(-US, 0.0, "gpudyno_gate", "kernel", 0, 0)
         return trace_of([gate, *activities, Activity(99, 99, "gpudyno_stamp", "kernel", 0, 0)])
 
-    def batch(self, work, calls, patience):
+    def batch(self, work, calls, gate_timeout, start=at_once):
         self.log.append(("batch", calls))
+        start()
         if calls * work.launches > 1000:
-            self.time += patience
+            self.time += gate_timeout
             return None
         replies = [work() for _ in range(calls)]
         self.time += sum(seconds + host for seconds, host, _, _ in replies)
         return OVERHEAD.idle + sum(reply[0] for reply in replies)
 
-    def loop(self, work, calls):
+    def loop(self, work, calls, start=at_once):
         self.log.append(("loop", calls))
+        start()
         replies = [work() for _ in range(calls)]
         wall = sum(
             seconds + host if synchronizes else max(seconds, host)
@@ -158,9 +161,10 @@ class Gpu:
     def overhead(self, *, gated):
         return OVERHEAD._replace(idle_clock_share=self.idle_clock)
 
-    def race(self, works, *, setup=None, check=None, probe=None, **options):
+    def race(self, works, *, setup=None, check=None, probe=None, group=None, **options):
+        options |= {"energy": True} if probe else {}
         bench = Bench(self, Settings.of(options), setup, check, probe=probe, clock=self)
-        return measure_all(bench, works, Where("node", "gpu:0"))
+        return measure_all(bench.on_ranks(group) if group else bench, works, Where("node", "gpu:0"))
 
     def measure(self, work, **options):
         return self.race({"work": work}, **options)[0]

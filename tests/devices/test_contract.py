@@ -74,9 +74,9 @@ def test_an_exception_passes_through_and_leaves_the_device_usable(device, spin, 
 
 def test_the_timer_knows_its_own_cost(device, spin):
     with open_device(device).timer(stream=None, flush=True) as timer:
-        patience = 0.4 if timer.queues_work else None
+        gate_timeout = 0.4 if timer.queues_work else None
         timer.run(spin(1e-4))
-        assert timer.sample(spin(1e-4), patience).elapsed > 1e-4
+        assert timer.sample(spin(1e-4), gate_timeout).elapsed > 1e-4
         overhead = timer.overhead(gated=timer.queues_work)
     assert 0 < overhead.idle <= overhead.value < 20e-6
     assert overhead.error > 0

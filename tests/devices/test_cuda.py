@@ -149,7 +149,7 @@ def test_without_the_gate_another_stream_still_counts(kernels):
 
 def test_an_exception_opens_the_gate(kernels):
     with open_device().timer(stream=None, flush=True) as timer, pytest.raises(ZeroDivisionError):
-        timer.sample(lambda: 1 / 0, patience=20)
+        timer.sample(lambda: 1 / 0, gate_timeout=20)
     began = time.monotonic()
     kernels.synchronize()
     assert time.monotonic() - began < 10

@@ -159,7 +159,7 @@ def test_flushing_leaves_launches_as_fast_as_they_were():
     assert after == approx(before, rel=0.03)
 
 
-def test_dear_calls_and_a_slow_host_are_regressions(kernels):
+def test_slow_calls_and_a_slow_host_are_regressions(kernels):
     def twice(pause):
         return lambda: (kernels.spin(50 * US), pause and time.sleep(pause), kernels.spin(50 * US))
 

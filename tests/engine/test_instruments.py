@@ -33,8 +33,8 @@ def value(result, name="time"):
     return result.metrics[name].value
 
 
-def periodic(period, dear=1000 * US):
-    return Work(lambda call: dear if call % period == period - 1 else 20 * US)
+def periodic(period, slow=1000 * US):
+    return Work(lambda call: slow if call % period == period - 1 else 20 * US)
 
 
 def test_the_records_time_one_kernel_to_their_tick(gpu):
@@ -167,7 +167,7 @@ def test_without_records_a_thread_that_outlives_the_call_makes_it_partial():
 
 @pytest.mark.parametrize("traces", [False, True])
 @pytest.mark.parametrize("period", [4, 7, 16, 20, 40])
-def test_dear_calls_show_in_the_mean_and_are_raced(traces, period):
+def test_slow_calls_show_in_the_mean_and_are_raced(traces, period):
     steady, uneven = Gpu(traces=traces).race({"steady": Work(20 * US), "uneven": periodic(period)})
     truth = (20 + 980 / period) / 20
     assert (steady.sampling.uneven, uneven.sampling.uneven) == (False, True)
@@ -180,13 +180,13 @@ def test_dear_calls_show_in_the_mean_and_are_raced(traces, period):
 
 
 @pytest.mark.parametrize("options", [{}, {"setup": list}, {"batch": False}])
-def test_dear_calls_show_behind_a_slow_host_too(gpu, options):
+def test_slow_calls_show_behind_a_slow_host_too(gpu, options):
     result = gpu.measure(Work(lambda call: (3 if call % 25 else 153) * US, host=20 * US), **options)
     assert result.sampling.uneven
     assert value(result, "time_mean") == approx(9 * US, rel=0.15)
 
 
-def test_the_table_of_an_uneven_chain_holds_its_dear_calls(gpu):
+def test_the_table_of_an_uneven_chain_holds_its_slow_calls(gpu):
     result = gpu.measure(Work(lambda call: (100 if call % 10 else 1100) * US, launches=10))
     assert value(result, "kernel_time") == approx(200 * US, rel=0.15)
 

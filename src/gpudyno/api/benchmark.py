@@ -1,30 +1,31 @@
 """Benchmarks with axes, and running one case of one."""
 
-import contextlib
 import inspect
 import json
-import traceback
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any, Literal, NoReturn, overload
+from typing import Any, Literal, NoReturn, Unpack, overload
 
 import msgspec
 
+from gpudyno.api.failure import describe_error
 from gpudyno.api.measure import time_functions
+from gpudyno.api.options import Options
+from gpudyno.api.rates import add_throughput
 from gpudyno.api.record import where
+from gpudyno.api.together import with_every_ranks_additions
+from gpudyno.comm.group import Departure, Group, GroupLostError, RankError
 from gpudyno.devices.protocol import Device, Work
 from gpudyno.devices.select import open_device
 from gpudyno.engine.axes import Case, Space
 from gpudyno.engine.lazy import require_plain_function
-from gpudyno.engine.metrics import Throughput, add_rates
-from gpudyno.engine.roofline import add_roofline
+from gpudyno.engine.metrics import Throughput
+from gpudyno.engine.ranks import where_of
 from gpudyno.engine.settings import Settings
-from gpudyno.errors import Cause, MeasurementError, UsageError, cause_of
+from gpudyno.errors import Cause, UsageError, cause_of
 from gpudyno.results.kinds import builtin_kind
 from gpudyno.results.model import Gpu, Result, Run
-
-_PACKAGE = Path(__file__).parents[1]
 
 SHARED_LANES = "Several lanes ran on one GPU, so this is no figure for several GPUs."
 
@@ -65,8 +66,10 @@ class State:
         overrides: Mapping[str, Any],
         on_progress: Callable[[], None],
         pool: Sequence[str] = (),
+        group: Group | None = None,
     ) -> None:
         self._name = name
+        self._group = group
         self._pool = list(pool) or [device.label]
         self._lanes: list[str] = []
         self._peak: float | None = None
@@ -80,6 +83,16 @@ class State:
     def device(self) -> str:
         """`cpu` or `gpu:N`. A GPU is already the current one of every framework."""
         return self._device.label
+
+    @property
+    def rank(self) -> int:
+        """This process's number among the ranks that run the case together, from 0."""
+        return self._group.rank if self._group else 0
+
+    @property
+    def rank_count(self) -> int:
+        """How many ranks run the case together. Without a launcher it is 1."""
+        return self._group.size if self._group else 1
 
     @property
     def devices(self) -> list[str]:
@@ -123,7 +136,7 @@ class State:
         bytes: float | None = None,
         flops: float | None = None,
         dtype: object = None,
-        **options: Any,
+        **options: Unpack[Options],
     ) -> Result:
         """Time `fn()`, as `gpudyno.measure` does. Flags of the command line override options."""
         if self._result:
@@ -140,6 +153,7 @@ class State:
             check=check,
             on_progress=self._on_progress,
             peers=[open_device(label) for label in set(self._lanes)],
+            group=self._group,
         ).results
         return self._result
 
@@ -158,15 +172,10 @@ class State:
             raise UsageError("the benchmark called neither state.measure nor state.skip")
         if len(set(self._lanes)) < len(self._lanes) and self._device.gpu:
             self._result.notes.append(SHARED_LANES)
-        add_rates(self._result, self._throughput, Gpu(name="", peak_bytes_per_second=self._limit()))
-        add_roofline(self._result, self._throughput.dtype, self._gpus())
+        add_throughput(self._result, self._throughput, self._gpus(), self._group, self._peak)
         # The benchmark may have added to it, and what cannot be stored must fail this case alone.
-        return msgspec.convert(json.loads(Run(results=[self._result]).to_json()), Run).results[0]
-
-    def _limit(self) -> int:
-        if self._peak is not None:
-            return round(self._peak)
-        return sum(gpu.peak_bytes_per_second or 0 for gpu in self._gpus())
+        result = msgspec.convert(json.loads(Run(results=[self._result]).to_json()), Run).results[0]
+        return with_every_ranks_additions(self._group, result) if self._group else result
 
     def _gpus(self) -> list[Gpu]:
         devices = [open_device(label) for label in set(self._lanes)] or [self._device]
@@ -187,21 +196,38 @@ class Benchmark:
         overrides: Mapping[str, Any],
         on_progress: Callable[[], None] = lambda: None,
         pool: Sequence[str] = (),
+        group: Group | None = None,
     ) -> Result:
-        """The case's result, whatever the function raises short of an interrupt."""
-        state = State(self.spec.name, device, overrides, on_progress, pool)
+        """The case's result, whatever the function raises short of an interrupt.
+
+        All ranks of a group call this together, and get one result. They get GroupLostError
+        instead if a rank no longer answers.
+        """
+        state = State(self.spec.name, device, overrides, on_progress, pool, group)
         state.spans(pool if self.spec.pooled else [])
         try:
-            with device.selected():
-                self.function(state, **params)
-            result = state._finish()
-        except _Skip as skip:
-            result = unmeasured(state.device, "skipped", str(skip), skip.cause)
-        except KeyboardInterrupt:
+            with group.together(_departure) if group else nullcontext():
+                with device.selected():
+                    self.function(state, **params)
+                result = state._finish()
+        except (KeyboardInterrupt, GroupLostError):
             raise
         except BaseException as error:
-            result = unmeasured(state.device, "failed", describe_error(error), cause_of(error))
-        return self.spec.identify(result, params)
+            reason, cause, skipped = _departure(error)
+            result = unmeasured(state.device, "skipped" if skipped else "failed", reason, cause)
+            if group:
+                result.where = where_of(group.size, group.hosts[0])
+        for named in result, *result.ranks:
+            self.spec.identify(named, params)
+        return result
+
+
+def _departure(error: BaseException) -> Departure:
+    if isinstance(error, _Skip):
+        return Departure(str(error), error.cause, skipped=True)
+    if isinstance(error, RankError) and error.departure:
+        return error.departure._replace(reason=str(error))
+    return Departure(describe_error(error), cause_of(error))
 
 
 @overload
@@ -253,21 +279,3 @@ def unmeasured(
 ) -> Result:
     """A result without metrics, for `Spec.identify` to name."""
     return Result(benchmark="", where=where(device), status=status, reason=reason, cause=cause)
-
-
-def describe_error(error: BaseException) -> str:
-    """One line: what went wrong, and the user's line from which it came."""
-    ours = isinstance(error, UsageError | MeasurementError)
-    text = " ".join((str(error) if ours else f"{type(error).__name__}: {error}").split())
-    frames = traceback.extract_tb(error.__traceback__)
-    line = users_line([(frame.filename, frame.lineno) for frame in frames])
-    return f"{text} ({line})" if line else text
-
-
-def users_line(stack: Sequence[tuple[str, object]]) -> str:
-    """The last line that ran in the user's file, from files and line numbers, outermost first."""
-    ours = ("<", f"{_PACKAGE}/", contextlib.__file__)
-    frames = [(file, line) for file, line in stack if not file.startswith(ours)]
-    # The first frame is in the user's file. Later ones may be deep in a library.
-    lines = [line for file, line in frames if file == frames[0][0]]
-    return f"{Path(frames[0][0]).name}, line {lines[-1]}" if lines else ""

@@ -1,23 +1,35 @@
 """Timing functions directly."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, Unpack
 
 from msgspec.structs import replace
 
+from gpudyno.api.failure import describe_error
+from gpudyno.api.options import Options
+from gpudyno.api.rates import add_throughput
 from gpudyno.api.record import new_run, where
+from gpudyno.api.together import (
+    Sharing,
+    add_hosts,
+    mark_shared_gpu,
+    require_same_options,
+    sharing_of,
+)
+from gpudyno.comm.connect import job_group
+from gpudyno.comm.group import Departure, Group, RankError
 from gpudyno.devices.protocol import Device, Work
 from gpudyno.devices.select import open_device
 from gpudyno.energy.watch import probe_of
 from gpudyno.engine.bench import Bench
 from gpudyno.engine.lazy import require_plain_function
 from gpudyno.engine.measurement import measure_all
-from gpudyno.engine.metrics import Throughput, add_rates
-from gpudyno.engine.roofline import add_roofline
+from gpudyno.engine.metrics import Throughput
 from gpudyno.engine.settings import OPTION_TYPES, Settings
-from gpudyno.errors import MeasurementError, UsageError, unknown
+from gpudyno.errors import MeasurementError, UsageError, cause_of, unknown
 from gpudyno.results.model import Result, Run
 
 
@@ -34,7 +46,8 @@ def measure(
     bytes: float | None = None,
     flops: float | None = None,
     dtype: object = None,
-    **options: Any,
+    together: bool = False,
+    **options: Unpack[Options],
 ) -> Result:
     """Time `fn()` on the current GPU, or on the CPU where there is none.
 
@@ -42,15 +55,18 @@ def measure(
     `check()` raises or returns False at a wrong output. `items`, `bytes` and `flops` say what one
     call does, and give rates. With the `dtype` of those FLOPs they give the roofline.
     `options` set the sampling, and `energy=True` among them adds joules.
+    With `together=True` every rank of a job calls it, and the time is the slowest rank's.
     """
-    settings, throughput = Settings.of(options), Throughput(items, bytes, flops, dtype)
-    target = open_device(device)
-    works = {str(name or getattr(fn, "__name__", type(fn).__name__)): fn}
-    run = time_functions(works, target, settings, stream=stream, setup=setup, check=check)
-    (result,) = run.results
-    add_rates(result, throughput, target.gpu)
-    add_roofline(result, dtype, [target.gpu] if target.gpu else [])
-    return result
+    with _on_all_ranks(together) as group:
+        settings, throughput = Settings.of(options), Throughput(items, bytes, flops, dtype)
+        target = open_device(device)
+        works = {str(name or getattr(fn, "__name__", type(fn).__name__)): fn}
+        run = time_functions(
+            works, target, settings, stream=stream, setup=setup, check=check, group=group
+        )
+        (result,) = run.results
+        add_throughput(result, throughput, [target.gpu] if target.gpu else [], group)
+        return result
 
 
 def race(
@@ -86,15 +102,42 @@ def time_functions(
     check: Work | None,
     on_progress: Callable[[], None] = lambda: None,
     peers: Sequence[Device] = (),
+    group: Group | None = None,
 ) -> Run:
     """Hand the functions and the device's timer to the engine. The peers' energy counts too."""
     for work in [*works.values(), *(step for step in (setup, check) if step is not None)]:
         require_plain_function(work)
     run = new_run([], device)
-    probe = probe_of([d.gpu for d in (device, *peers) if d.gpu]) if settings.energy else None
+    gpus = [one.gpu for one in (device, *peers) if one.gpu]
+    sharing = Sharing(is_first=True, ranks=[])
+    if group:
+        require_same_options(group, settings, setup=bool(setup), check=bool(check))
+        sharing = sharing_of(group, gpus)
+    probe = probe_of(gpus) if settings.energy and sharing.is_first else None
     with device.timer(stream=stream, flush=settings.flush, trace=settings.wants_records) as timer:
         bench = Bench(timer, settings, setup, check and partial(_insist, check), on_progress, probe)
-        return replace(run, results=measure_all(bench, works, where(device.label)))
+        results = measure_all(bench.on_ranks(group) if group else bench, works, where(device.label))
+    if group and gpus and sharing.ranks:
+        for result in results:
+            mark_shared_gpu(group, result, sharing.ranks)
+    run = replace(run, results=results)
+    if group:
+        add_hosts(group, run)
+    return run
+
+
+@contextmanager
+def _on_all_ranks(together: bool) -> Iterator[Group | None]:
+    """A rank that fails raises its own error, and the others one that names it."""
+    if not together:
+        yield None
+        return
+    group = job_group()
+    try:
+        with group.together(lambda error: Departure(describe_error(error), cause_of(error))):
+            yield group
+    except RankError as error:
+        raise error.__cause__ or error from None
 
 
 def _insist(check: Work) -> None:

@@ -5,7 +5,7 @@ from functools import partial
 from time import monotonic
 from typing import NamedTuple
 
-from gpudyno.api.benchmark import describe_error
+from gpudyno.api.failure import describe_error
 from gpudyno.check.job_reports import Trouble
 from gpudyno.check.pairs import Round
 from gpudyno.cluster.mpi_launch import mismatch, mpi_launcher, no_pmi, offers_pmi

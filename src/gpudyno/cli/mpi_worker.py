@@ -4,7 +4,7 @@ import os
 import threading
 from typing import TYPE_CHECKING, NamedTuple
 
-from gpudyno.api.benchmark import describe_error
+from gpudyno.api.failure import describe_error
 from gpudyno.cli.mpi_job import Job
 from gpudyno.cluster.mpi_launch import mismatch, mpi_launcher
 from gpudyno.cluster.rank import Rank, node_name

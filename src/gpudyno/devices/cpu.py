@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 from itertools import repeat
 
 from gpudyno.clock import TICK, now_ns
-from gpudyno.devices.protocol import Overhead, Sample, Timer, Work
+from gpudyno.devices.protocol import Overhead, Sample, Timer, Work, at_once
 from gpudyno.errors import UsageError
 from gpudyno.stats.intervals import median_by_ranks
 
@@ -55,19 +55,29 @@ class CpuTimer:
         return Sample(elapsed, elapsed)
 
     def sample(
-        self, work: Work, patience: float | None, *, traced: bool = False, grace: float = 0.0
+        self,
+        work: Work,
+        gate_timeout: float | None,
+        *,
+        traced: bool = False,
+        grace: float = 0.0,
+        start: Work = at_once,
     ) -> Sample:
         self._references.append(_time(_nothing))
+        start()
         return self.once(work)
 
-    def batch(self, work: Work, calls: int, patience: float | None) -> float:
-        return self.loop(work, calls)
+    def batch(
+        self, work: Work, calls: int, gate_timeout: float | None, start: Work = at_once
+    ) -> float:
+        return self.loop(work, calls, start)
 
-    def loop(self, work: Work, calls: int) -> float:
-        start = now_ns()
+    def loop(self, work: Work, calls: int, start: Work = at_once) -> float:
+        start()
+        began = now_ns()
         for _ in repeat(None, calls):
             work()
-        return (now_ns() - start) * 1e-9
+        return (now_ns() - began) * 1e-9
 
     def rest(self, seconds: float) -> None:
         pass

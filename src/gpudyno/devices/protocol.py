@@ -10,6 +10,10 @@ from gpudyno.results.model import Gpu
 Work = Callable[[], object]
 
 
+def at_once() -> None:
+    """The `start` of a timer that waits for no other rank."""
+
+
 class Sample(NamedTuple):
     """One reading of the timer, with its own cost still in it."""
 
@@ -21,11 +25,20 @@ class Sample(NamedTuple):
     trace: Trace | None = None
     left_thread: bool = False  # the call started a thread, and did not wait for it
     peak_memory: int | None = None  # bytes, of a function's first sample
+    own: "Sample | None" = None  # this rank's part, where the sample is of several ranks
 
     @property
     def seconds(self) -> float:
         """By the records where there are any, else by the timer."""
         return self.trace.span if self.trace else self.elapsed
+
+    def without_details(self) -> "Sample":
+        """It without its table of kernels and its timeline, which take much memory."""
+        trace, own = (
+            self.trace and self.trace.without_details(),
+            self.own and self.own.without_details(),
+        )
+        return self._replace(trace=trace, own=own)
 
 
 class Overhead(NamedTuple):
@@ -40,7 +53,11 @@ class Overhead(NamedTuple):
 
 
 class Timer(Protocol):
-    """Times calls on one device. `patience` is how long a gate may stay shut; None is no gate."""
+    """Times calls on one device.
+
+    `gate_timeout` is how long a gate may stay shut, and None is no gate. `start` is called at the
+    last moment before the timed work begins, so that ranks can begin together.
+    """
 
     @property
     def queues_work(self) -> bool:
@@ -77,17 +94,25 @@ class Timer(Protocol):
         """Time one call with as little around it as can be, for a profiler to watch."""
 
     def sample(
-        self, work: Work, patience: float | None, *, traced: bool = False, grace: float = 0.0
+        self,
+        work: Work,
+        gate_timeout: float | None,
+        *,
+        traced: bool = False,
+        grace: float = 0.0,
+        start: Work = at_once,
     ) -> Sample | None:
-        """Time one call alone. None if the gate ran out of patience.
+        """Time one call alone. None if the gate timed out.
 
         What other threads launch within `grace` of the call's return is part of the call.
         """
 
-    def batch(self, work: Work, calls: int, patience: float | None) -> float | None:
-        """Time calls back to back, warm. None if the gate ran out of patience."""
+    def batch(
+        self, work: Work, calls: int, gate_timeout: float | None, start: Work = at_once
+    ) -> float | None:
+        """Time calls back to back, warm. None if the gate timed out."""
 
-    def loop(self, work: Work, calls: int) -> float:
+    def loop(self, work: Work, calls: int, start: Work = at_once) -> float:
         """The wall time of calls in a plain loop, and of the wait for their work."""
 
     def rest(self, seconds: float) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from statistics import fmean, median
 
 from gpudyno.devices.protocol import Sample
-from gpudyno.engine.bench import PATIENCES, Bench, Series
+from gpudyno.engine.bench import GATE_TIMEOUTS, Bench, Series
 
 _BATCHES = 6  # the fewest whose range is a 95% interval of their median
 _FEWEST_FOR_AN_INTERVAL = 3
@@ -24,14 +24,14 @@ def batch_times(bench: Bench, series: Series) -> list[float]:
         math.ceil(_seconds_to_fill(bench) / _BATCHES / wall_per_call),
         math.ceil(_LONGEST_QUEUEING / max(probe.host, timer.resolution)),
     )
-    patience = PATIENCES[-1] if series.gated else None
+    gate_timeout = GATE_TIMEOUTS[-1] if series.gated else None
     idle = timer.overhead(gated=series.gated).idle
     longest = max(_SECONDS_WORTH_AN_INTERVAL, 10 * settings.batch_target_time)
 
     times: list[float] = []
     began, busy = bench.clock.now(), 0.0
     while calls:
-        elapsed = timer.batch(series.work, calls, patience)
+        elapsed = timer.batch(series.work, calls, gate_timeout)
         bench.check_output()
         bench.on_progress()
         if elapsed is None:
@@ -47,13 +47,13 @@ def batch_times(bench: Bench, series: Series) -> list[float]:
     return times
 
 
-def loop_times(bench: Bench, group: Sequence[Series]) -> list[list[float]]:
+def loop_times(bench: Bench, rivals: Sequence[Series]) -> list[list[float]]:
     """For each function, the wall time of a call in each of a few loops. Rivals take turns."""
-    times: list[list[float]] = [[] for _ in group]
-    lengths = [_calls_in_a_loop(bench, series) for series in group]
+    times: list[list[float]] = [[] for _ in rivals]
+    lengths = [_calls_in_a_loop(bench, series) for series in rivals]
     began = bench.clock.now()
     for _ in range(_FEWEST_FOR_AN_INTERVAL):
-        for series, calls, own in zip(group, lengths, times, strict=True):
+        for series, calls, own in zip(rivals, lengths, times, strict=True):
             own.append(bench.timer.loop(series.work, calls) / calls)
             bench.check_output()
             bench.on_progress()
@@ -68,7 +68,7 @@ def _calls_in_a_loop(bench: Bench, series: Series) -> int:
     calls = math.ceil(
         max(_seconds_to_fill(bench) / _FEWEST_FOR_AN_INTERVAL, _SHORTEST_LOOP) / seconds
     )
-    if series.uneven:  # each loop must hold its share of the dear calls
+    if series.uneven:  # each loop must hold its share of the slow calls
         return max(calls, min(len(series.samples), math.ceil(_LONGEST_UNEVEN_LOOP / seconds)))
     return calls
 

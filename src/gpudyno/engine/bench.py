@@ -2,30 +2,28 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
-from typing import Protocol
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol, TypeVar
 
 from gpudyno import clock as host_clock
+from gpudyno.clock import Clock
+from gpudyno.comm.group import Group
 from gpudyno.devices.frameworks import wait_for
 from gpudyno.devices.protocol import Sample, Timer, Work
 from gpudyno.devices.trace import Trace
 from gpudyno.engine.lazy import require_done
+from gpudyno.engine.lockstep import Lockstep
 from gpudyno.engine.settings import Settings
+
+T = TypeVar("T")
 
 # How long the gate waits, after 0, 1 and 2 calls that outlasted it. One may be a late JIT or
 # a pause of the host. The third shows, in about half a second, a function that synchronizes.
-PATIENCES = (0.025, 0.1, 0.4)
+GATE_TIMEOUTS = (0.025, 0.1, 0.4)
 
 DETAILED_TRACES = 256  # older ones keep only their sums, which bounds the memory
 
 Curves = list[list[tuple[float, float]]]
-
-
-class Clock(Protocol):
-    """The host's, or a script in tests."""
-
-    def now(self) -> float: ...
-    def sleep(self, seconds: float, /) -> None: ...
 
 
 class EnergyProbe(Protocol):
@@ -50,6 +48,16 @@ class Bench:
     on_progress: Callable[[], None] = lambda: None
     probe: EnergyProbe | None = None
     clock: Clock = host_clock
+    lockstep: Lockstep | None = None  # among ranks, it is the timer and the clock too
+
+    def on_ranks(self, group: Group) -> "Bench":
+        """The same, for a measurement that all ranks of the group take together."""
+        lockstep = Lockstep(self.timer, group)
+        return replace(self, timer=lockstep, clock=lockstep, lockstep=lockstep)
+
+    def exchange(self, step: str, value: T, kind: Any) -> list[T]:
+        """Every rank's value, for a decision that does not follow from the timer and the clock."""
+        return self.lockstep.group.exchange(step, value, kind) if self.lockstep else [value]
 
     def run(self, work: Work) -> object:
         """Call a user's function without timing it, and wait for all its work."""
@@ -73,7 +81,7 @@ class Series:
 
     name: str
     work: Work
-    patiences: list[float]  # those that are left; with none, there is no gate
+    gate_timeouts: list[float]  # those that are left; with none, there is no gate
     traced: bool = False  # CUPTI's records give its time, and not the events
     launches: int = 0  # in one call, as far as records show
     trace_fault: str | None = None
@@ -90,11 +98,11 @@ class Series:
 
     @property
     def gated(self) -> bool:
-        return bool(self.patiences)
+        return bool(self.gate_timeouts)
 
     @property
-    def patience(self) -> float | None:
-        return self.patiences[0] if self.patiences else None
+    def gate_timeout(self) -> float | None:
+        return self.gate_timeouts[0] if self.gate_timeouts else None
 
     @property
     def method(self) -> tuple[object, ...]:
@@ -127,8 +135,20 @@ class Series:
     def add(self, sample: Sample) -> None:
         self.samples.append(sample)
         oldest = len(self.samples) - DETAILED_TRACES - 1
-        if oldest >= 0 and (trace := self.samples[oldest].trace):
-            self.samples[oldest] = self.samples[oldest]._replace(trace=trace.without_details())
+        if oldest >= 0 and self.samples[oldest].trace:
+            self.samples[oldest] = self.samples[oldest].without_details()
+
+    def of_this_rank(self) -> "Series":
+        """The same calls as this rank alone saw them."""
+        samples, others = ([one.own or one for one in part] for part in (self.samples, self.others))
+        peaks = (sample.peak_memory for sample in [*others, *samples])
+        return replace(
+            self,
+            samples=samples,
+            others=others,
+            notes=[],
+            peak_memory=next(filter(None, peaks), None),
+        )
 
     def drop_first(self, count: int) -> None:
         self.dropped += count

@@ -38,9 +38,9 @@ def warm_up(bench: Bench, series: Series) -> None:
 
 def take_sample(bench: Bench, series: Series, *, traced: bool) -> Sample:
     """One sample, with less of the gate after each call that outlasts it."""
-    while not (sample := try_sample(bench, series, series.patience, traced=traced)):
+    while not (sample := try_sample(bench, series, series.gate_timeout, traced=traced)):
         series.dropped += 1
-        del series.patiences[0]
+        del series.gate_timeouts[0]
     return sample
 
 
@@ -54,14 +54,16 @@ def ungated_trace(bench: Bench, series: Series, grace: float | None = None) -> S
 def try_sample(
     bench: Bench,
     series: Series,
-    patience: float | None,
+    gate_timeout: float | None,
     *,
     traced: bool,
     grace: float | None = None,
 ) -> Sample | None:
     """None if the call outlasted the gate."""
     bench.restore_inputs()
-    sample = bench.timer.sample(series.work, patience, traced=traced, grace=grace or series.grace)
+    sample = bench.timer.sample(
+        series.work, gate_timeout, traced=traced, grace=grace or series.grace
+    )
     bench.check_output()
     bench.on_progress()
     if sample:

@@ -32,16 +32,21 @@ def add_doubt(result: Result, series: Series, *, is_shared: bool) -> None:
     doubt = _doubt(series, result.metrics["time"].value, is_shared)
     if not doubt:
         return
-    for name in "time", "time_mean":
-        time = result.metrics[name]
-        if time.low is not None and time.high is not None:
-            low, high = max(time.low - doubt.below, 0.0), time.high + doubt.above
-            result.metrics[name] = Metric(time.value, "s", low, high if high < math.inf else None)
+    widen(result, doubt)
     for name in ("batch_time", "loop_time") if doubt.spoils_loops else ():
         result.metrics.pop(name, None)
         result.samples.pop(name, None)
     if doubt.reason:
         result.status, result.reason, result.cause = "partial", doubt.reason, doubt.cause
+
+
+def widen(result: Result, doubt: Doubt) -> None:
+    """Stretch the intervals of the time and its mean as far as the truth may lie."""
+    for name in "time", "time_mean":
+        time = result.metrics[name]
+        if time.low is not None and time.high is not None:
+            low, high = max(time.low - doubt.below, 0.0), time.high + doubt.above
+            result.metrics[name] = Metric(time.value, "s", low, high if high < math.inf else None)
 
 
 def _doubt(series: Series, time: float, is_shared: bool) -> Doubt | None:

@@ -45,21 +45,21 @@ def sample_others(bench: Bench, series: Series) -> None:
     """A few with the other instrument: for the kernels, or for a host time without tracing."""
     if not series.others or series.others[0].elapsed > _SECONDS_FOR_OTHERS:
         return
-    began, patience = bench.clock.now(), _patience_for_a_trace(series)
+    began, gate_timeout = bench.clock.now(), _gate_timeout_for_a_trace(series)
     samples = series.others[:1] if series.traced else []
     wanted = _UNTRACED_SAMPLES if series.traced else _TRACES_OF_A_CHAIN
     seconds = _SECONDS_FOR_OTHERS
-    if series.uneven and not series.traced:  # the table must hold the dear calls too
+    if series.uneven and not series.traced:  # the table must hold the slow calls too
         wanted, seconds = min(len(series.samples), DETAILED_TRACES), bench.settings.timeout
     while len(samples) < wanted and (len(samples) < 2 or bench.clock.now() - began < seconds):
         if series.traced:
             samples.append(take_sample(bench, series, traced=False))
-        elif sample := try_sample(bench, series, patience, traced=True):
+        elif sample := try_sample(bench, series, gate_timeout, traced=True):
             if notice_late_work(bench, series, sample):
                 return
             samples.append(sample)
         else:  # traced, a long chain may not fit behind the gate
-            patience = None
+            gate_timeout = None
     series.others = samples
 
 
@@ -109,13 +109,13 @@ def _needs_records(bench: Bench, series: Series, first: Sample) -> bool:
         return True
     if not first.strayed or launches * STRETCH_PER_LAUNCH > LONGEST_CALLBACK:
         return False
-    patience = _patience_for_a_trace(series)
-    return ends_in_callback([try_sample(bench, series, patience, traced=True) or first])
+    gate_timeout = _gate_timeout_for_a_trace(series)
+    return ends_in_callback([try_sample(bench, series, gate_timeout, traced=True) or first])
 
 
-def _patience_for_a_trace(series: Series) -> float | None:
+def _gate_timeout_for_a_trace(series: Series) -> float | None:
     """There is one try, and tracing slows the host."""
-    return series.patience and series.patience + _TRACED_LAUNCH_ON_HOST * series.launches
+    return series.gate_timeout and series.gate_timeout + _TRACED_LAUNCH_ON_HOST * series.launches
 
 
 def _hides_late_work(bench: Bench, series: Series) -> bool:

@@ -8,12 +8,13 @@ import numpy as np
 from gpudyno.devices.protocol import Work
 from gpudyno.engine import metrics, notes
 from gpudyno.engine.batch import batch_times, loop_times
-from gpudyno.engine.bench import PATIENCES, Bench, Series
+from gpudyno.engine.bench import GATE_TIMEOUTS, Bench, Series
 from gpudyno.engine.calls import sample_once, take_sample, warm_up
 from gpudyno.engine.doubts import add_doubt
 from gpudyno.engine.energy import add_energy
 from gpudyno.engine.instruments import ends_in_callback
-from gpudyno.engine.sampling import sample_together
+from gpudyno.engine.ranks import add_ranks
+from gpudyno.engine.rounds import sample_in_rounds
 from gpudyno.engine.summary import overhead_of, summarize
 from gpudyno.errors import TraceError
 from gpudyno.results.model import Metric, Result, Where
@@ -23,7 +24,7 @@ from gpudyno.stats.intervals import median
 # Once CUPTI is attached, a launch takes the host 1 to 2 us longer, and a graph's node 0.4 us.
 _MOST_COST_OF_ATTACHING = 2e-6
 
-_FEWEST_TRACES, _FEWEST_WITHOUT_LOOPS, _FEWEST_TO_FIND_DEAR_CALLS = 16, 64, 256
+_FEWEST_TRACES, _FEWEST_WITHOUT_LOOPS, _FEWEST_TO_FIND_SLOW_CALLS = 16, 64, 256
 _LONGEST_GAP_BETWEEN_CALLS = 2e-6
 _UNEXPLAINED = 1.5  # a power cap or a pause of the host makes a batch or a loop slower by less
 
@@ -34,48 +35,51 @@ def measure_all(bench: Bench, works: Mapping[str, Work], where: Where) -> list[R
     if settings.timer == "cupti" and bench.timer.trace_obstacle:
         raise TraceError(bench.timer.trace_obstacle)
     gated = bench.timer.queues_work and settings.gate and not settings.run_once
-    group = [Series(name, work, list(PATIENCES) if gated else []) for name, work in works.items()]
-    for series in group:
+    rivals = [
+        Series(name, work, list(GATE_TIMEOUTS) if gated else []) for name, work in works.items()
+    ]
+    for series in rivals:
         (sample_once if settings.run_once else warm_up)(bench, series)
-    if reason := _reason_to_skip(bench, group):
+    if reason := _reason_to_skip(bench, rivals):
         return [
-            Result(benchmark=s.name, where=where, status="skipped", reason=reason) for s in group
+            Result(benchmark=s.name, where=where, status="skipped", reason=reason) for s in rivals
         ]
     if settings.run_once:
-        results = [summarize(bench, series, where) for series in group]
+        results = [summarize(bench, series, where) for series in rivals]
     elif settings.sustained:  # each function has a steady state of its own
-        results = [result for series in group for result in _measure(bench, [series], where)]
+        results = [result for series in rivals for result in _measure(bench, [series], where)]
     else:
-        results = _measure(bench, group, where)
-    if len(group) > 1:
-        _add_ratios(bench, group, results)
-    for series, result in zip(group, results, strict=True):
-        if bench.probe:
+        results = _measure(bench, rivals, where)
+    if len(rivals) > 1:
+        _add_ratios(bench, rivals, results)
+    for series, result in zip(rivals, results, strict=True):
+        add_ranks(bench, series, result)
+        if settings.energy:
             add_energy(bench, series, result)
     for result in results:
         result.metrics["wall_time"] = Metric(bench.clock.now() - began, "s")
     return results
 
 
-def _reason_to_skip(bench: Bench, group: list[Series]) -> str | None:
+def _reason_to_skip(bench: Bench, rivals: list[Series]) -> str | None:
     limit = bench.settings.skip_time
     if limit <= 0 or bench.settings.run_once:
         return None
-    samples = [take_sample(bench, series, traced=False) for series in group]
+    samples = [take_sample(bench, series, traced=False) for series in rivals]
     longest = max(one.elapsed - bench.timer.overhead(gated=one.gated).value for one in samples)
     if longest >= limit:
         return None
     return f"a call takes {quantity(max(longest, 0), 's')}, under skip-time {quantity(limit, 's')}"
 
 
-def _measure(bench: Bench, group: list[Series], where: Where) -> list[Result]:
-    # A few records give a median. The batch and the loop make further calls, which show dear ones.
+def _measure(bench: Bench, rivals: list[Series], where: Where) -> list[Result]:
+    # A few records give a median. The batch and the loop make further calls, which show slow ones.
     has_loops = bench.settings.batch and not bench.setup
-    results = _sample(bench, group, where, _FEWEST_TRACES if has_loops else _FEWEST_WITHOUT_LOOPS)
-    if bench.settings.stopping_criterion == "median" and any(map(_missed_dear_calls, results)):
-        results = _sample(bench, group, where, _FEWEST_TO_FIND_DEAR_CALLS)
+    results = _sample(bench, rivals, where, _FEWEST_TRACES if has_loops else _FEWEST_WITHOUT_LOOPS)
+    if bench.settings.stopping_criterion == "median" and any(map(_missed_slow_calls, results)):
+        results = _sample(bench, rivals, where, _FEWEST_TO_FIND_SLOW_CALLS)
     is_shared = bench.timer.is_shared()
-    for series, result in zip(group, results, strict=True):
+    for series, result in zip(rivals, results, strict=True):
         if bench.timer.traces:
             _allow_for_attaching(result, series.launches)
         if bench.timer.queues_work:
@@ -83,15 +87,15 @@ def _measure(bench: Bench, group: list[Series], where: Where) -> list[Result]:
     return results
 
 
-def _sample(bench: Bench, group: list[Series], where: Where, fewest_traces: int) -> list[Result]:
-    sample_together(bench, group, fewest_traces)
-    results = [summarize(bench, series, where) for series in group]
+def _sample(bench: Bench, rivals: list[Series], where: Where, fewest_traces: int) -> list[Result]:
+    sample_in_rounds(bench, rivals, fewest_traces)
+    results = [summarize(bench, series, where) for series in rivals]
     if bench.settings.batch:
-        _add_back_to_back(bench, group, results)
+        _add_back_to_back(bench, rivals, results)
     return results
 
 
-def _missed_dear_calls(result: Result) -> bool:
+def _missed_slow_calls(result: Result) -> bool:
     """Whether a batch or a loop took far longer than the samples explain."""
     if not result.sampling or result.sampling.timer != "cupti" or result.sampling.uneven:
         return False
@@ -104,10 +108,10 @@ def _missed_dear_calls(result: Result) -> bool:
     )
 
 
-def _add_back_to_back(bench: Bench, group: list[Series], results: list[Result]) -> None:
+def _add_back_to_back(bench: Bench, rivals: list[Series], results: list[Result]) -> None:
     """`batch_time` and `loop_time`, or why there are none."""
     repeatable = []
-    for series, result in zip(group, results, strict=True):
+    for series, result in zip(rivals, results, strict=True):
         if bench.setup or series.grace:
             result.notes.append(notes.SETUP_BETWEEN if bench.setup else notes.LATE_THREADS)
         else:
@@ -141,11 +145,11 @@ def _allow_for_attaching(result: Result, launches: int) -> None:
             result.metrics[name] = Metric(time.value, "s", low, time.high)
 
 
-def _add_ratios(bench: Bench, group: Sequence[Series], results: Sequence[Result]) -> None:
-    first, is_uneven = results[0], any(series.uneven for series in group)
+def _add_ratios(bench: Bench, rivals: Sequence[Series], results: Sequence[Result]) -> None:
+    first, is_uneven = results[0], any(series.uneven for series in rivals)
     in_step = not bench.settings.sustained
     others = {"loop_ratio": "loop_time"} | ({"mean_ratio": "time_mean"} if is_uneven else {})
-    for series, result in zip(group, results, strict=True):
+    for series, result in zip(rivals, results, strict=True):
         if any(r.sampling and r.sampling.below_resolution for r in (first, result)):
             result.notes.append("There is no ratio, since a time is below the timer's resolution.")
         elif result is first or not in_step or "partial" in (first.status, result.status):
@@ -154,7 +158,7 @@ def _add_ratios(bench: Bench, group: Sequence[Series], results: Sequence[Result]
             result.metrics["ratio"] = metrics.ratio(
                 np.array(result.samples["time"]),
                 np.array(first.samples["time"]),
-                errors=(overhead_of(bench, series).error, overhead_of(bench, group[0]).error),
+                errors=(overhead_of(bench, series).error, overhead_of(bench, rivals[0]).error),
                 tick=bench.timer.tick,
             )
         for name, time in others.items():

@@ -1,6 +1,7 @@
 """From samples to metrics with intervals."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
 
@@ -107,6 +108,13 @@ def over(amount: float | Metric, cost: Metric, unit: str) -> Metric:
         for above, below in ((top.low, cost.high), (top.high, cost.low))
     )
     return Metric(top.value / cost.value, unit, low, high)
+
+
+def total(parts: Sequence[Metric]) -> Metric:
+    """The sum, with the widest bounds that theirs allow."""
+    lows, highs = [part.low for part in parts], [part.high for part in parts]
+    low, high = (None if None in ends else sum(filter(None, ends)) for ends in (lows, highs))
+    return Metric(sum(part.value for part in parts), parts[0].unit, low, high)
 
 
 def resolved_time(result: Result) -> Metric | None:

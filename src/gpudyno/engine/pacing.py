@@ -69,10 +69,11 @@ class Cooling:
         )
         self._streak = self._rejected = 0
         self._round_began = self._clock.now()
+        self._deadline = self._round_began + bench.settings.soft_timeout
 
     def rejects(self, samples: Iterable[Sample]) -> bool:
         throttled = [s for s in samples if s.clock_share and s.clock_share < self._threshold]
-        if not throttled or self._allowance <= 0:
+        if not throttled or self._allowance <= 0 or self._clock.now() >= self._deadline:
             self._streak, self._round_began = 0, self._clock.now()
             return False
         self._rejected += 1

@@ -85,7 +85,7 @@ class Median:
         return settled_from(self._times, tolerance=self._tolerance(), keep=self._keep)
 
     def _lacks_a_mean(self, times: list[float]) -> bool:
-        """More samples either dilute one dear call, or show how often they come."""
+        """More samples either dilute one slow call, or show how often they come."""
         if not is_skewed(times, self._grain.skew, slack=self._grain.resolution):
             return False
         estimate = mean(times)

@@ -14,7 +14,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from gpudyno.api.benchmark import describe_error
+from gpudyno.api.failure import describe_error
 from gpudyno.errors import UsageError
 
 

@@ -167,7 +167,7 @@ class Child:
 
     def _where_stuck(self) -> str:
         """The line comes from faulthandler, which can tell it even during a call of C."""
-        from gpudyno.api.benchmark import users_line
+        from gpudyno.api.failure import users_line
 
         with suppress(ProcessLookupError):
             os.kill(self._process.pid, _DUMP_STACK)
@@ -252,7 +252,7 @@ def _serve(work: Work, pipe: Connection, pulses: Connection) -> None:
 
 def report(parent: Parent, error: BaseException) -> None:
     """Have the parent raise this error of the child's."""
-    from gpudyno.api.benchmark import describe_error
+    from gpudyno.api.failure import describe_error
 
     if isinstance(error, UsageError):
         parent.tell(UsageError(str(error)))

@@ -5,7 +5,7 @@ using u64 = unsigned long long;
 // In host memory that the GPU can reach. rig.py has the same layout.
 struct Mailbox {
     u64 opened;   // the newest ticket that may pass the gate
-    u64 expired;  // the newest ticket whose gate ran out of patience
+    u64 expired;  // the newest ticket whose gate timed out
     u64 stamped;  // the ticket that the next two belong to
     u64 cycles;
     u64 nanoseconds;
@@ -44,10 +44,10 @@ __device__ Stamp stamp() {
 }
 
 // Holds back the work behind it. It gives up by itself, as the host may be stuck waiting for it.
-extern "C" __global__ void gpudyno_gate(volatile Mailbox* mail, u64 ticket, u64 patience) {
+extern "C" __global__ void gpudyno_gate(volatile Mailbox* mail, u64 ticket, u64 gate_timeout) {
     const u64 start = now();
     while (mail->opened < ticket) {
-        if (now() - start > patience) {
+        if (now() - start > gate_timeout) {
             mail->expired = ticket;
             break;
         }

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from gpudyno import clock
 from gpudyno.devices.cuda.compile import cached_cubin
 from gpudyno.devices.cuda.driver import Kernel, check, cu
-from gpudyno.devices.protocol import Work
+from gpudyno.devices.protocol import Work, at_once
 from gpudyno.errors import OutOfMemoryError
 from gpudyno.results.model import Gpu
 
@@ -97,19 +97,29 @@ class Rig:
             self.empty(stream)
 
     def read(
-        self, work: Work, stream: Any, patience: float | None, grace: float = 0.0
+        self,
+        work: Work,
+        stream: Any,
+        gate_timeout: float | None,
+        grace: float = 0.0,
+        start: Work = at_once,
     ) -> Reading | None:
         """Time the work behind the gate, or without one for None. None if the gate gave up."""
         self._ticket = ticket = self._ticket + 1
         mail = self._mail
         try:
-            if patience is None:
+            if gate_timeout is None:
                 mail.opened = ticket
-            self._gate(stream, self._mail_on_gpu, ticket, round(((patience or 0) + grace) * 1e9))
-            if patience is None:
+            self._gate(
+                stream, self._mail_on_gpu, ticket, round(((gate_timeout or 0) + grace) * 1e9)
+            )
+            if gate_timeout is None:
                 check(cu.cuCtxSynchronize())
+                start()
             queued = self._queue(work, stream, grace)
             self._stamp(stream, self._mail_on_gpu, ticket)
+            if gate_timeout is not None:
+                start()
         finally:
             mail.opened = ticket
         reading = self._collect(*queued)

@@ -11,7 +11,7 @@ from gpudyno.devices.cuda.cupti import Tracer
 from gpudyno.devices.cuda.driver import check, cu
 from gpudyno.devices.cuda.rig import Reading, Rig
 from gpudyno.devices.frameworks import start_memory_peak
-from gpudyno.devices.protocol import Overhead, Sample, Work
+from gpudyno.devices.protocol import Overhead, Sample, Work, at_once
 from gpudyno.devices.trace import trace_of
 from gpudyno.stats.intervals import median_by_ranks
 
@@ -25,7 +25,7 @@ _OWN_SHARE_ERROR = 0.2
 
 _FIRST_REFERENCES = 6
 _SAMPLES_PER_REFERENCE = 8
-_REFERENCE_PATIENCE = 0.4
+_REFERENCE_GATE_TIMEOUT = 0.4
 
 _QUEUED_LAUNCHES = 512  # the driver blocks at about twice as many
 _FASTEST_LAUNCH_ON_HOST = 1.5e-6
@@ -108,12 +108,18 @@ class CudaTimer:
         return Sample(reading.all_streams, reading.host)
 
     def sample(
-        self, work: Work, patience: float | None, *, traced: bool = False, grace: float = 0.0
+        self,
+        work: Work,
+        gate_timeout: float | None,
+        *,
+        traced: bool = False,
+        grace: float = 0.0,
+        start: Work = at_once,
     ) -> Sample | None:
-        gated = patience is not None
+        gated = gate_timeout is not None
         peak_memory = None if id(work) in self._sampled else start_memory_peak()
         self._record(traced)
-        reading = self._read_cold(work, patience, grace)
+        reading = self._read_cold(work, gate_timeout, grace, start)
         activities = self._tracer.take() if self._tracer and traced else None
         if reading is None or not (traced or self._calibrate(gated=gated)):
             return None
@@ -131,13 +137,18 @@ class CudaTimer:
             peak_memory=peak_memory() if peak_memory else None,
         )
 
-    def batch(self, work: Work, calls: int, patience: float | None) -> float | None:
+    def batch(
+        self, work: Work, calls: int, gate_timeout: float | None, start: Work = at_once
+    ) -> float | None:
         self._record(False)
-        reading = self._rig.read(partial(_repeat, work, calls), self._stream, patience)
+        reading = self._rig.read(
+            partial(_repeat, work, calls), self._stream, gate_timeout, start=start
+        )
         return self._elapsed(reading) if reading else None
 
-    def loop(self, work: Work, calls: int) -> float:
+    def loop(self, work: Work, calls: int, start: Work = at_once) -> float:
         self._record(False)
+        start()
         began = clock.now()
         _repeat(work, calls)
         check(cu.cuCtxSynchronize())
@@ -198,12 +209,14 @@ class CudaTimer:
         measured, nominal = reading.clock_hz, self.nominal_clock
         return measured / nominal if measured and nominal else None
 
-    def _read_cold(self, work: Work, patience: float | None, grace: float = 0.0) -> Reading | None:
-        if patience is not None:
+    def _read_cold(
+        self, work: Work, gate_timeout: float | None, grace: float = 0.0, start: Work = at_once
+    ) -> Reading | None:
+        if gate_timeout is not None:
             self._rig.shift_queue(self._stream)
         if self.flushes:
             self._rig.flush(self._stream)
-        return self._rig.read(work, self._stream, patience, grace)
+        return self._rig.read(work, self._stream, gate_timeout, grace, start)
 
     def _elapsed(self, reading: Reading) -> float:
         """The plain event time, or what it would be if the last work were on our stream."""
@@ -215,10 +228,10 @@ class CudaTimer:
         """Take the references that are due. False if the gate gave up on them."""
         references = self._gated if gated else self._ungated
         references.samples += 1
-        patience = _REFERENCE_PATIENCE if gated else None
+        gate_timeout = _REFERENCE_GATE_TIMEOUT if gated else None
         while references.due():
-            idle = self._read_cold(lambda: None, patience)
-            kernel = idle and self._read_cold(partial(self._rig.empty, self._stream), patience)
+            idle = self._read_cold(lambda: None, gate_timeout)
+            kernel = idle and self._read_cold(partial(self._rig.empty, self._stream), gate_timeout)
             if not idle or not kernel:
                 return False
             references.idle.append(idle.own_stream if gated else idle.all_streams)

@@ -1,0 +1,100 @@
+"""What the ranks of a measurement must agree on before it, and put together after it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from gpudyno.api.record import where
+from gpudyno.comm.group import Group
+from gpudyno.engine.ranks import where_of
+from gpudyno.engine.settings import Settings
+from gpudyno.errors import Cause, UsageError
+from gpudyno.results.merge import merge
+from gpudyno.results.model import Gpu, Param, Result, Run
+
+_Options = dict[str, Param | None]
+_SEVERITY = ("ok", "skipped", "partial", "failed")
+
+
+class Sharing(NamedTuple):
+    """How the ranks share their devices. The CPU of a node counts as one device."""
+
+    is_first: bool  # no lower rank has this rank's device
+    ranks: list[int]  # those that do not have theirs alone
+
+
+def require_same_options(group: Group, settings: Settings, **given: bool) -> None:
+    """Ranks with other options would make other calls."""
+    options = group.exchange("options", settings.recorded() | given, _Options)
+    for rank, theirs in enumerate(options):
+        if names := [name for name in theirs if theirs[name] != options[0].get(name)]:
+            raise UsageError(
+                f"{group.name([rank])} and rank 0 differ in {', '.join(names)}: "
+                "every rank must measure with the same options"
+            )
+
+
+def sharing_of(group: Group, gpus: Sequence[Gpu]) -> Sharing:
+    """All ranks ask together, each with its GPUs, or with none for the CPU."""
+    own = " ".join(sorted({str(gpu.uuid) for gpu in gpus})) or group.hosts[group.rank]
+    users: dict[str, list[int]] = {}
+    for rank, device in enumerate(group.exchange("device", own, str)):
+        users.setdefault(device, []).append(rank)
+    shared = sorted(rank for ranks in users.values() if len(ranks) > 1 for rank in ranks)
+    return Sharing(users[own][0] == group.rank, shared)
+
+
+def add_hosts(group: Group, run: Run) -> None:
+    """Give this rank's run the hosts of all ranks. All ranks ask together."""
+    own = Run(hosts=run.hosts, results=[Result(benchmark="", where=where("cpu"))])
+    # Ranks that each see another GPU as gpu:0 get a numbered name for their host.
+    merged = merge(group.exchange("hosts", own, Run))
+    run.hosts = merged.hosts
+    for result in run.results:
+        for of_rank, named in zip(result.ranks, merged.results, strict=False):
+            of_rank.where = replace(of_rank.where, host=named.where.host)
+
+
+def mark_shared_gpu(group: Group, result: Result, ranks: list[int]) -> None:
+    """Processes take turns on a GPU, so each one's time may hold the others' work."""
+    for one in result, *(result.ranks[rank] for rank in ranks if result.ranks):
+        one.status, one.cause = "partial", Cause.SHARED_DEVICE
+        one.reason = (
+            f"{group.name(ranks)} share a GPU and take turns on it, so this is no figure for "
+            "several GPUs: give each rank its own"
+        )
+
+
+def with_every_ranks_additions(group: Group, result: Result) -> Result:
+    """The group's result, after each rank's benchmark may have added to its copy.
+
+    What all ranks agree on stays in it. The rest goes into each rank's own result.
+    """
+    copies = group.exchange("additions", replace(result, ranks=[], kernels=[], timeline=[]), Result)
+    metrics = {
+        k: v for k, v in result.metrics.items() if all(c.metrics.get(k) == v for c in copies)
+    }
+    samples = {
+        k: v for k, v in result.samples.items() if all(c.samples.get(k) == v for c in copies)
+    }
+    notes = [note for note in result.notes if all(note in copy.notes for copy in copies)]
+    ranks = result.ranks or copies
+    for own, copy in zip(result.ranks, copies, strict=False):
+        own.metrics |= {k: v for k, v in copy.metrics.items() if k not in metrics}
+        own.samples |= {k: v for k, v in copy.samples.items() if k not in samples}
+        own.notes += [note for note in copy.notes if note not in notes]
+    worst = max(copies, key=lambda copy: _SEVERITY.index(copy.status))
+    alike = [rank for rank, copy in enumerate(copies) if copy.reason == worst.reason]
+    is_of_all = len(alike) == group.size or not worst.reason
+    return replace(
+        result,
+        where=where_of(group.size, group.hosts[0]),
+        status=worst.status,
+        reason=worst.reason if is_of_all else f"{group.name(alike)}: {worst.reason}",
+        cause=worst.cause,
+        notes=notes,
+        metrics=metrics,
+        samples=samples,
+        ranks=ranks,
+    )
