@@ -24,7 +24,10 @@ def main() -> None:
     except KeyboardInterrupt:
         status = 130
     except UsageError as error:
-        status, message = 2, str(error)
+        from gpudyno.cluster.once import print_once
+
+        print_once(f"gpudyno: {printable(str(error))}")
+        status = 2
     except BrokenPipeError:  # its reader, such as head, has all that it wants
         status = 1
     except OSError as error:
@@ -40,7 +43,7 @@ def _run_command() -> None:
     name, *arguments = sys.argv[1:] or [""]
     if name in _LEAN_COMMANDS:
         sys.exit(import_module(f"gpudyno.cli.{name}").main(arguments))
-    import_module("gpudyno.cli.app").app(prog_name="gpudyno")
+    sys.exit(import_module("gpudyno.cli.app").main(sys.argv[1:]))
 
 
 def _refusal(error: OSError) -> tuple[int, str]:

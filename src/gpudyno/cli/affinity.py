@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
 
+from gpudyno.cli.flags import Flag
 from gpudyno.cli.sweeps import SweepFlags, run_sweep, with_sweep_flags
 from gpudyno.errors import UsageError
 from gpudyno.results.text import printable
@@ -16,17 +17,19 @@ if TYPE_CHECKING:
     from gpudyno.results.model import Run
 
 _MODULE = "gpudyno.suites.affinity.benchmarks"
+_OUTPUT = Flag("file", "-o --output", Path, "Replace the affinity lines of this file.", "FILE")
 
 
-@with_sweep_flags
+@with_sweep_flags(_OUTPUT)
 def affinity(
     *,
     verbose: Annotated[
-        int, Option("-v", "--verbose", count=True, help="Print the scores; -vv every measurement.")
+        int,
+        Option(
+            "-v", "--verbose", count=True, help="Print the scores. -vv prints every measurement."
+        ),
     ] = 0,
-    file: Annotated[
-        Path | None, Option("-o", "--output", metavar="FILE", help="Replace its affinity lines.")
-    ] = None,
+    file: Path | None,
     flags: SweepFlags,
 ) -> None:
     """Find each GPU's best NUMA node by measuring, and print the CPUs of that node."""

@@ -1,32 +1,54 @@
-"""Groups of flags that commands share. A command gets each group's values as one dict."""
+"""The table of the flags that commands share. Both parsers read it, and it imports neither."""
 
-import functools
-import inspect
-from collections.abc import Callable
-from typing import Annotated, Any, NamedTuple
-
-import typer
+import math
+import re
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from gpudyno.errors import UsageError
 
-Command = Callable[..., None]
-KernelsFlag = Annotated[
-    bool, typer.Option("--kernels", help="Add each case's kernels to the tables and to Markdown.")
-]
-
 
 class Flag(NamedTuple):
-    """`key` names its value, which passes through `convert`."""
+    """A flag whose value is passed to a command as `key`, after `convert` has checked it.
+
+    `names` has its spellings, with spaces between. A flag without help is hidden.
+    """
 
     key: str
     names: str
-    kind: type
+    kind: Any
     help: str
     metavar: str | None = None
     convert: Callable[[Any], Any] = lambda value: value
+    default: Any = None
+
+    @property
+    def full_help(self) -> str:
+        return self.help if self.default is None else f"{self.help} The default is {self.default}."
+
+    def with_default(self, default: object) -> "Flag":
+        return self._replace(default=default)
 
 
-def _percent(value: float) -> float:
+def values_of(flags: Iterable[Flag], parsed: Mapping[str, Any]) -> dict[str, Any]:
+    """The checked values of those flags that were given, or have a default."""
+    values = {}
+    for flag in flags:
+        name, value = flag.names.split()[0], parsed[flag.key]
+        # In `--json --csv` the path was forgotten, and no file should be named --csv.
+        for word in value if isinstance(value, list) else [value]:
+            if re.match("-[-A-Za-z]", str(word)):
+                raise UsageError(f"{name} needs a value, and {word} looks like another flag")
+        if value is not None and value is not False:
+            values[flag.key] = flag.convert(value)
+        elif flag.default is not None:
+            values[flag.key] = flag.convert(flag.default)
+    return values
+
+
+def percent(value: float) -> float:
+    """The fraction that a percentage stands for."""
     return value / 100
 
 
@@ -34,7 +56,19 @@ def _off(_: bool) -> bool:
     return False
 
 
-def _refuse(_: str) -> None:
+def _hang_timeout(seconds: float) -> float:
+    if not 0 < seconds < math.inf:
+        raise UsageError("--hang-timeout must be a finite number above 0")
+    return seconds
+
+
+def _wait(seconds: float) -> float:
+    if not 2 <= seconds < 1e6:
+        raise UsageError("--wait must be 2 seconds or more, and under a million")
+    return seconds
+
+
+def _refuse_clocks(_: str) -> None:
     raise UsageError(
         "gpudyno never changes clocks or persistence mode: that needs root, affects others' "
         "jobs, and outlives a crash. It records the clock of every sample instead. "
@@ -43,6 +77,27 @@ def _refuse(_: str) -> None:
 
 
 # fmt: off
+BENCHMARKS = Flag("benchmarks", "-b --benchmark", list[str],
+                  "Run only this benchmark. Repeat the flag to run several.", "NAME")
+AXES = Flag("axes", "-a --axis", list[str],
+            "Give an axis new values. --help-axes explains the syntax.", "AXIS=VALUES")
+HELP_AXES = Flag("help_axes", "--help-axes --help-axis", bool, "Explain the syntax of -a.")
+DEVICES = Flag("devices", "-d --devices --device", list[str],
+               "Use these devices: GPU indices, all, or cpu.", "LIST", ",".join)
+LIST = Flag("list_only", "-l --list", bool, "List the benchmarks, and run none.")
+QUIET = Flag("quiet", "-q --quiet", bool, "Log only the failures.")
+KERNELS = Flag("kernels", "--kernels", bool, "Add each case's kernels to the tables and Markdown.")
+HANG_TIMEOUT = Flag("hang_timeout", "--hang-timeout", float,
+                    "Fail a case that makes no progress for so long.", "SECONDS",
+                    _hang_timeout, 300)
+SHARED_DIR = Flag("shared_dir", "--shared-dir", Path,
+                  "Let the ranks meet in this folder, which every node must be able to write. "
+                  "The default is Slurm's submit folder, else the working folder.", "DIR")
+WAIT = Flag("wait", "--wait", float,
+            "Wait so long for a rank that gives no sign of life.", "SECONDS", _wait, 60)
+ROOT = Flag("root", "--root", Path,
+            "Read another machine, whose sys/ and proc/ were copied to this folder.", "DIR")
+
 PLAIN_OUTPUTS = [
     Flag("json", "--json", str, "Write the result file. A PATH of - is standard output.", "PATH"),
     Flag("csv", "--csv", str, "Write one CSV table.", "PATH"),
@@ -56,75 +111,65 @@ OUTPUTS = [
 ]
 MADMPI = Flag("madmpi", "--madmpi", str, "Write MPI results in MadMPI's text columns.", "PATH")
 
-SAMPLING = [
+# The defaults of these depend on the rule and on the benchmark, so the engine fills them in.
+TIMEOUT = Flag("timeout", "--timeout", float,
+               "Stop sampling a case after so long. The default is 2, or 15 under other rules.",
+               "SECONDS")
+RULES = [
     Flag("stopping_criterion", "--stopping-criterion", str,
-         "median (the default), or nvbench's stdrel, entropy or sample-count.", "RULE"),
+         "Choose the rule that ends sampling: median, which is the default, or nvbench's stdrel, "
+         "entropy or sample-count.", "RULE"),
     Flag("precision", "--precision", float,
-         "median: how tight its interval must be. [0.5]", "PERCENT", _percent),
-    Flag("min_time", "--min-time", float, "stdrel: the least sum of samples. [0.5]", "SECONDS"),
-    Flag("max_noise", "--max-noise", float, "stdrel: the noise goal. [0.5]", "PERCENT", _percent),
-    Flag("max_angle", "--max-angle", float, "entropy: the steepest rise. [0.048]", "DEGREES"),
-    Flag("min_r2", "--min-r2", float, "entropy: the least fit to a line. [0.36]", "R2"),
-    Flag("target_samples", "--target-samples", int, "sample-count: how many. [100]", "N"),
-    Flag("min_samples", "--min-samples", int, "Samples before the rule is asked. [10]", "N"),
-    Flag("timeout", "--timeout", float,
-         "The limit of one case's sampling. [2; 15 under other rules]", "SECONDS"),
-    Flag("skip_time", "--skip-time", float, "Skip cases that are faster than this.", "SECONDS"),
-    Flag("cold_warmup_runs", "--cold-warmup-runs", int, "Calls before sampling. [1]", "N"),
+         "The median rule stops once the median is known this well. The default is 0.5.",
+         "PERCENT", percent),
+    Flag("min_time", "--min-time", float,
+         "The stdrel rule needs samples that add up to this. The default is 0.5.", "SECONDS"),
+    Flag("max_noise", "--max-noise", float,
+         "The stdrel rule stops once the noise is under this. The default is 0.5.",
+         "PERCENT", percent),
+    Flag("max_angle", "--max-angle", float,
+         "The entropy rule needs the entropy to rise no more steeply. The default is 0.048.",
+         "DEGREES"),
+    Flag("min_r2", "--min-r2", float,
+         "The entropy rule needs the entropy to fit a line this well. The default is 0.36.", "R2"),
+    Flag("target_samples", "--target-samples", int,
+         "The sample-count rule takes this many samples. The default is 100.", "N"),
+    Flag("min_samples", "--min-samples", int,
+         "Take this many samples before asking the rule. The default is 10.", "N"),
+]
+WARMUP = [
+    Flag("cold_warmup_runs", "--cold-warmup-runs", int,
+         "Make this many warm-up calls before sampling. The default is 1.", "N"),
     Flag("cold_max_warmup_walltime", "--cold-max-warmup-walltime", float,
-         "Cut the warm-up short after this.", "SECONDS"),
+         "Cut the warm-up short after so long.", "SECONDS"),
+]
+ENERGY = Flag("energy", "--energy", bool,
+              "Also measure the joules of one call, which takes up to 3 s for each case.")
+SAMPLING = [
+    *RULES,
+    TIMEOUT,
+    *WARMUP,
+    Flag("skip_time", "--skip-time", float, "Skip cases that are faster than this.", "SECONDS"),
     Flag("batch_target_time", "--batch-target-time", float,
-         "How long the batch and the loop each run. [0.001; 0.5 under other rules]", "SECONDS"),
+         "Run the warm batch and the loop for so long each. "
+         "The default is 0.001, or 0.5 under other rules.", "SECONDS"),
     Flag("throttle_threshold", "--throttle-threshold", float,
-         "Drop samples under this share of the GPU's clock. [75]", "PERCENT", _percent),
+         "Drop samples taken under this share of the GPU's clock rate. The default is 75.",
+         "PERCENT", percent),
     Flag("throttle_recovery_delay", "--throttle-recovery-delay", float,
-         "The pause after such a sample. [0.05]", "SECONDS"),
+         "Pause for so long after such a sample. The default is 0.05.", "SECONDS"),
     Flag("batch", "--no-batch", bool, "Leave out the warm batch and the loop.", convert=_off),
-    Flag("flush", "--no-flush", bool, "Leave the L2 cache warm.", convert=_off),
+    Flag("flush", "--no-flush", bool, "Leave the L2 cache warm between samples.", convert=_off),
     Flag("gate", "--no-gate --disable-blocking-kernel", bool,
-         "Let launch cost into the time.", convert=_off),
+         "Do not hold the GPU back while work is queued. The time then includes the launches.",
+         convert=_off),
     Flag("timer", "--timer", str,
-         "auto takes CUPTI's records or events, whichever is truer. events never attaches CUPTI.",
-         "auto|cupti|events"),
+         "Choose the timer. auto takes CUPTI's records or events, whichever is more accurate. "
+         "events never attaches CUPTI.", "auto|cupti|events"),
     Flag("sustained", "--sustained", bool, "Time the steady state under full load, not at rest."),
     Flag("run_once", "--profile --run-once", bool, "Call once, with no warm-up, for a profiler."),
-    Flag("energy", "--energy", bool, "Add joules a call, which takes up to 3 s a case."),
-    Flag("clocks", "--lock-gpu-clocks --lgc --persistence-mode --pm", str, "", convert=_refuse),
+    ENERGY,
+    Flag("clocks", "--lock-gpu-clocks --lgc --persistence-mode --pm", str, "",
+         convert=_refuse_clocks),
 ]
 # fmt: on
-
-
-def with_flags(**groups: list[Flag]) -> Callable[[Command], Command]:
-    """Add the flags to a command, which takes those that were given under each group's name."""
-
-    def decorate(command: Command) -> Command:
-        @functools.wraps(command)
-        def wrapper(**values: Any) -> None:
-            for name, flags in groups.items():
-                given = [(flag, values.pop(flag.key)) for flag in flags]
-                values[name] = {
-                    flag.key: flag.convert(value)
-                    for flag, value in given
-                    if value is not None and value is not False
-                }
-            command(**values)
-
-        own = inspect.signature(command).parameters.values()
-        parameters = [
-            *(parameter for parameter in own if parameter.name not in groups),
-            *(_parameter(flag) for flags in groups.values() for flag in flags),
-        ]
-        wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-        return wrapper
-
-    return decorate
-
-
-def _parameter(flag: Flag) -> inspect.Parameter:
-    option = typer.Option(
-        None, *flag.names.split(), help=flag.help, metavar=flag.metavar, hidden=not flag.help
-    )
-    return inspect.Parameter(
-        flag.key, inspect.Parameter.KEYWORD_ONLY, default=option, annotation=flag.kind | None
-    )

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from gpudyno.runner.sweep import Task
 
 
-@with_sweep_flags
+@with_sweep_flags()
 def hash(
     config: Annotated[Path | None, Argument(help="A TOML file of the original benchmark.")] = None,
     profile: Annotated[str | None, Argument(help="The table in it to run.")] = None,

@@ -1,23 +1,31 @@
 """gpudyno mpi"""
 
-import math
 import os
 import re
 import sys
-import time
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from typer import Argument, Option
+from typer import Argument
 
-from gpudyno.cli.flags import MADMPI, PLAIN_OUTPUTS, Flag, with_flags
+from gpudyno.cli.flags import (
+    AXES,
+    BENCHMARKS,
+    HANG_TIMEOUT,
+    HELP_AXES,
+    LIST,
+    MADMPI,
+    PLAIN_OUTPUTS,
+    QUIET,
+    Flag,
+)
+from gpudyno.cli.typer_parser import with_flags
 from gpudyno.errors import UsageError
 
 if TYPE_CHECKING:
     from gpudyno.suites.mpi.options import Options
 
 _MOST_LOCAL_RANKS = 4096
-_SECONDS_FOR_RANK_0_TO_SPEAK = 1.0
 _SIZE = re.compile(r"\b[0-9.]+[KMGT]i?B?\b(?!.*=)", re.I)  # among the values of an axis
 
 # fmt: off
@@ -33,33 +41,25 @@ _SERIES = [
     Flag("timeout", "--timeout", float,
          "The limit of one case's sampling. [3; 0.25 in long suites]", "SECONDS"),
 ]
+_RANKS = Flag("ranks", "-n --ranks", int,
+              "Start this many ranks here, without a launcher. The default is 2.", "N")
 # fmt: on
+_FLAGS = [_RANKS, BENCHMARKS, AXES, HELP_AXES, LIST, HANG_TIMEOUT.with_default(120), QUIET]
 
 
-@with_flags(series=_SERIES, outputs=[*PLAIN_OUTPUTS, MADMPI])
+@with_flags(*_FLAGS, series=_SERIES, outputs=[*PLAIN_OUTPUTS, MADMPI])
 def mpi(
     targets: Annotated[
         list[str] | None,
         Argument(metavar="NAME|SUITE|FILE.py", help="What to run. [base]"),
     ] = None,
     *,
-    ranks: Annotated[
-        int | None,
-        Option("-n", "--ranks", metavar="N", help="Ranks to start here, without a launcher. [2]"),
-    ] = None,
-    benchmarks: Annotated[
-        list[str] | None,
-        Option("-b", "--benchmark", metavar="NAME", help="Run only this one of them."),
-    ] = None,
-    axes: Annotated[
-        list[str] | None,
-        Option("-a", "--axis", metavar="AXIS=VALUES", help="List the sizes, or a parameter."),
-    ] = None,
-    list_only: Annotated[bool, Option("-l", "--list", help="List the benchmarks.")] = False,
-    hang_timeout: Annotated[
-        float, Option(metavar="SECONDS", help="End a job that makes no progress for so long.")
-    ] = 120,
-    quiet: Annotated[bool, Option("-q", "--quiet", help="Log only the failures.")] = False,
+    ranks: int | None,
+    benchmarks: list[str] | None,
+    axes: list[str] | None,
+    list_only: bool,
+    hang_timeout: float,
+    quiet: bool,
     series: dict[str, Any],
     outputs: dict[str, str],
 ) -> None:
@@ -70,30 +70,22 @@ def mpi(
     from gpudyno.cluster.rank import Rank
 
     launcher, rank = mpi_launcher(), Rank.current()
-    try:
-        if launcher is TORCHRUN and not list_only:
-            raise UsageError(no_pmi(launcher))
-        if list_only and outputs:
-            raise UsageError("--list gives no results to write")
-        if not 0 < hang_timeout < math.inf:
-            raise UsageError("--hang-timeout must be a finite number above 0")
-        if ranks is not None and not 2 <= ranks <= _MOST_LOCAL_RANKS:
-            raise UsageError(f"-n must be from 2 to {_MOST_LOCAL_RANKS:,}")
-        job = Job(
-            targets=targets or ["all" if list_only or benchmarks else "base"],
-            only=benchmarks or [],
-            options=_options(series, axes or []),
-            ranks=ranks,
-            outputs=outputs,
-            hang_timeout=hang_timeout,
-            quiet=quiet,
-            command=sys.argv,
-        )
-    except UsageError:
-        if launcher and rank.number:  # every rank has the same flags, and one message is enough
-            time.sleep(_SECONDS_FOR_RANK_0_TO_SPEAK)
-            raise typer.Exit(2) from None
-        raise
+    if launcher is TORCHRUN and not list_only:
+        raise UsageError(no_pmi(launcher))
+    if list_only and outputs:
+        raise UsageError("--list gives no results to write")
+    if ranks is not None and not 2 <= ranks <= _MOST_LOCAL_RANKS:
+        raise UsageError(f"-n must be from 2 to {_MOST_LOCAL_RANKS:,}")
+    job = Job(
+        targets=targets or ["all" if list_only or benchmarks else "base"],
+        only=benchmarks or [],
+        options=_options(series, axes or []),
+        ranks=ranks,
+        outputs=outputs,
+        hang_timeout=hang_timeout,
+        quiet=quiet,
+        command=sys.argv,
+    )
     if list_only:
         sys.stdout.write("" if launcher and rank.number else job.listing())
         return

@@ -6,16 +6,17 @@ from typing import Annotated
 
 import typer
 
-from gpudyno.cli.flags import MADMPI, OUTPUTS, KernelsFlag, with_flags
+from gpudyno.cli.flags import KERNELS, MADMPI, OUTPUTS
+from gpudyno.cli.typer_parser import with_flags
 
 
-@with_flags(outputs=[*OUTPUTS, MADMPI])
+@with_flags(KERNELS, outputs=[*OUTPUTS, MADMPI])
 def show(
-    files: Annotated[list[Path], typer.Argument(help="Result files.")],
+    files: Annotated[list[Path], typer.Argument(help="The result files to read.")],
     *,
-    kernels: KernelsFlag = False,
+    kernels: bool,
     outputs: dict[str, str],
-) -> None:
+) -> int:
     """Print or convert stored runs, of gpudyno or nvbench."""
     from gpudyno.energy.totals import join_totals
     from gpudyno.results.load import load
@@ -31,5 +32,4 @@ def show(
         for path, run in zip(files, runs, strict=True):
             for result in run.results:
                 result.params["result file"] = str(path)
-    if not destinations.write(merge(runs)):
-        raise typer.Exit(1)
+    return 0 if destinations.write(merge(runs)) else 1

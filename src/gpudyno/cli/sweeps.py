@@ -1,15 +1,26 @@
 """What the commands that sweep share: their flags, progress, checkpoints and exit status."""
 
 import functools
-import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import typer
 
-from gpudyno.cli.flags import OUTPUTS, SAMPLING, Command, Flag, with_flags
+from gpudyno.cli.flags import (
+    AXES,
+    BENCHMARKS,
+    DEVICES,
+    HANG_TIMEOUT,
+    HELP_AXES,
+    LIST,
+    OUTPUTS,
+    QUIET,
+    SAMPLING,
+    Flag,
+)
+from gpudyno.cli.typer_parser import Command, with_flags
 from gpudyno.errors import UsageError
 from gpudyno.results.text import printable, value_text
 from gpudyno.runner.interrupts import until_interrupted
@@ -20,18 +31,7 @@ if TYPE_CHECKING:
     from gpudyno.results.model import Result, Run
     from gpudyno.runner.sweep import Task
 
-# fmt: off
-_SELECTION = [
-    Flag("benchmarks", "-b --benchmark", list[str], "Run this one, by name or index.", "NAME"),
-    Flag("axes", "-a --axis", list[str], "Give an axis new values.", "AXIS=VALUES"),
-    Flag("devices", "-d --devices --device", list[str], "GPU indices, all, or cpu.", "LIST",
-         ",".join),
-    Flag("list_only", "-l --list", bool, "List the benchmarks."),
-    Flag("hang_timeout", "--hang-timeout", float,
-         "End a case that makes no progress for so long. [300]", "SECONDS"),
-    Flag("quiet", "-q --quiet", bool, "Log only the failures."),
-]
-# fmt: on
+_SELECTION = [BENCHMARKS, AXES, DEVICES, LIST, HANG_TIMEOUT, QUIET]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,10 +47,6 @@ class SweepFlags:
     hang_timeout: float = 300
     quiet: bool = False
 
-    def __post_init__(self) -> None:
-        if not self.hang_timeout > 0:
-            raise UsageError("--hang-timeout must be above 0")
-
 
 class Outcome(NamedTuple):
     """What was measured, even if a signal cut it short, and the status to exit with."""
@@ -59,34 +55,19 @@ class Outcome(NamedTuple):
     status: int
 
 
-def _print_axis_help(asked: bool) -> None:
-    if asked:
-        from gpudyno.engine.axis_syntax import HELP
+def with_sweep_flags(*more: Flag) -> Callable[[Command], Command]:
+    """Add these flags to a command, and those of a sweep, which it takes as `flags: SweepFlags`."""
 
-        print(HELP)
-        raise typer.Exit
+    def decorate(command: Command) -> Command:
+        @with_flags(*more, HELP_AXES, selection=_SELECTION, outputs=OUTPUTS, sampling=SAMPLING)
+        @functools.wraps(command)
+        def wrapper(*, selection: Any, outputs: Any, sampling: Any, **values: Any) -> int | None:
+            flags = SweepFlags(outputs=outputs, sampling=sampling, **selection)
+            return command(flags=flags, **values)
 
+        return wrapper
 
-_HelpAxes = Annotated[
-    bool, typer.Option("--help-axes", "--help-axis", callback=_print_axis_help, help="Explain -a.")
-]
-
-
-def with_sweep_flags(command: Command) -> Command:
-    """Add the flags of a sweep to a command, which takes them as `flags: SweepFlags`."""
-
-    @functools.wraps(command)
-    def wrapper(
-        *, selection: Any, outputs: Any, sampling: Any, help_axes: bool, **values: Any
-    ) -> None:
-        command(flags=SweepFlags(outputs=outputs, sampling=sampling, **selection), **values)
-
-    own = (p for p in inspect.signature(command).parameters.values() if p.name != "flags")
-    help_axes = inspect.Parameter(
-        "help_axes", inspect.Parameter.KEYWORD_ONLY, default=False, annotation=_HelpAxes
-    )
-    wrapper.__signature__ = inspect.Signature([*own, help_axes])  # type: ignore[attr-defined]
-    return with_flags(selection=_SELECTION, outputs=OUTPUTS, sampling=SAMPLING)(wrapper)
+    return decorate
 
 
 def run_sweep(

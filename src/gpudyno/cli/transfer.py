@@ -8,7 +8,7 @@ from typer import Exit
 from gpudyno.cli.sweeps import SweepFlags, run_sweep, with_sweep_flags
 
 
-@with_sweep_flags
+@with_sweep_flags()
 def transfer(*, flags: SweepFlags) -> None:
     """Measure host, device and peer bandwidth and latency, on every GPU."""
     from gpudyno.devices.select import await_driver, device_labels
