@@ -86,7 +86,7 @@ def on_a_rank(folder):
             clock = np.sort(in_c("nothing", 0, 1000))[:900].mean()
             return (np.median(in_c(function, size, count)) - clock) / operations
         benchmark = world.new_benchmark(BUILT_IN[name])
-        results, _ = Case(world, benchmark, size, Options(iterations=count)).measure(count)
+        results = Case(world, benchmark, size, Options(iterations=count)).measure()
         assert all(r.settings["engine"] == "replay" for r in results)
         return results[0].metrics["time"].value if results else 0.0
 

@@ -18,7 +18,7 @@ from gpudyno.suites.mpi.catalog import BUILT_IN
 from gpudyno.suites.mpi.options import Options
 from gpudyno.suites.mpi.world import World
 
-_OPTIONS = Options(iterations=1000, timeout=0.25)
+_OPTIONS = Options(iterations=1000, sampling={"timeout": 0.25})
 _KEPT_METRICS = ("time", "bytes_per_second", "wall_time")
 
 
@@ -27,9 +27,7 @@ def measure_pair(pair: MPI.Intracomm, pulse: Callable[[], None] = lambda: None) 
     world = World(pair, "single", pulse)
     for name, size in SIZES.items():
         benchmark = world.new_benchmark(BUILT_IN[name.removeprefix("mpi.")])
-        case = Case(world, benchmark, size, _OPTIONS)
-        results, _ = case.measure(_OPTIONS.iterations_for(size, has_param=False))
-        yield from map(_run_of, results)
+        yield from map(_run_of, Case(world, benchmark, size, _OPTIONS).measure())
 
 
 def _run_of(result: Result) -> Run:

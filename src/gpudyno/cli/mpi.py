@@ -1,9 +1,7 @@
 """gpudyno mpi"""
 
-import os
-import re
 import sys
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from typer import Argument
@@ -11,47 +9,50 @@ from typer import Argument
 from gpudyno.cli.flags import (
     AXES,
     BENCHMARKS,
+    ENERGY,
     HANG_TIMEOUT,
     HELP_AXES,
     LIST,
     MADMPI,
     PLAIN_OUTPUTS,
     QUIET,
+    RULES,
+    TIMEOUT,
+    WARMUP,
     Flag,
 )
 from gpudyno.cli.typer_parser import with_flags
 from gpudyno.errors import UsageError
 
-if TYPE_CHECKING:
-    from gpudyno.suites.mpi.options import Options
-
 _MOST_LOCAL_RANKS = 4096
-_SIZE = re.compile(r"\b[0-9.]+[KMGT]i?B?\b(?!.*=)", re.I)  # among the values of an axis
 
 # fmt: off
 _SERIES = [
-    Flag("start", "-S --start", str, "The first size, in bytes or as 64K. [0]", "SIZE"),
-    Flag("end", "-E --end", str, "The largest size allowed. [128M]", "SIZE"),
-    Flag("multiplier", "-M --multiplier", float, "From one size to the next. [1.4]", "FACTOR"),
-    Flag("increment", "-I --increment", str, "Added to each next size. [0]", "SIZE"),
+    Flag("start", "-S --start", str,
+         "Start at this size, in bytes or as 64K. The default is 0.", "SIZE"),
+    Flag("end", "-E --end", str, "Go no further than this size. The default is 128M.", "SIZE"),
+    Flag("multiplier", "-M --multiplier", float,
+         "Multiply each size by this to get the next. The default is 1.4.", "FACTOR"),
+    Flag("increment", "-I --increment", str, "Then add this to it. The default is 0.", "SIZE"),
     Flag("iterations", "-N --iterations", int,
-         "Samples for each case. [up to 1000; 50 with a parameter]", "N"),
-    Flag("param", "-P --param", int, "Fix the parameter. -1 sweeps it. [-1]", "N",
-         lambda value: None if value == -1 else value),
-    Flag("timeout", "--timeout", float,
-         "The limit of one case's sampling. [3; 0.25 in long suites]", "SECONDS"),
+         "Take this many samples of each case, or at most so many under a stopping rule. The "
+         "default is up to 1,000, or up to 50 where there is a parameter.", "N"),
+    Flag("param", "-P --param", int, "Give the parameter one value. The default, -1, sweeps it.",
+         "N", lambda value: None if value == -1 else value),
 ]
 _RANKS = Flag("ranks", "-n --ranks", int,
               "Start this many ranks here, without a launcher. The default is 2.", "N")
 # fmt: on
+_TIMEOUT = "Stop sampling a case after so long. The default is 3, or 0.25 in a long suite."
+_SAMPLING = [*RULES, TIMEOUT._replace(help=_TIMEOUT), *WARMUP, ENERGY]
 _FLAGS = [_RANKS, BENCHMARKS, AXES, HELP_AXES, LIST, HANG_TIMEOUT.with_default(120), QUIET]
 
 
-@with_flags(*_FLAGS, series=_SERIES, outputs=[*PLAIN_OUTPUTS, MADMPI])
+@with_flags(*_FLAGS, series=_SERIES, sampling=_SAMPLING, outputs=[*PLAIN_OUTPUTS, MADMPI])
 def mpi(
     targets: Annotated[
         list[str] | None,
-        Argument(metavar="NAME|SUITE|FILE.py", help="What to run. [base]"),
+        Argument(metavar="NAME|SUITE|FILE.py", help="Run these. The default is base."),
     ] = None,
     *,
     ranks: int | None,
@@ -60,6 +61,7 @@ def mpi(
     list_only: bool,
     hang_timeout: float,
     quiet: bool,
+    sampling: dict[str, Any],
     series: dict[str, Any],
     outputs: dict[str, str],
 ) -> None:
@@ -68,6 +70,7 @@ def mpi(
     from gpudyno.cluster.launcher import TORCHRUN
     from gpudyno.cluster.mpi_launch import mpi_launcher, no_pmi
     from gpudyno.cluster.rank import Rank
+    from gpudyno.suites.mpi.options import Options
 
     launcher, rank = mpi_launcher(), Rank.current()
     if launcher is TORCHRUN and not list_only:
@@ -79,7 +82,7 @@ def mpi(
     job = Job(
         targets=targets or ["all" if list_only or benchmarks else "base"],
         only=benchmarks or [],
-        options=_options(series, axes or []),
+        options=Options.parse(series, axes or [], sampling),
         ranks=ranks,
         outputs=outputs,
         hang_timeout=hang_timeout,
@@ -96,19 +99,3 @@ def mpi(
     from gpudyno.cli.mpi_local import run_locally
 
     raise typer.Exit(run_locally(job))
-
-
-def _options(given: dict[str, Any], axes: list[str]) -> "Options":
-    from gpudyno.engine.axis_syntax import AxisOption
-    from gpudyno.suites.mpi.options import Options, parse_size
-
-    sizes: dict[str, int] = {
-        name: parse_size(given[name]) for name in ("start", "end", "increment") if name in given
-    }
-    if acks := os.environ.get("MPI_BENCH_CALIBRATE"):
-        sizes["calibration_acks"] = int(acks) if acks.isdecimal() else 0
-    parsed = [AxisOption.parse(_SIZE.sub(lambda size: str(parse_size(size[0])), a)) for a in axes]
-    lists = {a.name: list(dict.fromkeys(map(int, a.axis(int).values))) for a in parsed}
-    if len(lists) < len(axes):
-        raise UsageError("an axis is given twice: list its values once, as in size=[8,64]")
-    return Options(**given | sizes, axes=lists)

@@ -67,7 +67,8 @@ class Job(Struct, kw_only=True):
         parent.tell(self._table())
 
     def _table(self) -> str:
-        from gpudyno.suites.mpi.catalog import SUITES, has_param
+        from gpudyno.suites.mpi.benchmark import has_param
+        from gpudyno.suites.mpi.catalog import SUITES
 
         suite_of = {kind: name for name, suite in SUITES.items() for kind in suite}
         rows = [

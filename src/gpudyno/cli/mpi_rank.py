@@ -75,7 +75,7 @@ class _Keeper:
         written = bool(self._results) and min(files.write(self._run()) for files in self._files)
         if self._results and not self._job.folder:
             written &= Outputs(self._job.streams, []).write(self._run())
-        return written and all(result.status != "failed" for result in self._results)
+        return written and all(r.status in ("ok", "skipped") for r in self._results)
 
     def _run(self) -> Run:
         unfinished = [f"Interrupted after {self._done} of {self._total} cases."]

@@ -73,9 +73,9 @@ def work(job: Job, parent: Parent) -> None:
         return parent.tell(Refused(f"{error} (on {node_name()})"))
     try:
         if sweep := _start(job, parent):
-            for results in sweep.run(lambda case: parent.tell(Began(case))):
+            for done, results in enumerate(sweep.run(lambda case: parent.tell(Began(case))), 1):
                 if results:
-                    parent.tell(Measured(results, *sweep.progress))
+                    parent.tell(Measured(results, done, len(sweep.cases), sweep.seconds_left))
             parent.tell(Finished())
         MPI.Finalize()
     except BaseException as error:

@@ -9,6 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gpudyno.comm.library import MPI
+from gpudyno.comm.replay.recorded_calls import Comm
+from gpudyno.comm.replay.recorder import Recorder
+from gpudyno.comm.replay.stand_ins import Buffer
+from gpudyno.comm.replay.tape import Barrier, new_vote
 
 T = TypeVar("T")
 
@@ -26,11 +30,10 @@ class ControlComm:
         wait(self.comm.Iallreduce(MPI.IN_PLACE, array, MPI.MAX))
         return array
 
-    def gather(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
-        """A row for each rank on rank 0, and no rows on the others."""
-        rows = np.empty((self.size * (self.rank == 0), len(values)))
-        wait(self.comm.Igather(np.ascontiguousarray(values), rows))
-        return rows
+    def gather(self, value: T | None) -> list[T]:
+        """On rank 0 the values of all ranks that have one, and on the others none."""
+        self.barrier()  # in which a rank that is early leaves its core to the others
+        return [each for each in self.comm.gather(value) or [] if each is not None]
 
     def allgather(self, value: T) -> list[T]:
         """Every rank's value."""
@@ -42,6 +45,15 @@ class ControlComm:
 
     def barrier(self) -> None:
         wait(self.comm.Ibarrier())
+
+    def voting_barrier(self, peer: int | None, *, sends: bool) -> Barrier:
+        """A barrier for the C loop. Then the peer that `sends` tells the other that it waits."""
+        vote, recorder = new_vote(), Recorder()
+        comm = Comm("control", self.comm, recorder)
+        comm.Allreduce(MPI.IN_PLACE, Buffer("vote", vote), MPI.MAX)
+        if peer is not None:
+            (comm.Send if sends else comm.Recv)(None, peer, 1)
+        return Barrier(recorder.tape(), vote)
 
     def sleeping_barrier(self, on_waking: Callable[[], None]) -> None:
         """A barrier for a rank that waits long, and must leave its core to others meanwhile."""

@@ -35,12 +35,13 @@ class Grain(NamedTuple):
     fewest: int = 64
     # A mean so many times the median is the function's own, and not the host's noise.
     skew: float = 1.5
+    # Samples that add up to this are enough, even if they are fewer than `fewest`.
+    enough_seconds: float = 0.05
 
 
 class Median:
     """Stops when the median's interval is tight and the samples no longer drift."""
 
-    _ENOUGH_SECONDS = 0.05
     _PRECISION_OF_A_MEAN = 0.1
 
     def __init__(self, *, precision: float, grain: Grain, min_samples: int) -> None:
@@ -58,7 +59,7 @@ class Median:
 
     def done(self) -> bool:
         count = len(self._times)
-        too_few = count < self._grain.fewest and self._total < self._ENOUGH_SECONDS
+        too_few = count < self._grain.fewest and self._total < self._grain.enough_seconds
         if not too_few and count >= self._next_look:
             # Every look is a chance to stop on a lucky streak, and costs a sort.
             self._next_look = count + count // 4

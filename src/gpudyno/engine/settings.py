@@ -27,6 +27,7 @@ _RULE_OF_PARAMETER = {
     "min_r2": "entropy",
     "target_samples": "sample-count",
 }
+RULE_OPTIONS = ("stopping_criterion", *_RULE_OF_PARAMETER, "min_samples")
 _NVBENCH_DEFAULTS = {"timeout": 15.0, "batch_target_time": 0.5}
 # Under a power cap the clock swings by a tenth, over about half a second.
 _SUSTAINED_DEFAULTS = {

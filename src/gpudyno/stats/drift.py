@@ -2,6 +2,9 @@
 
 from gpudyno.stats.intervals import Values, median_by_ranks
 
+_CLEARLY_ABOVE = 1.05  # times the upper quartile
+_FEWEST_IN_A_ROW = 3  # fewer are often above it by chance
+
 
 def drift(values: Values) -> float:
     """The move from the first third to the last, or 0 where noise can explain it."""
@@ -18,3 +21,11 @@ def settled_from(values: Values, *, tolerance: float, keep: int) -> int | None:
     count = len(values)
     starts = [0, *(start for start in (count // 4, count // 2) if count - start >= keep)]
     return next((start for start in starts if abs(drift(values[start:])) <= tolerance), None)
+
+
+def slow_start(values: Values) -> int:
+    """How many of the first values are all clearly above the last ones, whatever their share."""
+    last = sorted(values[-max(len(values) // 4, _FEWEST_IN_A_ROW) :])
+    ceiling = _CLEARLY_ABOVE * last[3 * len(last) // 4]
+    count = next(index for index, value in enumerate(values) if value <= ceiling)
+    return count if count >= _FEWEST_IN_A_ROW else 0

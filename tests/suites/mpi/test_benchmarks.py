@@ -151,10 +151,9 @@ def test_a_suite_takes_a_part_of_the_grid_that_a_name_takes(mpich):
             ("base", {}),
         ]:
             first = choose([target], options := Options(**given))[target == "colloverlap" :][:1]
-            sweep = Sweep(world, first, options)
-            ((_, own, grid),) = sweep._plans
+            *_, last = cases = Sweep(world, first, options).cases
             if MPI.COMM_WORLD.rank == 0:
-                print(sweep.progress.total, max(grid), grid[0][-1] >> 20, own.seconds)
+                print(len(cases), last.param, last.size >> 20, last.options.settings.timeout)
         MPI.Finalize()
     """
     assert mpich.script(source, 2).splitlines() == [

@@ -44,11 +44,29 @@ def test_an_endless_series_is_refused():
 
 
 def test_volume_limits_the_iterations():
-    assert Options().iterations_for(0, has_param=False) == 1000
-    assert Options().iterations_for(8, has_param=True) == 50
-    assert Options().iterations_for(2**20, has_param=False) == 512
-    assert Options(iterations=9000).iterations_for(2**30, has_param=False) == 2
-    assert Options(iterations=1).iterations_for(2**30, has_param=False) == 1
+    assert Options().most_samples(0, has_param=False) == 1000
+    assert Options().most_samples(8, has_param=True) == 50
+    assert Options().most_samples(2**20, has_param=False) == 512
+    assert Options(iterations=9000).most_samples(2**30, has_param=False) == 2
+    assert Options(iterations=1).most_samples(2**30, has_param=False) == 1
+
+
+def test_a_rule_lifts_the_limits_on_iterations_except_the_users_own():
+    assert Options(sampling={"precision": 0.001}).most_samples(2**30, has_param=True) == 250_000
+    assert Options(sampling={"target_samples": 70}).most_samples(2**30, has_param=True) == 70
+    assert Options(sampling={"min_r2": 0.5}, iterations=9).most_samples(8, has_param=False) == 9
+
+
+@pytest.mark.parametrize(
+    ("axis", "sizes"),
+    [
+        ("size[pow2]=[0:20:10]", [1, 1024, 2**20]),
+        ("size=[3K:1K:-1K]", [1024, 2048, 3072]),
+        (" size = 1e3, 2^3, 0.5MiB, 8 ", [8, 1000, 2**19]),
+    ],
+)
+def test_an_axis_has_the_engines_syntax_and_sizes_with_prefixes(axis, sizes):
+    assert Options.parse({}, [axis], {}).sizes(DEFAULT) == sizes
 
 
 @given(st.integers(0, 10**6), st.sampled_from(list(enumerate(["", "K", "MiB", "g"]))))

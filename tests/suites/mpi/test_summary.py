@@ -7,7 +7,15 @@ from gpudyno.output.replaced.madmpi import to_madmpi
 from gpudyno.results.kinds import Kind
 from gpudyno.results.model import Result, Run, Where
 from gpudyno.stats.intervals import Estimate
-from gpudyno.suites.mpi.summary import Amounts, Scale, Timing, add_overlap, overlap_ratio, summarize
+from gpudyno.suites.mpi.summary import (
+    Amounts,
+    Scale,
+    Timing,
+    add_overlap,
+    add_rates,
+    add_times,
+    overlap_ratio,
+)
 
 US = 1e-6
 NO_AMOUNTS = Amounts()
@@ -15,7 +23,8 @@ NO_AMOUNTS = Amounts()
 
 def summary(microseconds, scale, amounts=NO_AMOUNTS, name="x", **params):
     result = Result(benchmark=f"mpi.{name}", params=params, where=Where("n1", "ranks:0-1"))
-    summarize(result, np.array(microseconds) * US, scale, amounts, dropped=0, stopped_by="")
+    add_times(result, np.array(microseconds) * US, scale)
+    add_rates(result, amounts)
     return result
 
 

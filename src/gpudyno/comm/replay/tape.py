@@ -178,24 +178,24 @@ def take_batch(
     barrier: Barrier,
     work: Tape,
     *,
-    least: int,
+    least: int = 1,
     most: int,
     seconds: float,
     streak: int = 1,
-    window: float = 0,
-    model: ClockModel | None = None,
+    start: tuple[ClockModel, float] | None = None,
 ) -> Times:
     """Play and time the work, until a rank votes that the seconds are over.
 
-    A streak of brief samples shares one barrier. With a window, each sample starts that many
-    seconds after the last rank reached the barrier.
+    A streak of brief samples shares one barrier. `start` is the shared clock and a window: each
+    sample then starts so many seconds after the last rank reached the barrier.
     """
     times = np.full((most, 3), -1, np.int64)  # touched now, so that no page fault comes later
     batch = _Batch(barrier.tape.address, work.address, barrier.vote.ctypes.data, times.ctypes.data)
     batch.least, batch.most, batch.streak, batch.rate = least, most, streak, 1.0
-    batch.time_limit, batch.window = round(seconds * 1e9), round(window * 1e9)
-    if model:
-        batch.local, batch.shared, batch.rate = model.point.local, model.point.shared, model.rate
+    batch.time_limit = round(seconds * 1e9)
+    if start:
+        (point, batch.rate, _), window = start
+        batch.local, batch.shared, batch.window = point.local, point.shared, round(window * 1e9)
     _check(_native.take_batch(ctypes.byref(batch)))
     return Times(*times[: batch.taken].T)
 

@@ -4,10 +4,11 @@ import ctypes
 import os
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpudyno.comm.control import ControlComm
 from gpudyno.comm.library import MPI
 from gpudyno.comm.replay.dry_run import record
 from gpudyno.comm.replay.recorder import Work
@@ -145,7 +146,7 @@ class Benchmark:
             raise MeasurementError(
                 f"a background method must be replayable, but it {cause}"
             ) from None
-        require_thread_level(self, tapes)
+        _require_thread_level(self, tapes)
         return Background(tapes)
 
     def noncontig(self, data: Bytes, block: int = 32, item: MPI.Datatype = MPI.BYTE) -> list[Any]:
@@ -188,7 +189,44 @@ class Background:
         os.close(self._waiting)
 
 
-def require_thread_level(benchmark: Benchmark, in_other_threads: Sequence[Tape]) -> None:
+class Recording(NamedTuple):
+    """This rank's part of an iteration, and what is known of all ranks' parts."""
+
+    tape: Tape
+    obstacle: str | None  # why some rank runs its part in Python
+    threads: list[int]  # the number on each rank
+    moved: float  # the most bytes that any rank sends and receives
+
+
+def record_iteration(
+    benchmark: Benchmark, buffer: Bytes, control: ControlComm, *, computes: bool = True
+) -> Recording:
+    """Record `client` or `server`, or else wrap it in a tape. All ranks call this together."""
+    role, obstacle = "server" if benchmark.is_server else "client", None
+    method = getattr(benchmark, role)
+
+    def in_python() -> None:
+        benchmark._work.computes = computes
+        method(buffer)
+
+    try:
+        if not benchmark.replay:
+            raise NotReplayable("has replay turned off")
+        tape = record(benchmark, method, buffer, computes=computes)
+    except NotReplayable as cause:
+        tape, obstacle = Tape.of_python(in_python), f"the {role} {cause}"
+    _require_thread_level(benchmark, tape.in_other_threads)
+    threads = [0] * control.size
+    threads[control.rank] = threading.active_count() + len(tape.in_other_threads)
+    moved, *counts = control.maximum([tape.moved, *threads])
+    return Recording(tape, control.first(obstacle), list(map(int, counts)), moved)
+
+
+def has_param(kind: type[Benchmark]) -> bool:
+    return kind.param_bounds not in (None, Benchmark.param_bounds)
+
+
+def _require_thread_level(benchmark: Benchmark, in_other_threads: Sequence[Tape]) -> None:
     """Without it, MPI may give wrong data or hang, or merely seem faster than it can be."""
     if benchmark.thread_level != "multiple" and any(any(tape.calls) for tape in in_other_threads):
         raise MeasurementError('its threads call MPI, so it needs thread_level = "multiple"')

@@ -1,201 +1,183 @@
 """One benchmark at one size and parameter: record, sample, check, and sum up."""
 
-import threading
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Literal
 
 import numpy as np
-from msgspec.structs import replace
 
 from gpudyno.comm.library import THREAD_LEVELS
 from gpudyno.comm.replay.dry_run import record
 from gpudyno.comm.replay.recorder import Work
-from gpudyno.comm.replay.stand_ins import NotReplayable
-from gpudyno.comm.replay.tape import Tape
 from gpudyno.engine.metrics import Array
+from gpudyno.engine.settings import MAX_SAMPLES, Settings
 from gpudyno.errors import Cause, MeasurementError, WrongDataError
 from gpudyno.results.model import Metric, Param, Result, Where
 from gpudyno.results.text import quantity
-from gpudyno.suites.mpi.benchmark import Benchmark, require_thread_level
-from gpudyno.suites.mpi.catalog import has_param
+from gpudyno.suites.mpi.benchmark import Benchmark, Recording, has_param, record_iteration
 from gpudyno.suites.mpi.data import Bytes, pattern
-from gpudyno.suites.mpi.labels import label, label_path
-from gpudyno.suites.mpi.options import Options
-from gpudyno.suites.mpi.sampling import ClockSampler, Limits, Sampler, Samples
-from gpudyno.suites.mpi.summary import Amounts, Scale, Timing, add_overlap, summarize
+from gpudyno.suites.mpi.energy import add_energy
+from gpudyno.suites.mpi.labels import label, label_path, label_stop
+from gpudyno.suites.mpi.options import FEWEST_SAMPLES, Options
+from gpudyno.suites.mpi.sampling import BarrierSampler, ClockSampler, Samples
+from gpudyno.suites.mpi.summary import Amounts, Scale, Timing, add_overlap, add_rates, add_times
 from gpudyno.suites.mpi.world import World
 
+_TO_THE_LIMIT = Settings(stopping_criterion="sample-count", target_samples=MAX_SAMPLES)
 _SECONDS_FOR_ACKS = 0.02
+_NOTABLE_GROWTH, _SECONDS_ALWAYS_ALLOWED = 0.05, 1.0
 _SENDS_LESS = (
     "There is no bandwidth, as less than the size is sent in this time. "
     "Set size_sent, amounts or timing to what the calls do."
 )
+_TOO_SLOW = "by the smaller sizes, two iterations would not fit in --timeout: raise that to try"
 
 
-class _Program(NamedTuple):
-    """`obstacle` is why some rank runs its part in Python. `threads` has each rank's number."""
+@dataclass
+class SmallerSizes:
+    """What they foretell of the next size. Some libraries need minutes for a strided 100 MB."""
 
-    tape: Tape
-    obstacle: str | None
-    threads: list[int]
-    moved: float  # the most bytes that any rank sends and receives
+    most_samples: int = MAX_SAMPLES
+    seconds_for_a_byte: float = 0.0
+    _first: float | None = None
+
+    def add(self, size: int, seconds: float) -> None:
+        self._first = seconds if self._first is None else self._first
+        grown = seconds - self._first
+        self.seconds_for_a_byte = grown / size if size and grown > _NOTABLE_GROWTH else 0.0
 
 
 @dataclass
 class Case:
-    """The benchmark has its parameter set. All ranks of its group call `measure` together."""
+    """One size and parameter of a benchmark. All ranks of its group call `measure` together."""
 
     world: World
     benchmark: Benchmark
     size: int
     options: Options
+    param: int = 0
+    smaller: SmallerSizes = field(default_factory=SmallerSizes)
 
     def __post_init__(self) -> None:
-        self._group = self.world.group_for(type(self.benchmark))
+        self._class = type(self.benchmark)
+        self._group = self.world.group_for(self._class)
         self._control = self._group.control
 
     def blank(self, client: int | None = None) -> Result:
         """A result that only names the case: for one client's pair, or else for the whole group."""
         benchmark, ranks = self.benchmark, self._control.size
-        params: dict[str, Param] = {"size": self.size}
-        if has_param(type(benchmark)):
-            params = {benchmark.param_label: benchmark.param, **params}
+        params: dict[str, Param] = (
+            {benchmark.param_label: self.param} if has_param(self._class) else {}
+        )
+        params["size"] = self.size
         if client is None:
-            device = f"ranks:0-{ranks - 1}"
+            members = f"0-{ranks - 1}"
         else:
-            device = (
-                f"ranks:{client},{client + ranks // 2}"
-                if benchmark.halves
-                else f"ranks:{client}-{client + 1}"
+            members = (
+                f"{client},{client + ranks // 2}" if benchmark.halves else f"{client}-{client + 1}"
             )
-        where = Where(self.world.places[client or 0].host, device)
-        return Result(
-            benchmark=f"mpi.{benchmark.name}", kind=benchmark._kind, params=params, where=where
-        )
+        where = Where(self.world.places[client or 0].host, f"ranks:{members}")
+        pow2 = [name for name, axis in self.options.axes.items() if axis.pow2 and name in params]
+        name, kind = f"mpi.{benchmark.name}", benchmark._kind
+        return Result(benchmark=name, kind=kind, params=params, where=where, pow2_axes=pow2)
 
-    def unmeasured(
-        self, status: Literal["skipped", "failed"], reason: str, cause: Cause | None = None
-    ) -> list[Result]:
-        return (
-            [replace(self.blank(), status=status, reason=reason, cause=cause)]
-            if self._control.rank == 0
-            else []
-        )
-
-    def obstacle(self) -> str | None:
-        """Why no rank may try it."""
-        needed, provided = self.benchmark.thread_level, self.world.thread_level
-        if THREAD_LEVELS[needed] > THREAD_LEVELS[provided]:
-            return f"it needs thread level {needed}, and the library gives {provided}"
-        memory = self._control.maximum([self.benchmark.memory(self.size)])[0]
-        if memory > self.world.memory:
-            free = quantity(self.world.memory, "B")
-            return f"it needs up to {quantity(memory, 'B')} on a rank, and each has {free}"
-        return None
-
-    def measure(self, iterations: int) -> tuple[list[Result], Samples]:
+    def measure(self) -> list[Result]:
         """Only rank 0 gets the results: one for each pair, or one for the group."""
         benchmark, began = self.benchmark, time.monotonic()
-        limits = Limits(iterations, self.options.seconds, precise=not self.options.iterations)
-        ack_latency = self._ack_latency()
-        buffer, sampler = pattern(benchmark.rank, self.size), self._sampler()
+        if obstacle := self._obstacle():
+            return self._unmeasured("skipped", *obstacle)
+        is_shared = benchmark.collective or benchmark.timing is Timing.MAX
+        client = None if is_shared else min(benchmark.rank, benchmark.peer)
+        result, buffer = self.blank(client), pattern(benchmark.rank, self.size)
+        ack_latency = self._ack_latency() if benchmark.timing is Timing.MINUS_ACK else 0.0
         benchmark.rounds, benchmark._work = 0, Work()
         benchmark.init(buffer)
-        samples, alone, program = self._sample(sampler, buffer, limits)
-        benchmark.rounds = sampler.rounds
+        benchmark.rounds = self._run(result, buffer, ack_latency)
         benchmark.finalize()
-        fault = self._check(buffer)
-        while benchmark._types:
-            benchmark._types.pop().Free()
-        if fault:
-            return self.unmeasured("failed", fault, Cause.WRONG_DATA), samples
+        if fault := self._check(buffer):
+            return self._unmeasured("failed", fault, Cause.WRONG_DATA)
+        label_path(result, self.world, crosses_nodes=self.world.crosses_nodes(self._class, client))
+        result.metrics["wall_time"] = Metric(time.monotonic() - began, "s")
+        if is_shared:
+            return [] if benchmark.rank else [result]
+        return self._control.gather(None if benchmark.is_server else result)
 
-        (amounts, notes), results = self._amounts(program.moved), []
-        own = np.concatenate([[ack_latency], samples.elapsed, alone.elapsed])
-        for client, row in self._of_clients(own):
-            (ack_latency,), elapsed, bare = np.split(row, [1, 1 + len(samples.elapsed)])
-            scale = Scale(benchmark.timing, self.world.timer_cost, ack_latency, amounts.repeats)
-            results.append(result := self.blank(client))
-            summarize(
-                result,
-                elapsed,
-                scale,
-                amounts,
-                dropped=samples.dropped,
-                stopped_by=samples.stopped_by,
-            )
-            if len(bare):
-                add_overlap(result, elapsed, bare, scale, benchmark.param * 1e-6)
-            result.notes += notes
-            label(
-                result,
-                self.world,
-                benchmark,
-                sampler,
-                samples,
-                limits,
-                program.obstacle,
-                program.threads,
-            )
-            crosses_nodes = self.world.crosses_nodes(type(benchmark), client)
-            label_path(result, self.world, crosses_nodes=crosses_nodes)
-            result.metrics["wall_time"] = Metric(time.monotonic() - began, "s")
-        return results, samples
+    def _unmeasured(
+        self, status: Literal["skipped", "failed"], reason: str, cause: Cause | None
+    ) -> list[Result]:
+        result = self.blank()
+        result.status, result.reason, result.cause = status, reason, cause
+        return [] if self._control.rank else [result]
 
-    def _amounts(self, moved: float) -> tuple[Amounts, list[str]]:
+    def _obstacle(self) -> tuple[str, Cause | None] | None:
+        """Why no rank may try it."""
+        allowed = max(self.options.settings.timeout / FEWEST_SAMPLES, _SECONDS_ALWAYS_ALLOWED)
+        if self.size * self.smaller.seconds_for_a_byte > allowed:
+            return _TOO_SLOW, None
+        needed, given = self.benchmark.thread_level, self.world.thread_level
+        if THREAD_LEVELS[needed] > THREAD_LEVELS[given]:
+            return (
+                f"it needs thread level {needed}, and the library gives {given}",
+                Cause.UNSUPPORTED,
+            )
+        (memory,) = self._control.maximum([self.benchmark.memory(self.size)])
+        if memory > self.world.memory:
+            needed, given = quantity(memory, "B"), quantity(self.world.memory, "B")
+            return f"it needs up to {needed} on a rank, and each has {given}", Cause.OUT_OF_MEMORY
+        return None
+
+    def _run(self, result: Result, buffer: Bytes, ack_latency: float) -> int:
+        """Fill in this rank's result, and give the number of iterations that ran."""
+        benchmark, options, sampler = self.benchmark, self.options, self._sampler()
+        recording = record_iteration(benchmark, buffer, self._control)
+        amounts = self._amounts(result, recording)
+        scale = Scale(benchmark.timing, self.world.timer_cost, ack_latency, amounts.repeats)
+        most = options.most_samples(self.size, has_param=has_param(self._class))
+        most = min(most, self.smaller.most_samples)
+        samples, alone = self._sample(sampler, buffer, recording, most, scale)
+        self.smaller.add(self.size, self._control.maximum([samples.elapsed.min()])[0])
+        if samples.stop.reason == "timeout" and not options.has_rule:
+            self.smaller.most_samples = len(samples.elapsed) + samples.stop.warm_up
+
+        add_times(result, samples.elapsed, scale, samples.dropped)
+        if len(alone):
+            add_overlap(result, samples.elapsed, alone, scale, self.param * 1e-6)
+        label(result, self.world, benchmark, recording, sampler, samples)
+        label_stop(result, samples.stop, options, most)
+        if options.settings.energy:
+            sampler.rounds += add_energy(result, self.world, benchmark, recording, samples, scale)
+        add_rates(result, amounts)
+        recording.tape.close()
+        return sampler.rounds
+
+    def _amounts(self, result: Result, recording: Recording) -> Amounts:
         """The default takes the size for what is sent, which the recorded calls may belie."""
-        benchmark = self.benchmark
+        benchmark, moved = self.benchmark, recording.moved
         moved *= self._control.size if benchmark.collective else 1  # a call counts one block
         moved /= 2 if benchmark.timing is Timing.HALF else 1
-        if type(benchmark).amounts is Benchmark.amounts and moved < self.size:
-            return Amounts(), [_SENDS_LESS]
-        return benchmark.amounts(self.size), []
+        if self._class.amounts is Benchmark.amounts and moved < self.size:
+            result.notes.append(_SENDS_LESS)
+            return Amounts()
+        return benchmark.amounts(self.size)
 
     def _sample(
-        self, sampler: Sampler, buffer: Bytes, limits: Limits
-    ) -> tuple[Samples, Samples, _Program]:
-        """The samples, those without computation if they are needed, and what was run."""
-        whole, alone = self._program(buffer, computes=True), Samples()
-        if not (self.benchmark.overlap and self.benchmark.param):
-            sampler.warm_up(whole.tape, limits.iterations)
-            samples = sampler.take(whole.tape, limits)
-        else:
-            bare = self._program(buffer, computes=False).tape
-            sampler.warm_up(bare, limits.iterations)
-            # Half before and half after, so that a drift widens the ratio's interval.
-            half = Limits((limits.iterations + 1) // 2, limits.seconds / 2, limits.precise)
-            before, start = sampler.take(bare, half).elapsed, sampler.start
-            samples = sampler.take(whole.tape, limits)
-            alone = sampler.take(bare, half._replace(iterations=len(before), precise=False))
-            if sampler.start == start:
-                alone.elapsed = np.concatenate([before, alone.elapsed])
-            bare.close()
-        whole.tape.close()
-        return samples, alone, whole
-
-    def _program(self, buffer: Bytes, *, computes: bool) -> _Program:
-        benchmark, obstacle = self.benchmark, None
-        role = "server" if benchmark.is_server else "client"
-        method = getattr(benchmark, role)
-
-        def in_python() -> None:
-            benchmark._work.computes = computes
-            method(buffer)
-
-        try:
-            if not benchmark.replay:
-                raise NotReplayable("has replay turned off")
-            tape = record(benchmark, method, buffer, computes=computes)
-        except NotReplayable as cause:
-            tape, obstacle = Tape.of_python(in_python), f"the {role} {cause}"
-        require_thread_level(benchmark, tape.in_other_threads)
-        control, own = self._control, threading.active_count() + len(tape.in_other_threads)
-        moved, *threads = control.maximum(
-            [tape.moved, *(own * np.eye(1, control.size, control.rank)[0])]
-        )
-        return _Program(tape, control.first(obstacle), list(map(int, threads)), moved)
+        self, sampler: BarrierSampler, buffer: Bytes, recording: Recording, most: int, scale: Scale
+    ) -> tuple[Samples, Array]:
+        """The samples, and for an overlap ratio the elapsed times without the computation."""
+        settings = self.options.settings
+        if not (self.benchmark.overlap and self.param):
+            sampler.warm_up(recording.tape, settings, most)
+            return sampler.sample(recording.tape, settings, most, scale), np.empty(0)
+        bare = record_iteration(self.benchmark, buffer, self._control, computes=False).tape
+        sampler.warm_up(bare, settings, most)
+        # Half before and half after, so that a drift widens the ratio's interval.
+        half = replace(settings, timeout=settings.timeout / 2)
+        before, start = sampler.sample(bare, half, (most + 1) // 2, scale).elapsed, sampler.start
+        samples = sampler.sample(recording.tape, settings, most, scale)
+        half = replace(_TO_THE_LIMIT, timeout=half.timeout)
+        after = sampler.sample(bare, half, len(before), scale).elapsed
+        bare.close()
+        return samples, np.concatenate([before, after]) if sampler.start == start else after
 
     def _check(self, buffer: Bytes) -> str | None:
         """What is wrong with any rank's data."""
@@ -206,38 +188,30 @@ class Case:
                 raise WrongDataError("wrong data: check returned False")
         except WrongDataError as error:
             fault = f"rank {self._control.rank} got {error}"
+        while self.benchmark._types:
+            self.benchmark._types.pop().Free()
         self._control.barrier()
         # Receives that find a message waiting take no time, in this case and in all later ones.
         if self._group.comm.Iprobe() or self._group.acks.Iprobe():
             raise MeasurementError("it was sent more messages than it received")
         return self._control.first(fault)
 
-    def _sampler(self) -> Sampler:
+    def _sampler(self) -> BarrierSampler:
         benchmark, world, control = self.benchmark, self.world, self._control
         slowest = benchmark.timing is Timing.MAX
         if slowest and not world.is_oversubscribed:  # ranks that share a core cannot start together
-            return ClockSampler(control, world.on_progress, self._group.clock, world.timer_cost)
+            clock = self._group.clock
+            return ClockSampler(
+                control, world.on_progress, clock=clock, timer_cost=world.timer_cost
+            )
         peer = None if slowest or benchmark.collective else benchmark.peer
-        return Sampler(
-            control, world.on_progress, peer=peer, is_server=benchmark.is_server, slowest=slowest
-        )
+        return BarrierSampler(control, world.on_progress, peer, benchmark.is_server, slowest)
 
     def _ack_latency(self) -> float:
         """The least half round trip of an ack, on this rank's pair."""
-        benchmark = self.benchmark
-        if benchmark.timing is not Timing.MINUS_ACK:
-            return 0.0
+        benchmark, scale = self.benchmark, Scale(Timing.HALF, self.world.timer_cost)
         calls = [benchmark.ack_send, benchmark.ack_recv][:: -1 if benchmark.is_server else 1]
         tape = record(benchmark, lambda: [call() for call in calls])
-        limits = Limits(self.options.calibration_acks, _SECONDS_FOR_ACKS, precise=False)
-        least = self._sampler().take(tape, limits).elapsed.min()
-        return max(float(least) - self.world.timer_cost, 0.0) / 2
-
-    def _of_clients(self, elapsed: Array) -> Iterator[tuple[int | None, Array]]:
-        benchmark = self.benchmark
-        if benchmark.collective or benchmark.timing is Timing.MAX:
-            yield from [(None, elapsed)] * (self._control.rank == 0)
-            return
-        rows = self._control.gather(elapsed)
-        clients = range(len(rows) // 2) if benchmark.halves else range(0, len(rows), 2)
-        yield from ((client, rows[client]) for client in clients)
+        settings = replace(_TO_THE_LIMIT, timeout=_SECONDS_FOR_ACKS)
+        samples = self._sampler().sample(tape, settings, self.options.calibration_acks, scale)
+        return float(scale.samples(samples.elapsed).min())

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from gpudyno.comm.library import THREAD_LEVELS
 from gpudyno.errors import UsageError, unknown
 from gpudyno.runner.loader import load_file
-from gpudyno.suites.mpi.benchmark import Benchmark
+from gpudyno.suites.mpi.benchmark import Benchmark, has_param
 from gpudyno.suites.mpi.families.bandwidth import BANDWIDTH
 from gpudyno.suites.mpi.families.collectives import COLL, COLLOVERLAP
 from gpudyno.suites.mpi.families.matching import REQS
@@ -70,10 +70,6 @@ def choose(targets: Sequence[str], options: Options, *, only: Sequence[str] = ()
 def thread_level(choices: Sequence[Choice]) -> str:
     """The lowest that serves them all."""
     return max((choice.kind.thread_level for choice in choices), key=THREAD_LEVELS.__getitem__)
-
-
-def has_param(kind: type[Benchmark]) -> bool:
-    return kind.param_bounds not in (None, Benchmark.param_bounds)
 
 
 def _choices(target: str) -> list[Choice]:

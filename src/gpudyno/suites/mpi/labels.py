@@ -1,14 +1,24 @@
 """How a result was taken: its settings, and what a reader of its numbers must know."""
 
+from msgspec.structs import replace
+
 from gpudyno.comm.placement import is_oversubscribed
+from gpudyno.engine.sampling import Stop
 from gpudyno.results.model import Flag, Metric, Result
-from gpudyno.suites.mpi.benchmark import Benchmark
-from gpudyno.suites.mpi.sampling import ClockSampler, Limits, Sampler, Samples
+from gpudyno.suites.mpi.benchmark import Benchmark, Recording
+from gpudyno.suites.mpi.options import Options
+from gpudyno.suites.mpi.sampling import BarrierSampler, ClockSampler, Samples
 from gpudyno.suites.mpi.summary import Timing
 from gpudyno.suites.mpi.world import World
 
 _NOTABLE_TIME_OFF_CORE = 0.3
-_OVERSUBSCRIBED = "There are more ranks than cores, so the times include waiting for a core."
+_OFF_CORE = (
+    "A rank was off its core for much of the time, as under other work or a CPU quota, "
+    "so the times may include waiting for it."
+)
+_MORE_RANKS = "There are more ranks than cores, so the times include waiting for a core."
+_MORE_THREADS = "There are more threads than CPUs, so the times include waiting for a core."
+_FULL_THREADS = "MPI had full thread support, which can slow it. Run this one alone to avoid it."
 _BETWEEN_NODES = "Between nodes: its messages crossed the network."
 _WITHIN_A_NODE = "Within one node: its messages did not cross the network."
 
@@ -17,21 +27,18 @@ def label(
     result: Result,
     world: World,
     benchmark: Benchmark,
-    sampler: Sampler,
+    recording: Recording,
+    sampler: BarrierSampler,
     samples: Samples,
-    limits: Limits,
-    obstacle: str | None,
-    threads: list[int],
 ) -> None:
-    """`obstacle` is why it could not be replayed, and `threads` has each rank's number."""
+    """Say what ran the iterations, how they started, and what may have disturbed them."""
+    obstacle, has_threads = recording.obstacle, max(recording.threads) > 1
     result.settings = {
         "timing": benchmark.timing.value,
         "engine": "python" if obstacle else "replay",
         "start": sampler.start,
         "thread_level": world.thread_level,
-        "ranks": len(threads),
-        "iterations": limits.iterations,
-        "timeout": limits.seconds,
+        "ranks": benchmark.size,
         "data_checked": type(benchmark).check is not Benchmark.check,
     }
     if obstacle:
@@ -44,28 +51,30 @@ def label(
             f"Started from a barrier and not on the shared clock, as {cause}. "
             "The barrier's skew is in the time."
         )
-    if samples.stopped_by == "timeout":
-        result.flag(
-            Flag.CUT_SHORT, f"The time limit of {limits.seconds:g} s cut the iterations short."
-        )
-    # Python code may sleep, and threads and crowded ranks have notes of their own.
-    expects_a_core = not (obstacle or world.is_oversubscribed or max(threads) > 1)
+    # Python code may sleep, and threads and ranks that share cores have notes of their own.
+    expects_a_core = not (obstacle or world.is_oversubscribed or has_threads)
     if expects_a_core and samples.off_core > _NOTABLE_TIME_OFF_CORE:
-        result.flag(
-            Flag.OFF_CORE,
-            "A rank was off its core for much of the time, as under other work or a CPU quota, "
-            "so the times may include waiting for it.",
-        )
+        result.flag(Flag.OFF_CORE, _OFF_CORE)
     if world.is_oversubscribed:
-        result.notes.append(_OVERSUBSCRIBED)
-    if max(threads) > 1 and is_oversubscribed(world.places, threads):
-        result.notes.append(
-            "There are more threads than CPUs, so the times include waiting for a core."
-        )
+        result.notes.append(_MORE_RANKS)
+    if has_threads and is_oversubscribed(world.places, recording.threads):
+        result.notes.append(_MORE_THREADS)
     if world.thread_level == "multiple" != benchmark.thread_level:
-        result.notes.append(
-            "MPI had full thread support, which can slow it. Run this one alone to avoid it."
-        )
+        result.notes.append(_FULL_THREADS)
+
+
+def label_stop(result: Result, stop: Stop, options: Options, most: int) -> None:
+    """Say why the sampling ended. Without a rule of the user's, `most` samples are the plan."""
+    reason, (notes,) = stop.reason, stop.notes
+    if reason == "timeout":
+        cut = f"The time limit of {options.settings.timeout:g} s cut the iterations short."
+        result.flag(Flag.CUT_SHORT, " ".join(notes) if options.has_rule and notes else cut)
+    elif options.has_rule:
+        result.notes += notes
+    elif reason != "median":
+        reason = "iterations"
+    result.sampling = result.sampling and replace(result.sampling, stopped_by=reason)
+    result.settings |= {"iterations": most, **options.recorded()}
 
 
 def label_path(result: Result, world: World, *, crosses_nodes: bool) -> None:

@@ -1,25 +1,34 @@
 """The series of sizes and parameters, and the limits on sampling, as in MadMPI's benchmark."""
 
 import math
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
 
-from gpudyno.engine.axes import MAX_CASES
-from gpudyno.engine.settings import MAX_SAMPLES
+from gpudyno.engine.axes import MAX_CASES, Axis
+from gpudyno.engine.axis_syntax import AxisOption
+from gpudyno.engine.settings import MAX_SAMPLES, RULE_OPTIONS, Settings
 from gpudyno.errors import UsageError
+from gpudyno.results.model import Param
 
 LARGEST_MESSAGE = 2**31 - 1
 _MOST_BYTES_IN_A_CASE = 512 * 2**20
 _ITERATIONS, _ITERATIONS_WITH_A_PARAMETER = 1000, 50
 FEWEST_SAMPLES = 2
 _SECONDS_FOR_A_CASE = 3.0
+_SAMPLING = {*RULE_OPTIONS, "timeout", "cold_warmup_runs", "cold_max_warmup_walltime", "energy"}
+_SIZE_IN_AN_AXIS = re.compile(r"\b[0-9.]+[KMGT]i?B?\b(?!.*=)", re.I)
 
 
 @dataclass(frozen=True)
 class Bounds:
-    """From `first` to at most `last`. The next is floor(value * multiplier + increment), and at
-    least one more."""
+    """A series from `first` to at most `last`.
+
+    The next value is floor(value * multiplier + increment), and at least one more.
+    """
 
     first: int
     last: int
@@ -50,9 +59,23 @@ class Options:
     increment: int | None = None
     iterations: int | None = None
     param: int | None = None
-    axes: dict[str, list[int]] = field(default_factory=dict)  # lists in the place of a series
-    timeout: float | None = None
+    axes: dict[str, Axis] = field(default_factory=dict)  # lists in the place of a series
+    sampling: dict[str, Any] = field(default_factory=dict)  # options of the engine's Settings
     calibration_acks: int = 10_000
+
+    @classmethod
+    def parse(
+        cls, series: dict[str, Any], axes: Sequence[str], sampling: dict[str, Any]
+    ) -> "Options":
+        """The options of a command line, whose sizes may be written as 64K."""
+        given = {n: parse_size(v) if isinstance(v, str) else v for n, v in series.items()}
+        if acks := os.environ.get("MPI_BENCH_CALIBRATE"):
+            given["calibration_acks"] = int(acks) if acks.isdecimal() else 0
+        texts = (_SIZE_IN_AN_AXIS.sub(lambda size: str(parse_size(size[0])), a) for a in axes)
+        parsed = {option.name: option.axis(int) for option in map(AxisOption.parse, texts)}
+        if len(parsed) < len(axes):
+            raise UsageError("an axis is given twice: list its values once, as in size=[8,64]")
+        return cls(**given, axes=parsed, sampling=sampling)
 
     def __post_init__(self) -> None:
         if self.start is not None and self.end is not None and self.start > self.end:
@@ -62,19 +85,27 @@ class Options:
         for name, count in ("-N", self.iterations), ("MPI_BENCH_CALIBRATE", self.calibration_acks):
             if count is not None and not 1 <= count <= MAX_SAMPLES:
                 raise UsageError(f"{name} must be from 1 to {MAX_SAMPLES:,}")
-        if self.timeout is not None and not 0 < self.timeout < math.inf:
-            raise UsageError("--timeout must be a finite number above 0")
-        if "size" in self.axes and {self.start, self.end, self.multiplier, self.increment} != {
-            None
-        }:
+        series = {self.start, self.end, self.multiplier, self.increment}
+        if "size" in self.axes and series != {None}:
             raise UsageError("-a size lists the sizes, so it cannot go with -S, -E, -M or -I")
-        if min(self.axes.get("size", [0])) < 0:
+        if any(size < 0 for size in self._listed("size")):
             raise UsageError("a size cannot be negative")
+        Settings.of(self.sampling)  # which refuses bad values
 
     @property
-    def seconds(self) -> float:
-        """The limit of one case's sampling."""
-        return self.timeout or _SECONDS_FOR_A_CASE
+    def has_rule(self) -> bool:
+        """Whether the user chose a stopping rule, in the place of MadMPI's numbers of samples."""
+        return not self.sampling.keys().isdisjoint(RULE_OPTIONS)
+
+    @cached_property
+    def settings(self) -> Settings:
+        """The engine's settings. Alone, -N is a count to reach, and beside a rule it is a limit."""
+        count = {"target_samples": self.iterations} if self.iterations and not self.has_rule else {}
+        return Settings.of({"timeout": _SECONDS_FOR_A_CASE}, count, self.sampling)
+
+    def recorded(self) -> dict[str, Param | None]:
+        """Those of the engine's settings that bear on MPI, for the result file."""
+        return {name: v for name, v in self.settings.recorded().items() if name in _SAMPLING}
 
     @property
     def keeps_the_steps(self) -> bool:
@@ -82,21 +113,30 @@ class Options:
 
     def params(self, label: str) -> list[int]:
         """The values that the user gave the parameter, if any."""
-        return self.axes.get(label, [] if self.param is None else [self.param])
+        return self._listed(label) or ([] if self.param is None else [self.param])
 
     def sizes(self, default: Bounds) -> list[int]:
         """A benchmark's own bounds, with the user's in their place."""
         if "size" in self.axes:
-            return sorted(self.axes["size"])
+            return sorted(self._listed("size"))
         steps = {"multiplier": self.multiplier, "increment": self.increment}
         first = default.first if self.start is None else self.start
         last = max(default.last, first) if self.end is None else self.end
         given = {name: step for name, step in steps.items() if step is not None}
         return replace(default, first=min(first, last), last=last, **given).values()  # type: ignore[arg-type]
 
-    def iterations_for(self, size: int, *, has_param: bool) -> int:
+    def most_samples(self, size: int, *, has_param: bool) -> int:
+        """The number of samples at which a case ends, whatever its rule says."""
+        settings = self.settings
+        if self.has_rule:
+            is_counted = settings.stopping_criterion == "sample-count"
+            most = max(settings.target_samples, settings.min_samples) if is_counted else MAX_SAMPLES
+            return min(most, self.iterations or MAX_SAMPLES)
         asked = self.iterations or (_ITERATIONS_WITH_A_PARAMETER if has_param else _ITERATIONS)
         return min(asked, max(FEWEST_SAMPLES, _MOST_BYTES_IN_A_CASE // max(size, 1)))
+
+    def _listed(self, name: str) -> list[int]:
+        return list(dict.fromkeys(map(int, self.axes[name].values))) if name in self.axes else []
 
 
 def parse_size(text: str) -> int:
@@ -113,7 +153,7 @@ def parse_size(text: str) -> int:
 
 
 def thinned(values: Sequence[int], most: int) -> list[int]:
-    """Evenly spread over the series, with both of its ends."""
+    """At most so many of the values, evenly spread, with both ends of the series."""
     if len(values) <= most:
         return list(values)
     return [values[round(index * (len(values) - 1) / (most - 1))] for index in range(most)]

@@ -1,28 +1,30 @@
-"""Taking samples in batches: how each sample starts, and when the ranks agree to stop."""
+"""Batches of samples from the C loop, for the engine's sampling loop, and how each one starts."""
 
 import math
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from gpudyno import clock as host_clock
 from gpudyno.comm.clock import SharedClock
 from gpudyno.comm.control import ControlComm
-from gpudyno.comm.library import MPI
-from gpudyno.comm.replay.recorded_calls import Comm
-from gpudyno.comm.replay.recorder import Recorder
-from gpudyno.comm.replay.stand_ins import Buffer
-from gpudyno.comm.replay.tape import Barrier, Tape, Times, new_vote, take_batch
+from gpudyno.comm.replay.tape import Barrier, Tape, Times, take_batch
 from gpudyno.engine.metrics import Array
-from gpudyno.engine.rules import Grain, Median
+from gpudyno.engine.rules import Grain, SampleCount
+from gpudyno.engine.sampling import Round, Stop, sample_until_done
 from gpudyno.engine.settings import Settings
+from gpudyno.stats.drift import slow_start
 from gpudyno.suites.mpi.options import FEWEST_SAMPLES
+from gpudyno.suites.mpi.summary import Scale
 
-_SECONDS_IN_A_BATCH = 0.05
+_SECONDS_IN_A_BATCH, _SAMPLES_IN_A_BATCH = 0.05, 1024
 _WARM_UP_ROUNDS, _WARM_UP_SECONDS = 100, 0.002
-_FEWEST_FOR_THE_RULE = 4
+# Libraries connect and register memory during their first calls, which may be slow and yet agree.
+_ROUNDS_BEFORE_CONVERGING = 32
 _STREAK = 32
 _RECEIVES = {"MPI_Recv", "MPI_Irecv"}
 _NARROWEST_WINDOW, _WIDEST_WINDOW = 4e-6, 2e-3
@@ -30,149 +32,146 @@ _TRIAL_ROUNDS = _TRIES_AT_THE_WIDEST = 8
 _WORST_CLOCK_ERROR = 1e-4
 
 
-def _vote_barrier(control: ControlComm, peer: int | None, is_server: bool) -> Barrier:
-    """All ranks vote, which is also a barrier. Then each server tells its client that it waits."""
-    vote, recorder = new_vote(), Recorder()
-    comm = Comm("control", control.comm, recorder)
-    comm.Allreduce(MPI.IN_PLACE, Buffer("vote", vote), MPI.MAX)
-    if peer is not None:
-        (comm.Send if is_server else comm.Recv)(None, peer, 1)
-    return Barrier(recorder.tape(), vote)
+class Samples(NamedTuple):
+    """The elapsed seconds of iterations, of which all ranks have as many, and how they ended."""
 
-
-class Limits(NamedTuple):
-    """`precise` lets the median's stopping rule end it sooner."""
-
-    iterations: int
-    seconds: float
-    precise: bool
+    elapsed: Array
+    dropped: int
+    stop: Stop
+    off_core: float  # the share of the time in which the worst rank did not run
 
 
 @dataclass
-class Samples:
-    """Elapsed seconds. They are equal in number on all ranks."""
+class _Batches:
+    """The engine's sampler for one tape. Its round is a batch."""
 
-    elapsed: Array = field(default_factory=lambda: np.empty(0))
-    dropped: int = 0
-    stopped_by: str = ""
-    off_core: float = 0.0  # the share of the time in which the worst rank did not run
+    take_batch: Callable[[int], Array | None]
+    scale: Scale
+    control: ControlComm
+    elapsed: list[float] = field(default_factory=list)
+
+    def take(self, most: int) -> Round | None:
+        if (batch := self.take_batch(min(most, _SAMPLES_IN_A_BATCH))) is None:
+            return None
+        self.elapsed += batch.tolist()
+        return [self.scale.samples(batch).tolist()]
+
+    def on_any_rank(self, flags: list[bool]) -> Sequence[bool]:
+        return list(map(bool, self.control.maximum(flags)))
 
 
-class Sampler:
-    """Starts each sample right after the barrier. All ranks call its methods together.
+@dataclass
+class BarrierSampler:
+    """Starts each sample right after a barrier. All ranks call its methods together.
 
     With `slowest`, a sample is the maximum over the ranks. Otherwise the clients' times count.
     """
 
-    def __init__(
-        self,
-        control: ControlComm,
-        on_progress: Callable[[], None],
-        *,
-        peer: int | None = None,
-        is_server: bool = False,
-        slowest: bool = False,
-    ) -> None:
-        self._control, self._on_progress, self._slowest = control, on_progress, slowest
-        self._barrier = _vote_barrier(control, peer, is_server)
-        self._is_server = is_server
-        self.start = "barrier" if peer is None else "handshake"
-        self.rounds = 0
+    control: ControlComm
+    on_progress: Callable[[], None]
+    peer: int | None = None  # if there is one, each server tells its client that it waits
+    is_server: bool = False
+    slowest: bool = False
+    rounds: int = 0  # the iterations so far, timed or not
 
-    def warm_up(self, tape: Tape, iterations: int) -> None:
-        most = min(1 + iterations // 2, _WARM_UP_ROUNDS)
-        times = take_batch(self._barrier, tape, least=1, most=most, seconds=_WARM_UP_SECONDS)
-        self._counted(times)
+    def __post_init__(self) -> None:
+        self._barrier: Barrier = self.control.voting_barrier(self.peer, sends=self.is_server)
+        self.start = "barrier" if self.peer is None else "handshake"
 
-    def take(self, tape: Tape, limits: Limits) -> Samples:
-        samples, began, rounds = Samples(), time.monotonic(), self.rounds
-        busy = time.thread_time()
-        grain = Grain(resolution=0.0, skew=math.inf)  # a rank's rare pauses are the host's
-        rule = Median(precision=Settings.precision, grain=grain, min_samples=Settings.min_samples)
-        while not samples.stopped_by:
-            seconds = min(_SECONDS_IN_A_BATCH, limits.seconds)
-            batch = self._batch(tape, limits.iterations - len(samples.elapsed), seconds)
-            if batch is None:  # samples that started in different ways measure different things
-                return self.take(tape, limits)
-            samples.elapsed = np.concatenate([samples.elapsed, batch])
-            count, spent = len(samples.elapsed), time.monotonic() - began
-            if count >= limits.iterations:
-                samples.stopped_by = "iterations"
+    def warm_up(self, tape: Tape, settings: Settings, samples: int) -> None:
+        """Run for a moment, or for as many iterations as the settings ask."""
+        began, limit = host_clock.now(), settings.cold_max_warmup_walltime
+        most = min(1 + samples // 2, _WARM_UP_ROUNDS)
+        self._counted(take_batch(self._barrier, tape, most=most, seconds=_WARM_UP_SECONDS))
+        while (most := settings.cold_warmup_runs - self.rounds) > 0:
+            if self.control.maximum([0 < limit <= host_clock.now() - began])[0]:
                 break
-            for sample in batch.tolist():
-                rule.add(sample)
-            may_stop = limits.precise and count >= _FEWEST_FOR_THE_RULE and spent >= seconds
-            wants_more = not self._is_server and not (may_stop and rule.done())
-            is_late, wanted = self._control.maximum([spent >= limits.seconds, wants_more])
-            if not wanted:
-                samples.stopped_by = "median"
-            elif is_late and count >= FEWEST_SAMPLES:
-                samples.stopped_by = "timeout"
-        samples.dropped = self.rounds - rounds - len(samples.elapsed)
-        spent, busy = time.monotonic() - began, time.thread_time() - busy
-        samples.off_core = self._control.maximum(
-            [(spent - busy) / max(spent, _SECONDS_IN_A_BATCH)]
-        )[0]
-        return samples
+            self._counted(take_batch(self._barrier, tape, most=most, seconds=_SECONDS_IN_A_BATCH))
 
-    def _batch(self, tape: Tape, most: int, seconds: float) -> Array | None:
+    def sample(self, tape: Tape, settings: Settings, most: int, scale: Scale) -> Samples:
+        """Up to `most` samples, without those that were still warming up."""
+        began, busy, rounds = host_clock.now(), time.thread_time(), self.rounds
+        take = partial(self._batch, tape, min(_SECONDS_IN_A_BATCH, settings.timeout))
+        batches = _Batches(take, scale, self.control)
+        while not (stop := self._fill(batches, settings, most)):
+            batches.elapsed.clear()  # they started in another way, and so measure another thing
+        elapsed = np.array(batches.elapsed[stop.warm_up :])
+        spent, busy = host_clock.now() - began, time.thread_time() - busy
+        (off_core,) = self.control.maximum([(spent - busy) / max(spent, _SECONDS_IN_A_BATCH)])
+        return Samples(elapsed, self.rounds - rounds - len(elapsed), stop, off_core)
+
+    def _fill(self, batches: _Batches, settings: Settings, most: int) -> Stop | None:
+        deadline, fewest = (
+            host_clock.now() + settings.timeout,
+            _ROUNDS_BEFORE_CONVERGING - self.rounds,
+        )
+        # A rank's rare pauses are the host's, so no skew counts.
+        grain = Grain(batches.scale.resolution, fewest, skew=math.inf, enough_seconds=math.inf)
+        rule = SampleCount(target_samples=1) if self.is_server else settings.new_rule(grain)
+        stop = sample_until_done(
+            batches, [rule], settings, host_clock, fewest=FEWEST_SAMPLES, most=most
+        )
+        if not stop:
+            return None
+        own = 0 if self.is_server else max(stop.warm_up, slow_start(batches.elapsed))
+        warm_up = int(self.control.maximum([own])[0])
+        if warm_up and stop.reason not in ("median", "timeout"):  # the count was the goal
+            rest = replace(settings, timeout=deadline - host_clock.now())
+            rule = SampleCount(target_samples=warm_up)
+            if not (more := sample_until_done(batches, [rule], rest, host_clock, most=warm_up)):
+                return None
+            stop = Stop("timeout", 0, [[]]) if more.reason == "timeout" else stop
+        return stop._replace(warm_up=warm_up)
+
+    def _batch(self, tape: Tape, seconds: float, most: int) -> Array | None:
         streak = _STREAK if self._is_own_handshake(tape) else 1
-        times = take_batch(self._barrier, tape, least=1, most=most, seconds=seconds, streak=streak)
+        times = take_batch(self._barrier, tape, most=most, seconds=seconds, streak=streak)
         elapsed = self._counted(times)
-        return self._control.maximum(elapsed) if self._slowest else elapsed
+        return self.control.maximum(elapsed) if self.slowest else elapsed
 
     def _is_own_handshake(self, tape: Tape) -> bool:
         """Whether every iteration ends as the barrier does: the server answers the client."""
-        if self.start != "handshake":
+        if self.peer is None:
             return False
-        if self._is_server:  # one that never waits for the client would run ahead
+        if self.is_server:  # one that never waits for the client would run ahead
             suits = tape.calls[-1:] == ["MPI_Send"] and not _RECEIVES.isdisjoint(tape.calls)
         else:
             suits = tape.calls[-1:] == ["MPI_Recv"]
-        return not self._control.maximum([not suits])[0]
+        return not self.control.maximum([not suits])[0]
 
     def _counted(self, times: Times) -> Array:
         self.rounds += len(times.began)
-        self._on_progress()
+        self.on_progress()
         return (times.ended - times.began) * 1e-9
 
 
-class ClockSampler(Sampler):
+@dataclass(kw_only=True)
+class ClockSampler(BarrierSampler):
     """Starts each sample at one moment on the shared clock, or else falls back on the barrier."""
 
-    def __init__(
-        self,
-        control: ControlComm,
-        on_progress: Callable[[], None],
-        clock: SharedClock,
-        timer_cost: float,
-    ) -> None:
-        super().__init__(control, on_progress, slowest=True)
-        self.start, self._clock = "clock", clock
-        self._tolerance = 1e-7 + 2 * timer_cost  # the spin sees the moment only so late
-        self._window = _NARROWEST_WINDOW
-        self._misses = 0
-        self._trial = True
-        self.clock_error = 0.0
-        self.gave_up: str | None = None
+    clock: SharedClock
+    timer_cost: float
+    clock_error: float = 0.0
+    gave_up: str | None = None  # why it fell back
 
-    def _batch(self, tape: Tape, most: int, seconds: float) -> Array | None:
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.start, self.slowest = "clock", True
+        self._window, self._misses, self._trial = _NARROWEST_WINDOW, 0, True
+
+    def _batch(self, tape: Tape, seconds: float, most: int) -> Array | None:
         if self.gave_up:
-            return super()._batch(tape, most, seconds)
-        self._clock.synchronize()
-        times = take_batch(
-            self._barrier,
-            tape,
-            least=1,
-            most=min(most, _TRIAL_ROUNDS) if self._trial else most,
-            seconds=seconds,
-            window=self._window,
-            model=self._clock.model,
+            return super()._batch(tape, seconds, most)
+        self.clock.synchronize()
+        most, start = (
+            min(most, _TRIAL_ROUNDS) if self._trial else most,
+            (self.clock.model, self._window),
         )
+        times = take_batch(self._barrier, tape, most=most, seconds=seconds, start=start)
         own = self._counted(times), (times.began - times.due) * 1e-9
-        error, *rest = self._control.maximum(np.concatenate([[self._clock.error()], *own]))
+        error, *rest = self.control.maximum(np.concatenate([[self.clock.error()], *own]))
         elapsed, lateness = np.reshape(rest, (2, -1))
-        on_time = lateness <= self._tolerance
+        on_time = lateness <= 1e-7 + 2 * self.timer_cost  # the spin sees the moment only so late
         self.clock_error = max(self.clock_error, error)
         self._adapt(late=int(np.count_nonzero(~on_time)), of=len(on_time))
         if error > _WORST_CLOCK_ERROR:

@@ -58,19 +58,13 @@ class Scale(NamedTuple):
         return metrics.metric(median(self.samples(elapsed)), error=self.resolution)
 
 
-def summarize(
-    result: Result, elapsed: Array, scale: Scale, amounts: Amounts, *, dropped: int, stopped_by: str
-) -> None:
+def add_times(result: Result, elapsed: Array, scale: Scale, dropped: int = 0) -> None:
     """Add the samples and their metrics."""
     samples, time = scale.samples(elapsed), scale.time(elapsed)
     unresolved = time.value < scale.resolution
     result.samples = {"time": [round(sample, 13) for sample in samples.tolist()]}
     result.sampling = Sampling(
-        count=len(samples),
-        dropped=dropped,
-        stopped_by=stopped_by,
-        below_resolution=unresolved,
-        timer="replay",
+        count=len(samples), dropped=dropped, below_resolution=unresolved, timer="replay"
     )
     result.metrics |= {
         "time": time,
@@ -82,13 +76,17 @@ def summarize(
         result.metrics["ack_latency"] = Metric(scale.ack_latency, "s")
     if unresolved:
         result.notes.append(below_resolution(scale.resolution))
+
+
+def add_rates(result: Result, amounts: Amounts) -> None:
+    """Add the amounts over the time and over the energy, and the bus bandwidth."""
     metrics.add_rates(result, Throughput(amounts.items or None, amounts.bytes or None), None)
     if amounts.bus_factor and (rate := result.metrics.get("bytes_per_second")):
         result.metrics["bus_bytes_per_second"] = rate.scaled(amounts.bus_factor, rate.unit)
 
 
 def add_overlap(result: Result, elapsed: Array, alone: Array, scale: Scale, compute: float) -> None:
-    """`alone` has the elapsed times without the computation."""
+    """Add the overlap ratio. `alone` has the elapsed times without the computation."""
     # An ack hides behind computation as the message does, so it stays in both times.
     scale = scale._replace(ack_latency=0.0)
     both, communication = scale.time(elapsed), scale.time(alone)

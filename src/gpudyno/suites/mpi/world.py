@@ -11,6 +11,7 @@ from gpudyno.comm.library import BINDING_VERSION, MPI, library_name
 from gpudyno.comm.placement import Place, describe, is_oversubscribed, memory_for_a_rank
 from gpudyno.comm.replay.recorder import Work
 from gpudyno.comm.replay.tape import timer_cost
+from gpudyno.energy.watch import Probe, probe_of
 from gpudyno.results.model import Run
 from gpudyno.results.text import abridged
 from gpudyno.suites.mpi.benchmark import MOST_THREADS, Benchmark
@@ -82,6 +83,12 @@ class World:
         benchmark.param = benchmark.rounds = 0
         benchmark._acks, benchmark._work, benchmark._types = group.acks, Work(), []
         return benchmark
+
+    @cached_property
+    def probe(self) -> Probe | None:
+        """The node's CPU packages. Only its first rank has them, so that none counts twice."""
+        rank, machines = self.everyone.control.rank, [place.machine for place in self.places]
+        return probe_of([]) if machines.index(machines[rank]) == rank else None
 
     @cached_property
     def fabric_warning(self) -> str | None:
