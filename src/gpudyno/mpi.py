@@ -1,4 +1,4 @@
-"""What a file for `gpudyno mpi FILE.py` needs. docs/mpi-own.md shows how to write one."""
+"""What a file for `gpudyno mpi FILE.py` needs. docs/reference/mpi-own.md describes it."""
 
 from gpudyno.suites.mpi.benchmark import Benchmark
 from gpudyno.suites.mpi.data import expect, pattern, spread, zeros

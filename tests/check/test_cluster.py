@@ -57,7 +57,7 @@ def in_slurm(rig, steps, options="-N2 -n2"):
 
 
 def test_the_manuals_job_checks_both_nodes_and_their_link(rig):
-    line = re.search("^srun .*", (ROOT / "docs/check-cluster.md").read_text(), re.M)[0]
+    line = re.search("^srun .*", (ROOT / "docs/guides/admins.md").read_text(), re.M)[0]
     line = line.replace("gpudyno check", f"{sys.executable} -m gpudyno check -d cpu")
     status, run = in_slurm(rig, {"whole": line})["whole"]
     assert [host.name for host in run.hosts] == ["n1", "n2"]

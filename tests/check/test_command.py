@@ -1,7 +1,6 @@
 """`gpudyno check` on one node."""
 
 import os
-import re
 import shlex
 import signal
 import subprocess
@@ -12,6 +11,7 @@ import gpudyno
 from gpudyno.results.model import Run
 
 from commands import GPUDYNO, ROOT, assert_refused, cli, execute, python
+from manual import blocks
 from rigs import QUICK_CHECK
 from rigs.mpis import Mpi, has_cores
 
@@ -31,23 +31,24 @@ def test_the_manuals_prolog_checks_this_node_alone_in_a_bare_environment(tmp_pat
     mpi = Mpi("openmpi", tmp_path)
     prolog = {"SLURM_JOB_ID": "7", "SLURM_JOB_NODELIST": "n[1-4]", "SLURMD_NODENAME": "n3"}
     variables = [f"{name}={value}" for name, value in (prolog | mpi.env).items()]
-    script = re.search("#!/bin/sh\n(.*?)```", (ROOT / "docs/check-cluster.md").read_text(), re.S)[1]
+    script = blocks("guides/admins.md", "sh", "Check before every job")[0]
+    script = script.replace("/opt/gpudyno/healthy.json", str(ROOT / "tests/data/h100-check.json"))
     script = script.replace("/opt/gpudyno/bin/gpudyno check", f"{shlex.join(GPUDYNO)} check -d cpu")
     script = script.replace("/var/log/gpudyno", str(tmp_path))
-    done = execute("env", "-i", *variables, "/bin/sh", "-c", script, cwd="/")
+    done = execute("env", "-i", "SLURM_JOB_GPUS=0", *variables, "/bin/sh", "-c", script, cwd="/")
     assert (done.returncode, done.stderr) == (0, ""), done.stdout
-    run = gpudyno.load(tmp_path / "7.json")
+    run = gpudyno.load(tmp_path / "check-7-n3.json")
     assert {r.where.host for r in run.results} == {host.name for host in run.hosts} == {"n3"}
     assert "1 of the job's 4 nodes" in done.stdout
     for name in "mpi.sendrecv", "mpi.bibw":
         assert run[name].verdict == ("pass" if has_cores(2) else "skipped")
     assert not any(result.samples for result in run.results)
-    assert cli("show", tmp_path / "7.json").stdout == done.stdout
-    assert [path.name for path in tmp_path.iterdir()] == ["7.json"]
+    assert cli("show", tmp_path / "check-7-n3.json").stdout == done.stdout
+    assert [path.name for path in tmp_path.iterdir()] == ["check-7-n3.json"]
 
 
 def test_the_manuals_lines_run(tmp_path):
-    script = re.search("```sh\n(.*?)```", (ROOT / "docs/check.md").read_text(), re.S)[1]
+    script = "".join(blocks("guides/admins.md", "sh", "Check a node"))
     for line in script.splitlines():
         done = execute(*QUICK_CHECK, *line.removeprefix("gpudyno check").split(), cwd=tmp_path)
         assert (done.returncode, done.stdout[:4]) == (0, "PASS"), done.stderr

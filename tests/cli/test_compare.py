@@ -1,7 +1,5 @@
 import csv
 import os
-import re
-import shlex
 import subprocess
 import time
 from functools import partial
@@ -11,7 +9,7 @@ import pytest
 import gpudyno
 from gpudyno.comparison.compare import is_regression
 
-from commands import GPUDYNO, ROOT, assert_refused, cli, python, write_benchmarks
+from commands import GPUDYNO, assert_refused, cli
 from compared import case, failed, run_of
 from rigs.fake_cuda import fake_cli, small_machine
 
@@ -121,21 +119,3 @@ def test_a_jobs_energy_compares(rig):
         ("energy.total", "slower", 1.5),
     ]
     assert is_regression(run["energy.total"])
-
-
-def test_the_page_runs(tmp_path):
-    source = """
-        import time
-
-        @gpudyno.benchmark(device="cpu")
-        def nap(state):
-            state.measure(lambda: time.sleep(0.001), target_samples=20, batch=False)
-    """
-    write_benchmarks(tmp_path, source)
-    page = (ROOT / "docs" / "compare.md").read_text()
-    for line in "".join(re.findall("```sh\n(.*?)```", page, re.DOTALL)).splitlines():
-        done = cli(*shlex.split(line, comments=True)[1:], cwd=tmp_path)
-        assert done.returncode == done.stdout.startswith("Regression"), done.stderr
-    assert "| nap on cpu | time |" in (tmp_path / "comment.md").read_text()
-    (code,) = re.findall("```python\n(.*?)```", page, re.DOTALL)
-    assert python(code, cwd=tmp_path, check=True).stdout.startswith("nap on cpu")

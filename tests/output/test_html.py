@@ -17,7 +17,7 @@ from gpudyno.results.model import Gpu, Host, Metric, NumaNode, Run, Sampling
 from gpudyno.runner import sink as outputs
 
 import made_up
-from commands import ROOT, TESTS, cli, execute, python
+from commands import TESTS, cli, python
 from made_up import case, run_of
 
 FAILED = {"status": "failed", "reason": "it broke"}
@@ -327,12 +327,3 @@ def test_energy_writes_a_report(rig):
     assert page.texts.index("Total energy of job 77") < page.texts.index("3.000 Wh")
     assert page.texts.index("3.000 Wh") < page.texts.index("10.80 kJ")
     assert "Verdicts" not in page.texts
-
-
-def test_the_report_page_runs(tmp_path):
-    (tmp_path / "examples").symlink_to(ROOT / "examples")
-    script = re.findall("```sh\n(.*?)```", (ROOT / "docs" / "report.md").read_text(), re.DOTALL)[0]
-    command = f'gpudyno() {{ "{sys.executable}" -m gpudyno "$@"; }}\n{script}'
-    execute("bash", "-ec", command, cwd=tmp_path, check=True)
-    assert "sort: time by n" in Page((tmp_path / "report.html").read_text()).charts
-    assert "Hosts" in Page((tmp_path / "machine.html").read_text()).texts

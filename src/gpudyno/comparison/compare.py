@@ -1,4 +1,4 @@
-"""One run against another. docs/compare.md has the method."""
+"""One run against another. docs/method/comparing.md has the method."""
 
 import math
 import os

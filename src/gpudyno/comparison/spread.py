@@ -10,7 +10,7 @@ from gpudyno.stats.ratios import Side
 ENOUGH_REPEATS = 5  # to show the spread better than an allowance does
 REPEATS = "the number of joined runs"  # a setting of their pooled result
 
-# As shares. docs/compare.md has the measurements behind them.
+# As shares. benchmarks/README.md has the measurements behind them.
 _OF_HOST_WORK, _OF_HOST_LINK = 0.6, 0.25
 _OF_MPI, _OF_SHORT_MPI = 1.0, 4.0  # a message's time follows the cores that a launch happens to get
 _OF_POWER_CAP = 0.3  # a loop leaves the GPU no rest, and a heavy matmul's varies by 25%

@@ -1,4 +1,4 @@
-"""The result file's records. docs/results.md describes each field."""
+"""The result file's records. docs/reference/results.md describes each field."""
 
 import json
 import math

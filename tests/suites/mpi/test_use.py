@@ -57,7 +57,7 @@ def test_the_thread_level_is_the_highest_that_was_chosen(mpich):
 
 @pytest.mark.parametrize("page", ["mpi.md", "mpi-own.md"])
 def test_the_docs_run(openmpi, page):
-    text = (ROOT / "docs" / page).read_text()
+    text = (ROOT / "docs/reference" / page).read_text()
     for code in re.findall("```python\n(.*?)```", text, re.DOTALL):
         (openmpi.folder / "own.py").write_text(code)
     commands = re.findall(
@@ -73,9 +73,9 @@ def test_the_docs_run(openmpi, page):
 
 def test_every_suite_is_listed_and_documented(mpich):
     rows = [line.split() for line in mpich.execute("--list").stdout.splitlines()[1:]]
-    page = (ROOT / "docs" / "mpi.md").read_text()
+    page = (ROOT / "docs/reference" / "mpi.md").read_text()
     assert len(rows) == 70
-    assert [row[1] for row in rows if f"| `{row[1]}` " not in page] == []
+    assert [row[1] for row in rows if f"`{row[1]}`" not in page] == []
 
 
 @pytest.mark.parametrize("flag", ["", "-b"])

@@ -1,1 +1,1 @@
-"""Hashing the rows of an array. docs/hashing.md defines the algorithms."""
+"""Hashing the rows of an array. docs/reference/hashing.md lists the algorithms."""

@@ -1,4 +1,4 @@
-"""The benchmarks of `gpudyno transfer`. docs/transfer.md says what each one measures."""
+"""The benchmarks of `gpudyno transfer`. docs/reference/transfer.md describes each one."""
 
 from gpudyno.api.benchmark import State, benchmark
 from gpudyno.engine.axes import pow2
