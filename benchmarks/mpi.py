@@ -132,10 +132,9 @@ def compare(family, folder):
         power = -1 if benchmark == "bw" else 1
         ratios, python_ratios = (np.median((own / c) ** power, axis=1) for own in (ours, python))
         ratio, python_ratio = np.median(ratios), np.median(python_ratios)
-        met = ratio >= 0.97 if benchmark == "bw" else ratio <= 1.05
-        target = (
-            f"{'at least 0.97' if benchmark == 'bw' else 'at most 1.05'}{', MISSED' * (not met)}"
-        )
+        met = ratio >= 0.97 if benchmark == "bw" else ratio <= 1.03
+        target = "at least 0.97" if benchmark == "bw" else "at most 1.03"
+        target += "" if met else ", MISSED"
         has_netpipe = benchmark == "sendrecv" and size
         other = (
             f"{netpipe(launch, netpipe_program, size, folder) * 1e6:.3f} us" if has_netpipe else ""

@@ -4,12 +4,9 @@ import time
 
 from gpudyno.comm.clock_model import ClockModel, SyncPoint, best_sync_point
 from gpudyno.comm.control import ControlComm
-from gpudyno.comm.replay.recorded_calls import Comm
-from gpudyno.comm.replay.recorder import Recorder
-from gpudyno.comm.replay.stand_ins import Buffer
-from gpudyno.comm.replay.tape import Barrier, Times, new_vote, read_clock, take_batch
+from gpudyno.comm.replay.tape import VOTE, Times, read_clock, take_batch
 
-_ROUND_TRIPS, _SECONDS_FOR_ROUND_TRIPS = 100, 0.005
+_TRIPS, _SECONDS_FOR_TRIPS = 100, 0.005
 _SECONDS_TO_SEE_DRIFT = 0.1
 
 
@@ -64,13 +61,6 @@ class SharedClock:
 
     def _round_trips(self, other: int, question: str, answer: str) -> Times:
         """The question is the barrier, and carries the asker's vote to stop."""
-        vote = new_vote()
-        tapes = []
-        for name, content in (question, Buffer("vote", vote)), (answer, None):
-            recorder = Recorder()
-            getattr(Comm("clock", self._control.comm, recorder), name)(content, other, 0)
-            tapes.append(recorder.tape())
-        barrier, work = Barrier(tapes[0], vote), tapes[1]
-        return take_batch(
-            barrier, work, least=3, most=_ROUND_TRIPS, seconds=_SECONDS_FOR_ROUND_TRIPS
-        )
+        asking = self._control.tape((question, VOTE, other, 0))
+        answering = self._control.tape((answer, None, other, 0))
+        return take_batch(asking, answering, least=3, most=_TRIPS, seconds=_SECONDS_FOR_TRIPS)

@@ -12,7 +12,7 @@ from gpudyno.comm.library import MPI
 from gpudyno.comm.replay.recorded_calls import Comm
 from gpudyno.comm.replay.recorder import Recorder
 from gpudyno.comm.replay.stand_ins import Buffer
-from gpudyno.comm.replay.tape import Barrier, new_vote
+from gpudyno.comm.replay.tape import Tape
 
 T = TypeVar("T")
 
@@ -27,33 +27,16 @@ class ControlComm:
     def maximum(self, values: ArrayLike) -> NDArray[np.float64]:
         """The maximum of each value over the ranks."""
         array = np.array(values, float)
-        wait(self.comm.Iallreduce(MPI.IN_PLACE, array, MPI.MAX))
+        _wait(self.comm.Iallreduce(MPI.IN_PLACE, array, MPI.MAX))
         return array
 
-    def gather(self, value: T | None) -> list[T]:
-        """On rank 0 the values of all ranks that have one, and on the others none."""
-        self.barrier()  # in which a rank that is early leaves its core to the others
-        return [each for each in self.comm.gather(value) or [] if each is not None]
-
     def allgather(self, value: T) -> list[T]:
-        """Every rank's value."""
+        """Every rank's value, by rank."""
+        self.barrier()
         return self.comm.allgather(value)
 
-    def first(self, text: str | None) -> str | None:
-        """The text of the lowest rank that has one. Quick where none has."""
-        return next(filter(None, self.allgather(text))) if self.maximum([bool(text)])[0] else None
-
     def barrier(self) -> None:
-        wait(self.comm.Ibarrier())
-
-    def voting_barrier(self, peer: int | None, *, sends: bool) -> Barrier:
-        """A barrier for the C loop. Then the peer that `sends` tells the other that it waits."""
-        vote, recorder = new_vote(), Recorder()
-        comm = Comm("control", self.comm, recorder)
-        comm.Allreduce(MPI.IN_PLACE, Buffer("vote", vote), MPI.MAX)
-        if peer is not None:
-            (comm.Send if sends else comm.Recv)(None, peer, 1)
-        return Barrier(recorder.tape(), vote)
+        _wait(self.comm.Ibarrier())
 
     def sleeping_barrier(self, on_waking: Callable[[], None]) -> None:
         """A barrier for a rank that waits long, and must leave its core to others meanwhile."""
@@ -62,8 +45,16 @@ class ControlComm:
             time.sleep(0.01)
             on_waking()
 
+    def tape(self, *calls: tuple[str, *tuple[object, ...]]) -> Tape:
+        """Calls for the C loop, each as the name of mpi4py's method and its arguments."""
+        comm = Comm("control", self.comm, recorder := Recorder())
+        for name, *arguments in calls:
+            given = (Buffer(name, a) if isinstance(a, np.ndarray) else a for a in arguments)
+            getattr(comm, name)(*given)
+        return recorder.tape()
 
-def wait(request: MPI.Request) -> None:
+
+def _wait(request: MPI.Request) -> None:
     """MPICH never yields while it waits, which costs a time slice where ranks share a core."""
     while not request.Test():
         os.sched_yield()

@@ -31,6 +31,8 @@ _FEWEST_IN_A_LOOP = 8
 _loop_of_call: dict[int, int] = {}
 _function_names: dict[int, str] = {}
 _python_errors: list[BaseException] = []
+# The `Vote` of replay.c, which the untimed barrier before a sample must make equal on all ranks.
+VOTE = np.zeros(3, np.int64)
 
 Step = list[int]  # the C function that runs it, the MPI function if any, and its arguments
 
@@ -45,11 +47,8 @@ def mpi_step(name: str, signature: str, words: Sequence[int]) -> Step:
 
 def own_step(name: str, *words: int, calling: str | None = None) -> Step:
     """One of the steps in replay.c."""
-    return [
-        _address(getattr(_native, f"step_{name}")),
-        _function(calling) if calling else 0,
-        *words,
-    ]
+    step = _address(getattr(_native, f"step_{name}"))
+    return [step, _function(calling) if calling else 0, *words]
 
 
 def _function(name: str) -> int:
@@ -79,6 +78,7 @@ class Tape:
         self, steps: Sequence[Step], keep: Sequence[object] = (), moved: float = math.inf
     ) -> None:
         self._keep, self.moved = keep, moved
+        self._pools = [kept for kept in keep if isinstance(kept, ThreadPool)]
         self._loops: list[NDArray[np.intp]] = []
         # The first call stays a step of its own, for `play_until`.
         self._words = _as_words([*steps[:1], *self._with_loops(steps[1:])])
@@ -110,9 +110,7 @@ class Tape:
 
     @property
     def in_other_threads(self) -> list["Tape"]:
-        return [
-            tape for kept in self._keep if isinstance(kept, ThreadPool) for tape in kept.tapes[1:]
-        ]
+        return [tape for pool in self._pools for tape in pool.tapes[1:]]
 
     def play(self, count: int = 1) -> None:
         """Run the steps so many times, back to back and untimed."""
@@ -124,9 +122,8 @@ class Tape:
 
     def close(self) -> None:
         """End the threads that its steps use."""
-        for kept in self._keep:
-            if isinstance(kept, ThreadPool):
-                kept.close()
+        for pool in self._pools:
+            pool.close()
 
 
 class ThreadPool:
@@ -146,18 +143,6 @@ class ThreadPool:
             tape.close()
 
 
-class Barrier(NamedTuple):
-    """Untimed steps before each sample, which leave all ranks with the same `vote`."""
-
-    tape: Tape
-    vote: NDArray[np.int64]
-
-
-def new_vote() -> NDArray[np.int64]:
-    """The memory for a `Vote` of replay.c. The ranks' highest value of each field wins."""
-    return np.zeros(3, np.int64)
-
-
 class Times(NamedTuple):
     """When each sample was due, began and ended, in nanoseconds on this rank's clock."""
 
@@ -175,7 +160,7 @@ class _Batch(ctypes.Structure):
 
 
 def take_batch(
-    barrier: Barrier,
+    barrier: Tape,
     work: Tape,
     *,
     least: int = 1,
@@ -190,7 +175,7 @@ def take_batch(
     sample then starts so many seconds after the last rank reached the barrier.
     """
     times = np.full((most, 3), -1, np.int64)  # touched now, so that no page fault comes later
-    batch = _Batch(barrier.tape.address, work.address, barrier.vote.ctypes.data, times.ctypes.data)
+    batch = _Batch(barrier.address, work.address, VOTE.ctypes.data, times.ctypes.data)
     batch.least, batch.most, batch.streak, batch.rate = least, most, streak, 1.0
     batch.time_limit = round(seconds * 1e9)
     if start:
@@ -207,9 +192,7 @@ def read_clock() -> int:
 
 def timer_cost() -> float:
     """The seconds that a sample of nothing takes."""
-    nothing = Tape([])
-    barrier = Barrier(nothing, new_vote())
-    times = take_batch(barrier, nothing, least=1000, most=1000, seconds=0)
+    times = take_batch(Tape([]), Tape([]), least=1000, most=1000, seconds=0)
     # A mean, since the clock may move in steps of nearly this size. The slowest were interrupted.
     return float(np.sort(times.ended - times.began)[:900].mean()) * 1e-9
 

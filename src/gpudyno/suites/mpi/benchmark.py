@@ -64,17 +64,17 @@ class Benchmark:
 
     @property
     def param_bounds(self) -> Bounds | None:
-        """The second axis. A plain class attribute serves too."""
+        """The values of the parameter, if it has one. A plain class attribute serves too."""
         return None
 
     def setparam(self, value: int) -> None:
-        """`self.param` already has the value."""
+        """Prepare for a value of the parameter, which `self.param` already holds."""
 
     def endparam(self) -> None:
-        """After the last size."""
+        """Undo `setparam`, after the last size."""
 
     def init(self, buffer: Bytes) -> None:
-        """Untimed, and in plain Python."""
+        """Prepare for a size. This is untimed, and runs in plain Python."""
 
     def client(self, buffer: Bytes) -> None:
         """The timed side of an iteration."""
@@ -105,7 +105,7 @@ class Benchmark:
         return 4 * size
 
     def ack_send(self) -> None:
-        """An empty message to the peer."""
+        """Send an empty message to the peer."""
         self._acks.Send(NOTHING, self.peer, _ACK_TAG)
 
     def ack_recv(self) -> None:
@@ -194,7 +194,7 @@ class Recording(NamedTuple):
 
     tape: Tape
     obstacle: str | None  # why some rank runs its part in Python
-    threads: list[int]  # the number on each rank
+    threads: Sequence[int]  # the number on each rank
     moved: float  # the most bytes that any rank sends and receives
 
 
@@ -216,10 +216,14 @@ def record_iteration(
     except NotReplayable as cause:
         tape, obstacle = Tape.of_python(in_python), f"the {role} {cause}"
     _require_thread_level(benchmark, tape.in_other_threads)
-    threads = [0] * control.size
-    threads[control.rank] = threading.active_count() + len(tape.in_other_threads)
-    moved, *counts = control.maximum([tape.moved, *threads])
-    return Recording(tape, control.first(obstacle), list(map(int, counts)), moved)
+    own = obstacle, threading.active_count() + len(tape.in_other_threads), tape.moved
+    obstacles, threads, moved = zip(*control.allgather(own), strict=True)
+    return Recording(tape, next(filter(None, obstacles), None), threads, max(moved))
+
+
+def has_one_result(kind: type[Benchmark]) -> bool:
+    """Whether all its ranks share a result. Otherwise each pair has its own."""
+    return kind.collective or kind.timing is Timing.MAX
 
 
 def has_param(kind: type[Benchmark]) -> bool:
@@ -227,7 +231,7 @@ def has_param(kind: type[Benchmark]) -> bool:
 
 
 def _require_thread_level(benchmark: Benchmark, in_other_threads: Sequence[Tape]) -> None:
-    """Without it, MPI may give wrong data or hang, or merely seem faster than it can be."""
+    """Threads that call MPI at too low a level may get wrong data, hang, or seem too fast."""
     if benchmark.thread_level != "multiple" and any(any(tape.calls) for tape in in_other_threads):
         raise MeasurementError('its threads call MPI, so it needs thread_level = "multiple"')
 

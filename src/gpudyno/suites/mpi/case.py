@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Literal
 
 import numpy as np
@@ -14,12 +15,18 @@ from gpudyno.engine.settings import MAX_SAMPLES, Settings
 from gpudyno.errors import Cause, MeasurementError, WrongDataError
 from gpudyno.results.model import Metric, Param, Result, Where
 from gpudyno.results.text import quantity
-from gpudyno.suites.mpi.benchmark import Benchmark, Recording, has_param, record_iteration
+from gpudyno.suites.mpi.benchmark import (
+    Benchmark,
+    Recording,
+    has_one_result,
+    has_param,
+    record_iteration,
+)
 from gpudyno.suites.mpi.data import Bytes, pattern
 from gpudyno.suites.mpi.energy import add_energy
-from gpudyno.suites.mpi.labels import label, label_path, label_stop
+from gpudyno.suites.mpi.labels import label, label_stop
 from gpudyno.suites.mpi.options import FEWEST_SAMPLES, Options
-from gpudyno.suites.mpi.sampling import BarrierSampler, ClockSampler, Samples
+from gpudyno.suites.mpi.sampling import Sampler, Samples
 from gpudyno.suites.mpi.summary import Amounts, Scale, Timing, add_overlap, add_rates, add_times
 from gpudyno.suites.mpi.world import World
 
@@ -35,7 +42,7 @@ _TOO_SLOW = "by the smaller sizes, two iterations would not fit in --timeout: ra
 
 @dataclass
 class SmallerSizes:
-    """What they foretell of the next size. Some libraries need minutes for a strided 100 MB."""
+    """What the sizes so far say of the next. Some libraries need minutes for a strided 100 MB."""
 
     most_samples: int = MAX_SAMPLES
     seconds_for_a_byte: float = 0.0
@@ -66,16 +73,12 @@ class Case:
     def blank(self, client: int | None = None) -> Result:
         """A result that only names the case: for one client's pair, or else for the whole group."""
         benchmark, ranks = self.benchmark, self._control.size
-        params: dict[str, Param] = (
-            {benchmark.param_label: self.param} if has_param(self._class) else {}
-        )
-        params["size"] = self.size
-        if client is None:
-            members = f"0-{ranks - 1}"
-        else:
-            members = (
-                f"{client},{client + ranks // 2}" if benchmark.halves else f"{client}-{client + 1}"
-            )
+        params: dict[str, Param] = {"size": self.size}
+        if has_param(self._class):
+            params = {benchmark.param_label: self.param, **params}
+        members = f"0-{ranks - 1}" if client is None else f"{client}-{client + 1}"
+        if client is not None and benchmark.halves:
+            members = f"{client},{client + ranks // 2}"
         where = Where(self.world.places[client or 0].host, f"ranks:{members}")
         pow2 = [name for name, axis in self.options.axes.items() if axis.pow2 and name in params]
         name, kind = f"mpi.{benchmark.name}", benchmark._kind
@@ -86,8 +89,7 @@ class Case:
         benchmark, began = self.benchmark, time.monotonic()
         if obstacle := self._obstacle():
             return self._unmeasured("skipped", *obstacle)
-        is_shared = benchmark.collective or benchmark.timing is Timing.MAX
-        client = None if is_shared else min(benchmark.rank, benchmark.peer)
+        client = None if has_one_result(self._class) else min(benchmark.rank, benchmark.peer)
         result, buffer = self.blank(client), pattern(benchmark.rank, self.size)
         ack_latency = self._ack_latency() if benchmark.timing is Timing.MINUS_ACK else 0.0
         benchmark.rounds, benchmark._work = 0, Work()
@@ -96,11 +98,9 @@ class Case:
         benchmark.finalize()
         if fault := self._check(buffer):
             return self._unmeasured("failed", fault, Cause.WRONG_DATA)
-        label_path(result, self.world, crosses_nodes=self.world.crosses_nodes(self._class, client))
         result.metrics["wall_time"] = Metric(time.monotonic() - began, "s")
-        if is_shared:
-            return [] if benchmark.rank else [result]
-        return self._control.gather(None if benchmark.is_server else result)
+        results = self._control.comm.gather([result] if benchmark.rank == (client or 0) else [])
+        return list(chain.from_iterable(results or []))
 
     def _unmeasured(
         self, status: Literal["skipped", "failed"], reason: str, cause: Cause | None
@@ -110,16 +110,13 @@ class Case:
         return [] if self._control.rank else [result]
 
     def _obstacle(self) -> tuple[str, Cause | None] | None:
-        """Why no rank may try it."""
+        """The reason for all ranks to skip the case, if there is one."""
         allowed = max(self.options.settings.timeout / FEWEST_SAMPLES, _SECONDS_ALWAYS_ALLOWED)
         if self.size * self.smaller.seconds_for_a_byte > allowed:
             return _TOO_SLOW, None
         needed, given = self.benchmark.thread_level, self.world.thread_level
         if THREAD_LEVELS[needed] > THREAD_LEVELS[given]:
-            return (
-                f"it needs thread level {needed}, and the library gives {given}",
-                Cause.UNSUPPORTED,
-            )
+            return f"it needs thread level {needed}, and MPI gives {given}", Cause.UNSUPPORTED
         (memory,) = self._control.maximum([self.benchmark.memory(self.size)])
         if memory > self.world.memory:
             needed, given = quantity(memory, "B"), quantity(self.world.memory, "B")
@@ -128,7 +125,8 @@ class Case:
 
     def _run(self, result: Result, buffer: Bytes, ack_latency: float) -> int:
         """Fill in this rank's result, and give the number of iterations that ran."""
-        benchmark, options, sampler = self.benchmark, self.options, self._sampler()
+        benchmark, options = self.benchmark, self.options
+        sampler = Sampler(self.world, benchmark)
         recording = record_iteration(benchmark, buffer, self._control)
         amounts = self._amounts(result, recording)
         scale = Scale(benchmark.timing, self.world.timer_cost, ack_latency, amounts.repeats)
@@ -142,16 +140,16 @@ class Case:
         add_times(result, samples.elapsed, scale, samples.dropped)
         if len(alone):
             add_overlap(result, samples.elapsed, alone, scale, self.param * 1e-6)
-        label(result, self.world, benchmark, recording, sampler, samples)
+        label(result, sampler, recording, samples)
         label_stop(result, samples.stop, options, most)
         if options.settings.energy:
-            sampler.rounds += add_energy(result, self.world, benchmark, recording, samples, scale)
+            add_energy(result, sampler, recording.tape, samples.elapsed, scale)
         add_rates(result, amounts)
         recording.tape.close()
         return sampler.rounds
 
     def _amounts(self, result: Result, recording: Recording) -> Amounts:
-        """The default takes the size for what is sent, which the recorded calls may belie."""
+        """The benchmark's amounts, unless the recorded calls show its default to be too much."""
         benchmark, moved = self.benchmark, recording.moved
         moved *= self._control.size if benchmark.collective else 1  # a call counts one block
         moved /= 2 if benchmark.timing is Timing.HALF else 1
@@ -161,7 +159,7 @@ class Case:
         return benchmark.amounts(self.size)
 
     def _sample(
-        self, sampler: BarrierSampler, buffer: Bytes, recording: Recording, most: int, scale: Scale
+        self, sampler: Sampler, buffer: Bytes, recording: Recording, most: int, scale: Scale
     ) -> tuple[Samples, Array]:
         """The samples, and for an overlap ratio the elapsed times without the computation."""
         settings = self.options.settings
@@ -180,7 +178,7 @@ class Case:
         return samples, np.concatenate([before, after]) if sampler.start == start else after
 
     def _check(self, buffer: Bytes) -> str | None:
-        """What is wrong with any rank's data."""
+        """The first fault that `check` finds in any rank's data."""
         fault = None
         try:
             verdict = self.benchmark.check(buffer)
@@ -190,22 +188,11 @@ class Case:
             fault = f"rank {self._control.rank} got {error}"
         while self.benchmark._types:
             self.benchmark._types.pop().Free()
-        self._control.barrier()
+        faults = self._control.allgather(fault)
         # Receives that find a message waiting take no time, in this case and in all later ones.
         if self._group.comm.Iprobe() or self._group.acks.Iprobe():
             raise MeasurementError("it was sent more messages than it received")
-        return self._control.first(fault)
-
-    def _sampler(self) -> BarrierSampler:
-        benchmark, world, control = self.benchmark, self.world, self._control
-        slowest = benchmark.timing is Timing.MAX
-        if slowest and not world.is_oversubscribed:  # ranks that share a core cannot start together
-            clock = self._group.clock
-            return ClockSampler(
-                control, world.on_progress, clock=clock, timer_cost=world.timer_cost
-            )
-        peer = None if slowest or benchmark.collective else benchmark.peer
-        return BarrierSampler(control, world.on_progress, peer, benchmark.is_server, slowest)
+        return next(filter(None, faults), None)
 
     def _ack_latency(self) -> float:
         """The least half round trip of an ack, on this rank's pair."""
@@ -213,5 +200,5 @@ class Case:
         calls = [benchmark.ack_send, benchmark.ack_recv][:: -1 if benchmark.is_server else 1]
         tape = record(benchmark, lambda: [call() for call in calls])
         settings = replace(_TO_THE_LIMIT, timeout=_SECONDS_FOR_ACKS)
-        samples = self._sampler().sample(tape, settings, self.options.calibration_acks, scale)
-        return float(scale.samples(samples.elapsed).min())
+        sampler, most = Sampler(self.world, benchmark), self.options.calibration_acks
+        return float(scale.samples(sampler.sample(tape, settings, most, scale).elapsed).min())

@@ -5,11 +5,9 @@ from msgspec.structs import replace
 from gpudyno.comm.placement import is_oversubscribed
 from gpudyno.engine.sampling import Stop
 from gpudyno.results.model import Flag, Metric, Result
-from gpudyno.suites.mpi.benchmark import Benchmark, Recording
+from gpudyno.suites.mpi.benchmark import Benchmark, Recording, has_one_result
 from gpudyno.suites.mpi.options import Options
-from gpudyno.suites.mpi.sampling import BarrierSampler, ClockSampler, Samples
-from gpudyno.suites.mpi.summary import Timing
-from gpudyno.suites.mpi.world import World
+from gpudyno.suites.mpi.sampling import Sampler, Samples
 
 _NOTABLE_TIME_OFF_CORE = 0.3
 _OFF_CORE = (
@@ -23,16 +21,12 @@ _BETWEEN_NODES = "Between nodes: its messages crossed the network."
 _WITHIN_A_NODE = "Within one node: its messages did not cross the network."
 
 
-def label(
-    result: Result,
-    world: World,
-    benchmark: Benchmark,
-    recording: Recording,
-    sampler: BarrierSampler,
-    samples: Samples,
-) -> None:
-    """Say what ran the iterations, how they started, and what may have disturbed them."""
+def label(result: Result, sampler: Sampler, recording: Recording, samples: Samples) -> None:
+    """Say how the iterations ran and started, where they went, and what may have slowed them."""
+    world, benchmark = sampler.world, sampler.benchmark
     obstacle, has_threads = recording.obstacle, max(recording.threads) > 1
+    pair = None if has_one_result(type(benchmark)) else benchmark.rank
+    crosses_nodes = world.crosses_nodes(type(benchmark), pair)
     result.settings = {
         "timing": benchmark.timing.value,
         "engine": "python" if obstacle else "replay",
@@ -40,13 +34,13 @@ def label(
         "thread_level": world.thread_level,
         "ranks": benchmark.size,
         "data_checked": type(benchmark).check is not Benchmark.check,
+        "crosses_nodes": crosses_nodes,
     }
     if obstacle:
         result.notes.append(f"Timed in Python, whose overhead is in the time: {obstacle}.")
-    if isinstance(sampler, ClockSampler) and not sampler.gave_up:
+    if sampler.start == "clock":
         result.metrics["clock_error"] = Metric(sampler.clock_error, "s")
-    elif benchmark.timing is Timing.MAX:
-        cause = sampler.gave_up if isinstance(sampler, ClockSampler) else "ranks share cores"
+    elif cause := sampler.why_no_clock:
         result.notes.append(
             f"Started from a barrier and not on the shared clock, as {cause}. "
             "The barrier's skew is in the time."
@@ -61,6 +55,10 @@ def label(
         result.notes.append(_MORE_THREADS)
     if world.thread_level == "multiple" != benchmark.thread_level:
         result.notes.append(_FULL_THREADS)
+    if 1 < world.node_count < len(world.places):  # only then is there any doubt
+        result.notes.append(_BETWEEN_NODES if crosses_nodes else _WITHIN_A_NODE)
+    if crosses_nodes and world.fabric_warning:
+        result.notes.append(world.fabric_warning)
 
 
 def label_stop(result: Result, stop: Stop, options: Options, most: int) -> None:
@@ -75,12 +73,3 @@ def label_stop(result: Result, stop: Stop, options: Options, most: int) -> None:
         reason = "iterations"
     result.sampling = result.sampling and replace(result.sampling, stopped_by=reason)
     result.settings |= {"iterations": most, **options.recorded()}
-
-
-def label_path(result: Result, world: World, *, crosses_nodes: bool) -> None:
-    """Say whether the result is the network's."""
-    result.settings["crosses_nodes"] = crosses_nodes
-    if 1 < world.node_count < len(world.places):  # only then is there any doubt
-        result.notes.append(_BETWEEN_NODES if crosses_nodes else _WITHIN_A_NODE)
-    if crosses_nodes and world.fabric_warning:
-        result.notes.append(world.fabric_warning)

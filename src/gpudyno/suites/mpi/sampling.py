@@ -5,21 +5,23 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpudyno import clock as host_clock
-from gpudyno.comm.clock import SharedClock
 from gpudyno.comm.control import ControlComm
-from gpudyno.comm.replay.tape import Barrier, Tape, Times, take_batch
+from gpudyno.comm.library import MPI
+from gpudyno.comm.replay.tape import VOTE, Tape, Times, take_batch
 from gpudyno.engine.metrics import Array
 from gpudyno.engine.rules import Grain, SampleCount
 from gpudyno.engine.sampling import Round, Stop, sample_until_done
 from gpudyno.engine.settings import Settings
 from gpudyno.stats.drift import slow_start
+from gpudyno.suites.mpi.benchmark import Benchmark, has_one_result
 from gpudyno.suites.mpi.options import FEWEST_SAMPLES
-from gpudyno.suites.mpi.summary import Scale
+from gpudyno.suites.mpi.summary import Scale, Timing
+from gpudyno.suites.mpi.world import World
 
 _SECONDS_IN_A_BATCH, _SAMPLES_IN_A_BATCH = 0.05, 1024
 _WARM_UP_ROUNDS, _WARM_UP_SECONDS = 100, 0.002
@@ -60,23 +62,29 @@ class _Batches:
         return list(map(bool, self.control.maximum(flags)))
 
 
-@dataclass
-class BarrierSampler:
-    """Starts each sample right after a barrier. All ranks call its methods together.
+class Sampler:
+    """Takes the samples of one case. All ranks of the benchmark call its methods together.
 
-    With `slowest`, a sample is the maximum over the ranks. Otherwise the clients' times count.
+    A sample starts after a barrier, and the clients' times count. Under `Timing.MAX` it is the
+    maximum over the ranks, and starts at one moment on the shared clock where that is possible.
     """
 
-    control: ControlComm
-    on_progress: Callable[[], None]
-    peer: int | None = None  # if there is one, each server tells its client that it waits
-    is_server: bool = False
-    slowest: bool = False
-    rounds: int = 0  # the iterations so far, timed or not
-
-    def __post_init__(self) -> None:
-        self._barrier: Barrier = self.control.voting_barrier(self.peer, sends=self.is_server)
-        self.start = "barrier" if self.peer is None else "handshake"
+    def __init__(self, world: World, benchmark: Benchmark) -> None:
+        self.world, self.benchmark = world, benchmark
+        self.control = world.group_for(type(benchmark)).control
+        self.rounds = 0  # the iterations so far, timed or not
+        self.start, self.clock_error = "barrier", 0.0
+        self.why_no_clock: str | None = None
+        self._window, self._misses, self._trial = _NARROWEST_WINDOW, 0, True
+        calls: list[Any] = [("Allreduce", MPI.IN_PLACE, VOTE, MPI.MAX)]
+        if not has_one_result(type(benchmark)):  # each server tells its client that it waits
+            self.start = "handshake"
+            calls.append(("Send" if benchmark.is_server else "Recv", None, benchmark.peer, 1))
+        elif benchmark.timing is Timing.MAX and world.is_oversubscribed:
+            self.why_no_clock = "ranks share cores"
+        elif benchmark.timing is Timing.MAX:
+            self.start, self._clock = "clock", world.group_for(type(benchmark)).clock
+        self._barrier = self.control.tape(*calls)
 
     def warm_up(self, tape: Tape, settings: Settings, samples: int) -> None:
         """Run for a moment, or for as many iterations as the settings ask."""
@@ -101,19 +109,18 @@ class BarrierSampler:
         return Samples(elapsed, self.rounds - rounds - len(elapsed), stop, off_core)
 
     def _fill(self, batches: _Batches, settings: Settings, most: int) -> Stop | None:
-        deadline, fewest = (
-            host_clock.now() + settings.timeout,
-            _ROUNDS_BEFORE_CONVERGING - self.rounds,
-        )
+        deadline = host_clock.now() + settings.timeout
+        fewest = _ROUNDS_BEFORE_CONVERGING - self.rounds
         # A rank's rare pauses are the host's, so no skew counts.
         grain = Grain(batches.scale.resolution, fewest, skew=math.inf, enough_seconds=math.inf)
-        rule = SampleCount(target_samples=1) if self.is_server else settings.new_rule(grain)
+        has_no_say = self.benchmark.is_server
+        rule = SampleCount(target_samples=1) if has_no_say else settings.new_rule(grain)
         stop = sample_until_done(
             batches, [rule], settings, host_clock, fewest=FEWEST_SAMPLES, most=most
         )
         if not stop:
             return None
-        own = 0 if self.is_server else max(stop.warm_up, slow_start(batches.elapsed))
+        own = 0 if has_no_say else max(stop.warm_up, slow_start(batches.elapsed))
         warm_up = int(self.control.maximum([own])[0])
         if warm_up and stop.reason not in ("median", "timeout"):  # the count was the goal
             rest = replace(settings, timeout=deadline - host_clock.now())
@@ -124,16 +131,18 @@ class BarrierSampler:
         return stop._replace(warm_up=warm_up)
 
     def _batch(self, tape: Tape, seconds: float, most: int) -> Array | None:
+        if self.start == "clock":
+            return self._batch_on_the_clock(tape, seconds, most)
         streak = _STREAK if self._is_own_handshake(tape) else 1
         times = take_batch(self._barrier, tape, most=most, seconds=seconds, streak=streak)
         elapsed = self._counted(times)
-        return self.control.maximum(elapsed) if self.slowest else elapsed
+        return self.control.maximum(elapsed) if self.benchmark.timing is Timing.MAX else elapsed
 
     def _is_own_handshake(self, tape: Tape) -> bool:
         """Whether every iteration ends as the barrier does: the server answers the client."""
-        if self.peer is None:
+        if self.start != "handshake":
             return False
-        if self.is_server:  # one that never waits for the client would run ahead
+        if self.benchmark.is_server:  # one that never waits for the client would run ahead
             suits = tape.calls[-1:] == ["MPI_Send"] and not _RECEIVES.isdisjoint(tape.calls)
         else:
             suits = tape.calls[-1:] == ["MPI_Recv"]
@@ -141,51 +150,33 @@ class BarrierSampler:
 
     def _counted(self, times: Times) -> Array:
         self.rounds += len(times.began)
-        self.on_progress()
+        self.world.on_progress()
         return (times.ended - times.began) * 1e-9
 
-
-@dataclass(kw_only=True)
-class ClockSampler(BarrierSampler):
-    """Starts each sample at one moment on the shared clock, or else falls back on the barrier."""
-
-    clock: SharedClock
-    timer_cost: float
-    clock_error: float = 0.0
-    gave_up: str | None = None  # why it fell back
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.start, self.slowest = "clock", True
-        self._window, self._misses, self._trial = _NARROWEST_WINDOW, 0, True
-
-    def _batch(self, tape: Tape, seconds: float, most: int) -> Array | None:
-        if self.gave_up:
-            return super()._batch(tape, seconds, most)
-        self.clock.synchronize()
-        most, start = (
-            min(most, _TRIAL_ROUNDS) if self._trial else most,
-            (self.clock.model, self._window),
-        )
+    def _batch_on_the_clock(self, tape: Tape, seconds: float, most: int) -> Array | None:
+        """The samples that all ranks began on time. None if they must start from the barrier."""
+        self._clock.synchronize()
+        most = min(most, _TRIAL_ROUNDS) if self._trial else most
+        start = self._clock.model, self._window
         times = take_batch(self._barrier, tape, most=most, seconds=seconds, start=start)
         own = self._counted(times), (times.began - times.due) * 1e-9
-        error, *rest = self.control.maximum(np.concatenate([[self.clock.error()], *own]))
+        error, *rest = self.control.maximum(np.concatenate([[self._clock.error()], *own]))
         elapsed, lateness = np.reshape(rest, (2, -1))
-        on_time = lateness <= 1e-7 + 2 * self.timer_cost  # the spin sees the moment only so late
+        on_time = lateness <= 1e-7 + 2 * self.world.timer_cost  # the spin sees it only so late
         self.clock_error = max(self.clock_error, error)
-        self._adapt(late=int(np.count_nonzero(~on_time)), of=len(on_time))
+        self._widen_window(late=int(np.count_nonzero(~on_time)), of=len(on_time))
         if error > _WORST_CLOCK_ERROR:
-            self.gave_up = "the ranks could not agree on the time"
-        if self.gave_up:
-            self.start = "barrier"
-            return None
-        return np.asarray(elapsed[on_time])
+            self.why_no_clock = "the ranks could not agree on the time"
+        elif self._misses >= _TRIES_AT_THE_WIDEST:
+            self.why_no_clock = "ranks kept arriving late"
+        else:
+            return np.asarray(elapsed[on_time])
+        self.start = "barrier"
+        return None
 
-    def _adapt(self, *, late: int, of: int) -> None:
+    def _widen_window(self, *, late: int, of: int) -> None:
         self._trial = 2 * late > of
         if self._window >= _WIDEST_WINDOW:
             self._misses = self._misses + late if self._trial else 0
-        if self._misses >= _TRIES_AT_THE_WIDEST:
-            self.gave_up = "ranks kept arriving late"
         if late:
             self._window = min(self._window * (4 if self._trial else 2), _WIDEST_WINDOW)

@@ -54,8 +54,9 @@ class Scale(NamedTuple):
     def samples(self, elapsed: Array) -> Array:
         return np.maximum(elapsed - self.timer_cost - self.ack_latency, 0.0) / self.divisor
 
-    def time(self, elapsed: Array) -> Metric:
-        return metrics.metric(median(self.samples(elapsed)), error=self.resolution)
+    def time(self, elapsed: Array) -> Estimate:
+        value, low, high = median(self.samples(elapsed))
+        return Estimate(value, low - self.resolution, high + self.resolution)
 
 
 def add_times(result: Result, elapsed: Array, scale: Scale, dropped: int = 0) -> None:
@@ -67,7 +68,7 @@ def add_times(result: Result, elapsed: Array, scale: Scale, dropped: int = 0) ->
         count=len(samples), dropped=dropped, below_resolution=unresolved, timer="replay"
     )
     result.metrics |= {
-        "time": time,
+        "time": metrics.metric(time),
         **metrics.spread("time", samples, error=scale.resolution),
         "time_min": Metric(samples.min(), "s"),
         "timer_overhead": Metric(scale.timer_cost, "s"),
@@ -90,32 +91,24 @@ def add_overlap(result: Result, elapsed: Array, alone: Array, scale: Scale, comp
     # An ack hides behind computation as the message does, so it stays in both times.
     scale = scale._replace(ack_latency=0.0)
     both, communication = scale.time(elapsed), scale.time(alone)
-    result.metrics["comm_time"] = communication
+    result.metrics["comm_time"] = metrics.metric(communication)
     if communication.value < scale.resolution:
         result.notes.append("There is no overlap ratio, as the communication is too short to time.")
         return
     if both.value < _LEAST_SHARE_OF_COMPUTE * compute:
         result.notes.append("There is no overlap ratio, as the time does not hold the computation.")
         return
-    value, low, high = overlap_ratio(_estimate(both), _estimate(communication), compute)
-    bounds = (low, high) if math.isfinite(high) else ()
-    result.metrics["overlap_ratio"] = Metric(value, "x", *bounds)
+    result.metrics["overlap_ratio"] = overlap_ratio(both, communication, compute)
 
 
-def overlap_ratio(both: Estimate, communication: Estimate, compute: float) -> Estimate:
-    """0 where the shorter of the two hides behind the longer, and 1 where they take turns."""
+def overlap_ratio(both: Estimate, communication: Estimate, compute: float) -> Metric:
+    """The ratio is 0 where the shorter hides behind the longer, and 1 where they take turns."""
 
     def ratio(total: float, alone: float) -> float:
         return (total - max(alone, compute)) / min(alone, compute)
 
     value = ratio(both.value, communication.value)
     if communication.low <= 0 or math.isinf(both.high + communication.high):
-        return Estimate(value, -math.inf, math.inf)
+        return Metric(value, "x")
     corners = [ratio(total, alone) for total, alone in product(both, communication)]
-    return Estimate(value, min(corners), max(corners))
-
-
-def _estimate(metric: Metric) -> Estimate:
-    return Estimate(
-        metric.value, metric.low or 0.0, math.inf if metric.high is None else metric.high
-    )
+    return Metric(value, "x", min(corners), max(corners))

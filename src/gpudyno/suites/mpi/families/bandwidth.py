@@ -1,7 +1,7 @@
 """Many messages in flight, as OSU measures bandwidth. The time is that of one message."""
 
 from gpudyno.comm.library import MPI
-from gpudyno.suites.mpi.benchmark import Benchmark
+from gpudyno.suites.mpi.benchmark import Benchmark, variant
 from gpudyno.suites.mpi.data import Bytes, expect, pattern, zeros
 from gpudyno.suites.mpi.options import Bounds
 from gpudyno.suites.mpi.summary import Amounts, Timing
@@ -15,50 +15,36 @@ class Window(Benchmark):
     name = "bw"
     timing = Timing.FULL
     size_bounds = Bounds(1, 4 * 2**20, 2)
-    streams = 1
+    both_ways, streams = False, 1
 
     def init(self, buffer: Bytes) -> None:
         # One for the whole window, as in OSU, or the cache would make the numbers differ.
         self.inbox = zeros(len(buffer))
+        self.sends = self.both_ways or not self.is_server
+        self.receives = self.both_ways or self.is_server
 
-    def sends(self, buffer: Bytes) -> list[MPI.Request]:
-        return [self.comm.Isend(buffer, self.peer, 0) for _ in range(WINDOW)]
-
-    def receives(self) -> list[MPI.Request]:
-        return [self.comm.Irecv(self.inbox, self.peer, 0) for _ in range(WINDOW)]
+    def exchange(self, buffer: Bytes) -> None:
+        requests = []
+        if self.receives:
+            requests += [self.comm.Irecv(self.inbox, self.peer, 0) for _ in range(WINDOW)]
+        if self.sends:
+            requests += [self.comm.Isend(buffer, self.peer, 0) for _ in range(WINDOW)]
+        MPI.Request.Waitall(requests)
 
     def client(self, buffer: Bytes) -> None:
-        MPI.Request.Waitall(self.sends(buffer))
+        self.exchange(buffer)
         self.ack_recv()
 
     def server(self, buffer: Bytes) -> None:
-        MPI.Request.Waitall(self.receives())
+        self.exchange(buffer)
         self.ack_send()
 
     def amounts(self, size: int) -> Amounts:
         return Amounts(bytes=size * self.streams, items=self.streams, repeats=WINDOW)
 
     def check(self, buffer: Bytes) -> None:
-        if self.is_server:
+        if self.receives:
             expect(self.inbox, pattern(self.peer, len(buffer)))
-
-
-class BothWays(Window):
-    """A window of 64 sends in each direction, then an ack."""
-
-    name = "bibw"
-    streams = 2
-
-    def client(self, buffer: Bytes) -> None:
-        MPI.Request.Waitall(self.receives() + self.sends(buffer))
-        self.ack_recv()
-
-    def server(self, buffer: Bytes) -> None:
-        MPI.Request.Waitall(self.receives() + self.sends(buffer))
-        self.ack_send()
-
-    def check(self, buffer: Bytes) -> None:
-        expect(self.inbox, pattern(self.peer, len(buffer)))
 
 
 class ManyPairs(Window):
@@ -100,4 +86,5 @@ class Flood(Benchmark):
             expect(inbox, pattern(other, len(buffer)))
 
 
-BANDWIDTH = [Window, BothWays, ManyPairs, Flood]
+_BOTH = variant("bibw", "The same in each direction at once.", Window, both_ways=True, streams=2)
+BANDWIDTH: list[type[Benchmark]] = [Window, _BOTH, ManyPairs, Flood]

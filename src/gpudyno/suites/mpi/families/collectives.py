@@ -68,10 +68,12 @@ class Blocks(Collective):
     personal = False  # each receiver gets another block
 
     def seed(self, sender: int, receiver: int) -> int:
-        return sender + 16 * receiver * self.personal
+        return sender + 16 * receiver if self.personal else sender
 
     def senders(self) -> range:
-        return range(0 if self.to_root and self.rank else 1 if self.from_root else self.size)
+        if self.to_root and self.rank:
+            return range(0)
+        return range(1 if self.from_root else self.size)
 
     def buffers(self, buffer: Bytes) -> list[Any]:
         length, sent = len(buffer), buffer
@@ -106,7 +108,7 @@ class Reduction(Collective):
 
     def check(self, buffer: Bytes) -> None:
         if self.rank == 0 or not self.to_root:
-            own = pattern(self.rank * self.has_block_for_each_rank, len(buffer) // 4)
+            own = pattern(self.rank if self.has_block_for_each_rank else 0, len(buffer) // 4)
             total: NDArray[np.float32] = own * np.float32(self.size)
             total += sum(rank % 7 for rank in range(self.size))
             expect(self.arguments[1], total)

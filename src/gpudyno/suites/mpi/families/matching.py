@@ -38,7 +38,8 @@ class Requests(NonBlocking):
         return min(max(size, 1), self.size_bounds.last)
 
     def init(self, buffer: Bytes) -> None:
-        self.receives = [(buffer[at : at + 1], at * self.tagged) for at in range(len(buffer))]
+        places = range(len(buffer))
+        self.receives = [(buffer[at : at + 1], at if self.tagged else 0) for at in places]
         self.sends = list(self.receives)
         if self.shuffled:
             random.Random(self.rank).shuffle(self.sends)

@@ -33,7 +33,7 @@ class OneSided(Benchmark):
 
     def init(self, buffer: Bytes) -> None:
         self.origin = self.message(buffer)
-        self.fetched = self.message(zeros(len(buffer) * ("get" in self.operation)))
+        self.fetched = self.message(zeros(len(buffer) if "get" in self.operation else 0))
         self.exposed, *layout = self.message(pattern(_WINDOW_SEED + self.rank, len(buffer)))
         self.target = [0, *layout]
         self.window = MPI.Win.Create(self.exposed, comm=self.comm)
@@ -58,10 +58,10 @@ class OneSided(Benchmark):
             self.window.Get_accumulate(self.origin, self.fetched, self.peer, self.target, MPI.SUM)
 
     def at_origin(self) -> None:
-        """Between the operation and its completion."""
+        """Do what comes between the operation and its completion."""
 
     def at_target(self) -> None:
-        """While the window is open."""
+        """Do what comes while the window is open."""
 
     def finalize(self) -> None:
         self.window.Free()
@@ -182,16 +182,16 @@ class Computing(ComputeSweep, OneSided):
     ends = ("origin", "target")
 
     def at_origin(self) -> None:
-        self.compute(self.param * ("origin" in self.ends))
+        self.compute(self.param if "origin" in self.ends else 0)
 
     def at_target(self) -> None:
-        self.compute(self.param * ("target" in self.ends))
+        self.compute(self.param if "target" in self.ends else 0)
 
 
 def _overlap(
     name: str, part: type, operation: str, ends: str, **attributes: Any
 ) -> type[Benchmark]:
-    manner = f"{part.__name__.lower()}{', strided' * ('strided' in attributes)}"
+    manner = f"{part.__name__.lower()}{', strided' if 'strided' in attributes else ''}"
     description = f"{operation.capitalize()}, {manner}, computing at the {ends}."
     attributes |= {"operation": operation, "ends": tuple(ends.split(" and "))}
     return variant(name, description, Computing, part, **attributes)

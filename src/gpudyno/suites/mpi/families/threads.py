@@ -26,7 +26,7 @@ class Listeners(ThreadSweep):
 
     def start_listening(self, inboxes: list[Bytes]) -> None:
         self.inboxes = inboxes
-        self.listeners = self.background(self.listen, len(inboxes) * self.is_server)
+        self.listeners = self.background(self.listen, len(inboxes) if self.is_server else 0)
 
     def listen(self, index: int) -> None:
         self.answer(self.inboxes[index], index + 1)
@@ -57,7 +57,8 @@ class RoundRobin(Listeners):
 
     def init(self, buffer: Bytes) -> None:
         # The main thread is the first of the N. As one more, it would spin on a listener's core.
-        self.start_listening([zeros(len(buffer) * self.is_server) for _ in range(self.param - 1)])
+        length = len(buffer) if self.is_server else 0
+        self.start_listening([zeros(length) for _ in range(self.param - 1)])
 
     def client(self, buffer: Bytes) -> None:
         self.in_turn(lambda index: self.ask(buffer, index), self.param)
