@@ -5,11 +5,11 @@ from itertools import product
 import pytest
 
 from gpudyno import UsageError
-from gpudyno.cli.bind_call import BindCall
 from gpudyno.cluster.local import job_cpus
 from gpudyno.cluster.rank import Rank
+from gpudyno.jobs.bind import BindCall
+from gpudyno.topology.binding import Planner
 from gpudyno.topology.machine import machine_at
-from gpudyno.topology.seats import Planner
 from gpudyno.topology.sysfs import parse_list
 from gpudyno.topology.visible import MASKS, view_of
 
@@ -150,7 +150,7 @@ def test_lone_ranks_never_overlap_whichever_gpus_they_have(tmp_path, cpus, measu
     planner, gpus = Planner(machine, parse_list(cpus), measured), view_of(machine, {}).gpus
     for ranks, is_exclusive in product([2, 3], [False, True]):
         shares = {
-            (rank, gpu): planner.lone_seat(gpu, rank, ranks, is_exclusive=is_exclusive).cpus
+            (rank, gpu): planner.binding_alone(gpu, rank, ranks, is_exclusive=is_exclusive).cpus
             for rank, gpu in product(range(ranks), gpus)
         }
         for (rank, gpu), (other, its_gpu) in product(shares, shares):

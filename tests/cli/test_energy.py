@@ -319,7 +319,7 @@ def test_closed_and_full_streams(rig):
     """)
     assert done.stdout.split() == ["4", "1", "1"]
     assert done.stderr.splitlines() == [
-        f"ERROR: cannot write standard output: {cause}"
+        f"gpudyno: cannot write standard output: {cause}"
         for cause in ("Bad file descriptor", "No space left on device")
     ]
     assert gpudyno.load(rig.folder / "r.json").results[-1].status == "ok"
@@ -404,6 +404,6 @@ def test_a_sweep_without_a_sensor_keeps_its_times():
 
 
 def test_the_energy_command_loads_nothing_heavy():
-    loaded = python("import sys, gpudyno.cli.energy_call; print(*sys.modules)").stdout.split()
-    assert "gpudyno.energy.job" in loaded
+    loaded = python("import sys, gpudyno.jobs.energy; print(*sys.modules)").stdout.split()
+    assert "gpudyno.energy.counters" in loaded
     assert not {"numpy", "mpi4py", "cuda.bindings", "typer"}.intersection(loaded)

@@ -3,7 +3,7 @@
 import shutil
 
 import gpudyno
-from gpudyno.api.node_meter import received
+from gpudyno.jobs.node_meter import received
 
 from rigs import UNDO, WORK
 

@@ -149,8 +149,8 @@ def launch(ranks, clock, monkeypatch):
                     own.announce()
                 clock.sleep(1)
             reports = own.gather(b"\0%d" % rendezvous.rank.number)
-            assert not reports or all(data == b"\0%d" % n for n, data in reports.items())
-            return reports and list(reports)
+            assert all(data == b"\0%d" % n for n, data in reports.items())
+            return list(reports) or None
 
         pairs = zip(ranks(len(seconds)), seconds, strict=True)
         return clock.run(*(partial(rank, *pair) for pair in pairs))

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 import gpudyno
 from gpudyno.api import meter
-from gpudyno.energy import discovery, recorder, watch
-from gpudyno.energy.discovery import Found
+from gpudyno.energy import discovery, poller, recorder
+from gpudyno.energy.discovery import Discovery
 from gpudyno.energy.sensor import Info, Reading, Sensor
 
 from commands import cli, python
@@ -43,8 +43,8 @@ class Board:
 
 
 def install(monkeypatch, *sensors):
-    for module in meter, watch:
-        monkeypatch.setattr(module, "discover", lambda: Found(list(sensors), {}))
+    for module in meter, poller:
+        monkeypatch.setattr(module, "discover", lambda **_: Discovery(list(sensors), {}))
 
 
 def above_idle(used):
@@ -178,7 +178,7 @@ def test_frozen_time_does_not_stop_a_meter():
         import time, freezegun, gpudyno
         from gpudyno import clock
         from gpudyno.api import meter
-        from gpudyno.energy.discovery import Found
+        from gpudyno.energy.discovery import Discovery
         from gpudyno.energy.sensor import Info, Reading, Sensor
 
         def read():
@@ -187,7 +187,7 @@ def test_frozen_time_does_not_stop_a_meter():
         info = Info(
             kind="gpu", id="x", index=0, source="", joules_per_count=1, period=0.1, max_watts=1e3
         )
-        meter.discover = lambda: Found([Sensor(info, read)], {})
+        meter.discover = lambda **_: Discovery([Sensor(info, read)], {})
         with freezegun.freeze_time("2020-01-01"), gpudyno.EnergyMeter() as measured:
             time.sleep(0.3)
         print(measured.results[0].metrics["duration"].value)

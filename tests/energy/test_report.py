@@ -1,11 +1,11 @@
 import pytest
 
 from gpudyno.cluster.rank import Rank
-from gpudyno.energy.discovery import Found
-from gpudyno.energy.job import change_since, snapshot
-from gpudyno.energy.report import Entry, Report, energy_results
+from gpudyno.energy.accumulator import Accumulator
+from gpudyno.energy.counters import change_since, snapshot
+from gpudyno.energy.discovery import Discovery
+from gpudyno.energy.report import Report, energy_results
 from gpudyno.energy.sensor import Info, Reading, Sensor
-from gpudyno.energy.tally import Tally
 
 
 def info(**changes):
@@ -17,10 +17,10 @@ def job_total(*ranks, watts=None, **changes):
     """Each rank is the seconds and the counts that it read of one sensor."""
     reports = []
     for readings in ranks:
-        tally = Tally(info(**changes))
+        accumulator = Accumulator(info(**changes))
         for at, count in readings:
-            tally.add(Reading(at=at, count=count, watts=watts))
-        reports.append(Report("n", "boot", [Entry(tally)]))
+            accumulator.add(Reading(at=at, count=count, watts=watts))
+        reports.append(Report("n", "boot", [accumulator]))
     total = energy_results(reports)[-1]
     return total.metrics["energy"].value, total.reason
 
@@ -45,7 +45,7 @@ def test_a_fault_that_one_rank_saw_marks_the_job(order):
 def test_a_diff_leaves_out_a_cpu_that_has_only_power():
     gpu = Sensor(info(), lambda: Reading(at=0, count=1))
     cpu = Sensor(info(kind="cpu", id="y", joules_per_count=None), lambda: Reading(at=0, watts=1))
-    found = Found([gpu, cpu], {})
+    found = Discovery([gpu, cpu], {})
     saved = snapshot(found, Rank(), whole_node=False)
-    report = change_since([saved], found, Rank(), whole_node=False)
-    assert [entry.tally.info for entry in report.entries] == [gpu.info]
+    report = change_since([saved], found, Rank())
+    assert [entry.info for entry in report.entries] == [gpu.info]

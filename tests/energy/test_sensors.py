@@ -127,14 +127,14 @@ def nvml(monkeypatch):
     return gpus
 
 
-def mine(root):
-    return [sensor.info for sensor in nvidia.find(root) if sensor.mine]
+def in_job(root):
+    return [sensor.info for sensor in nvidia.find(root) if sensor.in_job]
 
 
 def test_a_mig_slice_gives_its_parent_marked_as_shared(nvml, tmp_path, monkeypatch):
     nvml[1].slices = ["MIG-11", "MIG-22"]
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "MIG-22")
-    (info,) = mine(tmp_path)
+    (info,) = in_job(tmp_path)
     assert (info.id, info.gpu.pci) == ("GPU-bb", "0000:c1:00.0")
     assert "MIG" in info.notes[0]
 
@@ -142,16 +142,16 @@ def test_a_mig_slice_gives_its_parent_marked_as_shared(nvml, tmp_path, monkeypat
 def test_indices_skip_the_gpus_of_other_jobs(nvml, tmp_path, monkeypatch):
     nvml[0].opens = pynvml.NVMLError_NoPermission
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
-    assert [info.id for info in mine(tmp_path)] == ["GPU-bb"]
+    assert [info.id for info in in_job(tmp_path)] == ["GPU-bb"]
 
 
 def test_among_unlike_gpus_cuda_says_what_an_index_means(nvml, tmp_path, monkeypatch):
     nvml[0].name = "T4"
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
     monkeypatch.setattr(nvidia, "cuda_uuids", lambda: ["GPU-bb"])
-    assert [info.id for info in mine(tmp_path)] == ["GPU-bb"]
+    assert [info.id for info in in_job(tmp_path)] == ["GPU-bb"]
     monkeypatch.setenv("CUDA_DEVICE_ORDER", "PCI_BUS_ID")
-    assert [info.id for info in mine(tmp_path)] == ["GPU-aa"]
+    assert [info.id for info in in_job(tmp_path)] == ["GPU-aa"]
 
 
 def test_nvml_without_a_counter_gives_power_of_the_right_type(nvml, tmp_path):

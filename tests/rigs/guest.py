@@ -48,7 +48,7 @@ sys.argv = ["gpudyno", "transfer", "-q", "-d", "cpu", "-a", "size=1", "--timeout
 try:
     runpy.run_module("gpudyno", run_name="__main__")
 except SystemExit:
-    import gpudyno.runner.cases, gpudyno.cli.bind_call, gpudyno.suites.transfer.benchmarks
+    import gpudyno.runner.cases, gpudyno.jobs.bind, gpudyno.suites.transfer.benchmarks
     import gpudyno.topology.affinity_file, concurrent.futures.thread
 modules = list(sys.modules.values())
 files = [getattr(m, name, None) for m in modules for name in ("__file__", "__cached__")]

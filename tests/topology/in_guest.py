@@ -14,7 +14,7 @@ from pathlib import Path
 
 import gpudyno.api.record
 import gpudyno.cli
-import gpudyno.cli.bind_call
+import gpudyno.jobs.bind
 import gpudyno.runner.sink
 from gpudyno.topology.machine import this_machine
 from gpudyno.topology.pages import HostPages, PlacementError

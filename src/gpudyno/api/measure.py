@@ -23,7 +23,7 @@ from gpudyno.comm.connect import job_group
 from gpudyno.comm.group import Departure, Group, RankError
 from gpudyno.devices.protocol import Device, Work
 from gpudyno.devices.select import open_device
-from gpudyno.energy.watch import probe_of
+from gpudyno.energy.poller import probe_of
 from gpudyno.engine.bench import Bench
 from gpudyno.engine.lazy import require_plain_function
 from gpudyno.engine.measurement import measure_all

@@ -5,8 +5,8 @@ from typing import Self
 
 from gpudyno.api.record import energy_run
 from gpudyno.devices.pending import wait_for_queued_work
+from gpudyno.energy.counters import new_report
 from gpudyno.energy.discovery import discover
-from gpudyno.energy.job import new_report
 from gpudyno.energy.report import checked_intensity
 from gpudyno.energy.window import Window
 from gpudyno.errors import MeasurementError, UsageError, unknown
@@ -29,8 +29,11 @@ class EnergyMeter:
     def __enter__(self) -> Self:
         if self._window:
             raise UsageError("this meter is already running: make another one to nest them")
-        self._found, self._job = discover(), os.environ.get("SLURM_JOB_ID")
-        if not (sensors := self._found.counted(whole_node=self._whole_node)):
+        self._found, self._job = (
+            discover(whole_node=self._whole_node),
+            os.environ.get("SLURM_JOB_ID"),
+        )
+        if not (sensors := self._found.counted()):
             raise MeasurementError(self._found.why_none())
         wait_for_queued_work()
         self._window, self._run = Window(sensors), None

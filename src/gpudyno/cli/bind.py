@@ -24,7 +24,7 @@ FLAGS = [
 
 
 def main(arguments: list[str]) -> int:
-    from gpudyno.cli.bind_call import BindCall
+    from gpudyno.jobs.bind import BindCall
 
     for number in signal.SIGPIPE, signal.SIGXFSZ:  # Python ignores them, and so would the command
         signal.signal(number, signal.SIG_DFL)

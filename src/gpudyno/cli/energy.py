@@ -22,8 +22,10 @@ FLAGS = [
 
 
 def main(arguments: list[str]) -> int:
-    from gpudyno.cli.energy_call import EnergyCall
-    from gpudyno.runner.sink import refuse_files_of
+    from gpudyno.cluster.rendezvous import shared_folder
+    from gpudyno.energy.report import checked_intensity
+    from gpudyno.jobs.energy import EnergyCall
+    from gpudyno.runner.sink import Sink, refuse_files_of
 
     wraps = "--" in arguments
     split = arguments.index("--") if wraps else len(arguments)
@@ -37,17 +39,19 @@ def main(arguments: list[str]) -> int:
         raise UsageError("the FILE or the command is empty")
     if flags.save and outputs:
         raise UsageError("--save gives no results to write: give outputs to --diff")
+    if flags.shared_dir and not flags.shared_dir.is_dir():
+        raise UsageError(f"--shared-dir {flags.shared_dir} is not a folder")
     refuse_files_of(command, outputs)
+    file = Path(flags.file) if flags.file else None
     call = EnergyCall(
-        outputs,
-        Path(flags.file) if flags.file else None,
+        sink=Sink(outputs, [file] if file else [], table=False),
         whole_node=flags.all,
-        carbon_intensity=flags.carbon_intensity,
-        shared=flags.shared_dir,
+        carbon_intensity=checked_intensity(flags.carbon_intensity),
+        shared=shared_folder(flags.shared_dir),
         wait=flags.wait,
     )
     if flags.save or flags.diff:
-        return call.save() if flags.save else call.diff()
+        return call.save(file) if flags.save else call.diff(file)
     return call.wrap(command) if wraps else call.counters()
 
 

@@ -27,20 +27,22 @@ class Gather:
 
     def announce(self) -> None:
         """Say that this rank is still at work, and worth waiting for. Call it every second."""
-        if self._clock.now() >= self._next_announcement:
+        if self._rank.size > 1 and self._clock.now() >= self._next_announcement:
             self._next_announcement = self._clock.now() + self._wait / 4
             with suppress(OSError):  # `gather` reports an unusable folder
                 self._rendezvous.join(None)
                 self._give_sign()
 
     def gather(
-        self, report: bytes, *, in_a_hurry: Callable[[], bool] = lambda: False
-    ) -> dict[int, bytes] | None:
-        """The reports by rank, for the one rank that collects them. Raises OSError.
+        self, report: bytes, *, must_exit: Callable[[], bool] = lambda: False
+    ) -> dict[int, bytes]:
+        """The reports by rank for the one rank that collects them, else none. Raises OSError.
 
-        A rank in a hurry leaves its report to those at work: its launcher may be waiting for
+        A rank that must exit leaves its report to those at work: its launcher may be waiting for
         its exit in order to end them.
         """
+        if self._rank.size == 1:
+            return {0: report}
         self._rendezvous.join(os.fsencode(node_name()) + b"\0" + report)
         stopwatch, last_sign, next_look = Stopwatch(self._clock), 0.0, 0.0
         sign, complete = self._rendezvous.read("sign-of-life"), self._is_complete()
@@ -48,15 +50,15 @@ class Gather:
         while self._rendezvous.is_open():
             now = stopwatch.seconds()
             complete = complete or (is_rank_0 and self._is_complete())
-            if complete and (is_rank_0 or in_a_hurry() or now >= _HEAD_START):
+            if complete and (is_rank_0 or must_exit() or now >= _HEAD_START):
                 return self._collect()
             if not complete and now >= next_look:
                 next_look = now + self._wait / 4
                 self._vouch_for_this_node()
             if (latest := self._rendezvous.read("sign-of-life")) != sign:
                 sign, last_sign = latest, now
-                if not complete and in_a_hurry():
-                    return None
+                if not complete and must_exit():
+                    return {}
                 if now > _MOST_WAITS * self._wait:
                     return self._give_up(are_dead=False)
             # Low ranks go first, so that few of them ask Slurm.
@@ -66,16 +68,16 @@ class Gather:
                 self._give_sign()
                 last_sign = stopwatch.seconds()
             self._clock.sleep(min(0.02 + now / 20, 0.5))
-        return None
+        return {}
 
-    def _give_up(self, *, are_dead: bool) -> dict[int, bytes] | None:
+    def _give_up(self, *, are_dead: bool) -> dict[int, bytes]:
         # Once a rank has left, nobody speaks for its node, and the living may seem dead.
         if self._is_complete() or (are_dead and self._rendezvous.read("left") is None):
             return self._collect()
         with suppress(OSError):  # another rank may just have taken the folder
             self._rendezvous.post("left", b"")
         self._warn("WARNING: some ranks have not reported; the last to do so prints the job total")
-        return None
+        return {}
 
     def _vouch_for_this_node(self) -> None:
         """Give a sign of life for the ranks here that have not made their call yet."""
@@ -96,8 +98,8 @@ class Gather:
             return len(self._rendezvous.joined()) >= self._rank.size
         return False
 
-    def _collect(self) -> dict[int, bytes] | None:
+    def _collect(self) -> dict[int, bytes]:
         if not self._rendezvous.take():
-            return None
+            return {}
         with closing(self._rendezvous):
             return {n: data.partition(b"\0")[2] for n, data in self._rendezvous.reports().items()}

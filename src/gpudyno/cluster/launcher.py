@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
-from gpudyno.cluster.ancestors import nearest_ancestor
+from gpudyno.cluster.processes import nearest_ancestor
 from gpudyno.cluster.variables import Count, Environment, count, first_of, of_node
 
 _FIRST_SPECIAL_STEP = 0xFFFFFFF0  # Slurm's batch, extern and interactive steps

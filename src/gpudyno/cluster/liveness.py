@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from gpudyno.cluster.ancestors import Process, ancestors
 from gpudyno.cluster.launcher import SLURM, Launcher, current_launcher
+from gpudyno.cluster.processes import ancestors, original_environment
 from gpudyno.cluster.rank import Rank
 from gpudyno.cluster.slurm import SlurmError, nodes_with_tasks
 from gpudyno.cluster.variables import count
@@ -19,9 +19,9 @@ def running_here(rank: Rank) -> set[int] | None:
         return None
     with suppress(OSError):
         starter = _starter(rank, launcher)
-        if starter and (lists := list(Path(f"/proc/{starter.id}/task").glob("*/children"))):
+        if starter and (lists := list(Path(f"/proc/{starter}/task").glob("*/children"))):
             children = (int(child) for path in lists for child in path.read_text().split())
-            numbers = (_rank_of(Process(child, ""), launcher) for child in children)
+            numbers = (_rank_of(child, launcher) for child in children)
             return {number for number in numbers if number is not None}
     return None
 
@@ -39,16 +39,16 @@ def is_running_elsewhere(rank: Rank, known_nodes: Iterable[str]) -> bool | None:
     return None
 
 
-def _starter(rank: Rank, launcher: Launcher) -> Process | None:
+def _starter(rank: Rank, launcher: Launcher) -> int | None:
     """The parent of this node's ranks, which is the first ancestor above all that are this rank."""
     starter = None
     for process in ancestors():
-        starter = None if _rank_of(process, launcher) == rank.number else starter or process
+        starter = None if _rank_of(process.id, launcher) == rank.number else starter or process.id
     return starter
 
 
-def _rank_of(process: Process, launcher: Launcher) -> int | None:
+def _rank_of(pid: int, launcher: Launcher) -> int | None:
     with suppress(OSError, UsageError):
-        if launcher.started_us(environment := process.environment()):
+        if launcher.started_us(environment := original_environment(pid)):
             return count(launcher.rank, environment)
     return None

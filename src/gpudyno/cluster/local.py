@@ -5,9 +5,9 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 
-from gpudyno.cluster.ancestors import ancestors, nearest_ancestor
 from gpudyno.cluster.hostlist import expand
 from gpudyno.cluster.launcher import LAUNCHERS, SLURM, TORCHRUN, Launcher, current_launcher
+from gpudyno.cluster.processes import ancestors, nearest_ancestor, original_environment
 from gpudyno.cluster.rank import node_name
 from gpudyno.cluster.variables import Environment, count, of_node
 from gpudyno.topology.machine import LIVE, Machine
@@ -88,7 +88,7 @@ def _slurm_cpus(machine: Machine, environment: Environment) -> frozenset[int]:
     return (allowed & frozenset().union(*masks) if is_current else own) or allowed
 
 
-def turn_at(near: frozenset[int], rank: int, environment: Environment) -> int:
+def position_among(near: frozenset[int], rank: int, environment: Environment) -> int:
     """The rank's place among those that see the same GPUs, which are near these CPUs."""
     masks = _task_masks(environment)
     if "closest" not in _gpu_binding(environment) or rank >= len(masks):
@@ -136,7 +136,7 @@ def _slurm_binding(environment: Environment) -> frozenset[int]:
     cpus, job = frozenset(os.sched_getaffinity(0)), environment.get("SLURM_JOB_ID", "")
     with suppress(OSError):  # Slurm's own daemon is root's
         for process in ancestors():
-            if process.environment().get("SLURM_JOB_ID") != job:
+            if original_environment(process.id).get("SLURM_JOB_ID") != job:
                 break
             cpus = process.cpus()
     return cpus

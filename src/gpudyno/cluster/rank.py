@@ -7,9 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 
-from gpudyno.cluster.ancestors import nearest_ancestor
 from gpudyno.cluster.hostlist import expand
 from gpudyno.cluster.launcher import SLURM, Launcher, current_launcher
+from gpudyno.cluster.processes import nearest_ancestor, original_environment
 from gpudyno.cluster.variables import Count, Environment, count
 from gpudyno.errors import UsageError
 
@@ -68,5 +68,5 @@ def _number_and_size(launcher: Launcher, environment: Environment) -> tuple[int,
 def _node_of_daemon(names: tuple[str, ...]) -> str | None:
     with suppress(OSError):
         if daemon := nearest_ancestor(names):
-            return daemon.environment().get("SLURMD_NODENAME")
+            return original_environment(daemon.id).get("SLURMD_NODENAME")
     return None

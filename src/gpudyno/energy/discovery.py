@@ -7,13 +7,12 @@ from typing import NamedTuple
 
 from gpudyno.energy.sensor import KINDS, Sensor
 from gpudyno.energy.sensors import amd, cray, grace, nvidia, rapl
-from gpudyno.errors import SensorError
+from gpudyno.errors import Cause, SensorError
 from gpudyno.threads import in_background
 
 _SECONDS_TO_ANSWER = 30.0  # without persistence mode, NVML starts each GPU first
-_STUCK = "its driver does not answer"
 
-# A kind of energy comes from the first rank of sources that has it.
+# A kind of energy comes from the first tier of sources that has it.
 _SOURCES = [
     {"NVIDIA": nvidia.find, "AMD": amd.find, "RAPL": rapl.find},
     {"Cray": cray.find},
@@ -21,57 +20,57 @@ _SOURCES = [
 ]
 
 
-class Found(NamedTuple):
-    """The sensors, and why each other source gave none."""
+class Discovery(NamedTuple):
+    """The sensors that were found, and why each other source gave none."""
 
     sensors: list[Sensor]
-    absent: dict[str, str]
+    absent: dict[str, SensorError]
 
-    def counted(self, *, whole_node: bool) -> list[Sensor]:
-        """Those of the job, or all."""
-        return [sensor for sensor in self.sensors if sensor.mine or whole_node]
+    def counted(self) -> list[Sensor]:
+        """The sensors whose hardware is the job's."""
+        return [sensor for sensor in self.sensors if sensor.in_job]
 
     def why_none(self) -> str:
-        """For a caller that found nothing to count."""
-        reasons = [f"{source}: {reason}." for source, reason in self.absent.items()]
-        if any(not sensor.mine for sensor in self.sensors):
+        """The message for a caller that found nothing to count."""
+        reasons = [f"{source}: {error}." for source, error in self.absent.items()]
+        if any(not sensor.in_job for sensor in self.sensors):
             reasons.insert(0, "The *_VISIBLE_DEVICES variables hide every GPU; --all counts them.")
         return " ".join(["no energy sensor was found.", *reasons])
 
     @property
     def gap(self) -> str | None:
-        """A stuck driver may have sensors that the totals then lack."""
-        stuck = [source for source, reason in self.absent.items() if reason == _STUCK]
-        return f"the {' and '.join(stuck)} driver does not answer" if stuck else None
+        """Names the drivers that hang, since they may have sensors that the totals then lack."""
+        hung = [source for source, error in self.absent.items() if error.cause is Cause.HUNG]
+        return f"the {' and '.join(hung)} driver does not answer" if hung else None
 
     def warnings(self) -> list[str]:
-        """Sources that are there, but out of reach."""
+        """Names the sources that are there, but out of reach."""
         return [
-            f"{source} is left out: {reason}."
-            for source, reason in self.absent.items()
-            if "only root" in reason or "loads from" in reason or reason == _STUCK
+            f"{source} is left out: {error}."
+            for source, error in self.absent.items()
+            if error.cause in (Cause.HUNG, Cause.DEVICE_UNAVAILABLE)
         ]
 
 
-def discover(root: Path = Path("/")) -> Found:
-    """Every sensor that this process can read."""
-    found = Found([], {})
-    searches = {name: _search(find, root) for rank in _SOURCES for name, find in rank.items()}
+def discover(root: Path = Path("/"), *, whole_node: bool = False) -> Discovery:
+    """Every sensor that this process can read. With `whole_node`, all count as the job's."""
+    sensors: list[Sensor] = []
+    absent = {}
+    searches = {name: _search(find, root) for tier in _SOURCES for name, find in tier.items()}
     wait(searches.values(), _SECONDS_TO_ANSWER)
-    for sources in _SOURCES:
-        covered = {sensor.info.kind for sensor in found.sensors}
-        for name in sources:
+    for tier in _SOURCES:
+        covered = {sensor.info.kind for sensor in sensors}
+        for name in tier:
             try:
-                sensors = searches[name].result(timeout=0)
-                found.sensors.extend(s for s in sensors if s.info.kind not in covered)
+                sensors += [s for s in searches[name].result(0) if s.info.kind not in covered]
             except SensorError as error:
-                found.absent[name] = str(error)
+                absent[name] = error
             except TimeoutError:
-                found.absent[name] = _STUCK
-    found.sensors.sort(key=lambda sensor: KINDS.index(sensor.info.kind))
-    if any(sensor.info.scope == "module" for sensor in found.sensors):
-        return found._replace(sensors=list(_beside_modules(found.sensors)))
-    return found
+                absent[name] = SensorError("its driver does not answer", Cause.HUNG)
+    sensors.sort(key=lambda sensor: KINDS.index(sensor.info.kind))
+    if any(sensor.info.scope == "module" for sensor in sensors):
+        sensors = list(_beside_modules(sensors))
+    return Discovery([s._replace(in_job=s.in_job or whole_node) for s in sensors], absent)
 
 
 def _beside_modules(sensors: list[Sensor]) -> Iterator[Sensor]:
@@ -84,7 +83,7 @@ def _beside_modules(sensors: list[Sensor]) -> Iterator[Sensor]:
 
 
 def _search(find: Callable[[Path], list[Sensor]], root: Path) -> Future[list[Sensor]]:
-    """In the background, since a driver can be stuck for good."""
+    """Search in the background, since a driver can be stuck for good."""
     future: Future[list[Sensor]] = Future()
 
     def run() -> None:

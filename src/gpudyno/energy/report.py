@@ -2,13 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from copy import deepcopy
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from gpudyno.energy.accumulator import SAMPLED_POWER, Accumulator
 from gpudyno.energy.sensor import KINDS, Kind
-from gpudyno.energy.tally import Outcome, Tally
 from gpudyno.energy.totals import total_of
 from gpudyno.errors import SensorError, UsageError
 from gpudyno.results import kinds
@@ -17,24 +16,14 @@ from gpudyno.results.model import Gpu, Host, Metric, Result, Where
 _JOULES_PER_KWH = 3.6e6
 
 
-class Entry(Struct):
-    """A sensor's readings, and its outcome where that is known better than they tell."""
-
-    tally: Tally
-    known: Outcome | None = None
-
-    def outcome(self) -> Outcome:
-        return self.known or self.tally.outcome()
-
-
 class Report(Struct):
     """One rank's measurement. `boot` tells apart nodes that share a name."""
 
     node: str
     boot: str
-    entries: list[Entry] = []
+    entries: list[Accumulator] = []
     host: Host | None = None
-    others: list[Entry] = []  # counted at the save, but not by this rank now
+    others: list[Accumulator] = []  # counted at the save, but not by this rank now
     problem: str | None = None  # why it has no entries
     gap: str | None = None  # what its node's figures leave out
     saved_by: str | None = None  # the launch whose save it starts from
@@ -49,14 +38,14 @@ def energy_results(
     carbon_intensity: float | None = None,
 ) -> list[Result]:
     """Each physical sensor counts once. `left_out` names what the totals are known to lack."""
-    by_sensor: dict[tuple[str, str, str], list[Entry]] = defaultdict(list)
+    by_sensor: dict[tuple[str, str, str], list[Accumulator]] = defaultdict(list)
     for report in reports:
         for entry in [*report.entries, *report.others]:
-            by_sensor[report.node, report.boot, entry.tally.info.id].append(entry)
+            by_sensor[report.node, report.boot, entry.info.id].append(entry)
     results = [
         _sensor_result(node, entry)
         for (node, _, _), entries in by_sensor.items()
-        if not (entry := _joined(entries)).tally.is_silent
+        if not (entry := _joined(entries)).is_silent
     ]
     nodes = list(dict.fromkeys(report.node for report in reports if not report.problem))
     gaps = [*left_out, *problems_of(reports), *dict.fromkeys(r.gap for r in reports if r.gap)]
@@ -76,7 +65,7 @@ def energy_results(
 
 
 def of_one_phase(reports: Sequence[Report]) -> list[Report]:
-    """A node that missed the latest save would add a phase that has been reported already."""
+    """Leave out the nodes that missed the latest save, which would add an earlier phase."""
     fresh = {report.saved_by for report in reports if not report.problem and not report.is_repeat}
     problem = "nothing was saved there since its last --diff"
     return [
@@ -89,13 +78,13 @@ def of_one_phase(reports: Sequence[Report]) -> list[Report]:
 
 def add_up(reports: Sequence[Report]) -> bool:
     """Whether each sensor of the job is among the entries of exactly one report."""
-    own = [(r.node, r.boot, entry.tally.info.id) for r in reports for entry in r.entries]
-    others = {(r.node, r.boot, entry.tally.info.id) for r in reports for entry in r.others}
+    own = [(r.node, r.boot, entry.info.id) for r in reports for entry in r.entries]
+    others = {(r.node, r.boot, entry.info.id) for r in reports for entry in r.others}
     return len(own) == len(set(own)) and others <= set(own)
 
 
 def problems_of(reports: Sequence[Report]) -> list[str]:
-    """Of the nodes on which no rank could measure."""
+    """Names each node on which no rank could measure, and why."""
     heard = {(report.node, report.boot) for report in reports if not report.problem}
     silent = (report for report in reports if (report.node, report.boot) not in heard)
     return list(dict.fromkeys(f"{report.node}: {report.problem}" for report in silent))
@@ -121,22 +110,21 @@ def hosts_of(reports: Sequence[Report]) -> list[Host]:
     return list(hosts.values())
 
 
-def _joined(entries: list[Entry]) -> Entry:
-    """From the earliest start to the latest end of the ranks that read one sensor."""
-    read = [(e.tally.first, e.tally.last, e) for e in entries]
-    spans = [(first, last, entry) for first, last, entry in read if first and last]
+def _joined(entries: list[Accumulator]) -> Accumulator:
+    """One sensor's readings, from the earliest start to the latest end of all its ranks."""
+    spans = [(entry.first, entry.last, entry) for entry in entries if entry.first and entry.last]
     if len(spans) < 2 or entries[0].known:
         return spans[0][2] if spans else entries[0]
-    if not any(entry.tally.counted for entry in entries):  # sampled power cannot be continued
+    if not any(entry.counted for entry in entries):  # sampled power cannot be continued
         return max(spans, key=lambda span: span[1].at - span[0].at)[2]
-    tally = deepcopy(max(spans, key=lambda span: span[1].at)[2].tally)
-    tally.start_from(min((first for first, _, _ in spans), key=lambda first: first.at))
-    tally.flaw = next(filter(None, [tally.flaw, *(e.tally.flaw for _, _, e in spans)]), None)
-    return Entry(tally)
+    joined = replace(max(spans, key=lambda span: span[1].at)[2], known=None)
+    joined.start_from(min((first for first, _, _ in spans), key=lambda first: first.at))
+    joined.flaw = next(filter(None, [joined.flaw, *(entry.flaw for _, _, entry in spans)]), None)
+    return joined
 
 
-def _sensor_result(node: str, entry: Entry) -> Result:
-    info = entry.tally.info
+def _sensor_result(node: str, entry: Accumulator) -> Result:
+    info = entry.info
     result = Result(
         benchmark="energy",
         kind=kinds.Kind.SENSOR_ENERGY,
@@ -148,20 +136,20 @@ def _sensor_result(node: str, entry: Entry) -> Result:
     if info.scope:
         result.settings["scope"] = info.scope
     try:
-        outcome = entry.outcome()
+        estimate = entry.estimate()
     except SensorError as error:
         result.status, result.reason = "failed", str(error)
         return result
-    result.settings["method"] = outcome.method
-    result.metrics["energy"] = energy = Metric(outcome.joules, "J", outcome.low, outcome.high)
-    if outcome.seconds:
-        result.metrics["power"] = energy.scaled(1 / outcome.seconds, "W")
-        result.metrics["duration"] = Metric(outcome.seconds, "s")
-    if outcome.flaw:
-        result.status, result.reason = "partial", outcome.flaw
-    if outcome.method == "sampled power":
+    result.settings["method"] = estimate.method
+    result.metrics["energy"] = energy = Metric(estimate.joules, "J", estimate.low, estimate.high)
+    if estimate.seconds:
+        result.metrics["power"] = energy.scaled(1 / estimate.seconds, "W")
+        result.metrics["duration"] = Metric(estimate.seconds, "s")
+    if estimate.flaw:
+        result.status, result.reason = "partial", estimate.flaw
+    if estimate.method == SAMPLED_POWER:
         result.notes.append("It has no working counter, so this is sampled power.")
-    if len(trace := entry.tally.power_trace()) > 1:
+    if len(trace := entry.power_trace()) > 1:
         result.samples = {"elapsed": [at for at, _ in trace], "power": [w for _, w in trace]}
     return result
 

@@ -8,7 +8,7 @@ from typing import Annotated, Literal, NamedTuple
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from gpudyno.errors import SensorError
+from gpudyno.errors import Cause, SensorError
 from gpudyno.results.model import Gpu
 
 Kind = Literal["gpu", "cpu", "dram", "node"]
@@ -56,20 +56,22 @@ class Reading(Struct, frozen=True, kw_only=True):
 
 
 class Sensor(NamedTuple):
-    """`read` raises SensorError. `mine` is whether the job may use the hardware."""
+    """`read` raises SensorError. `in_job` is whether the job may use the hardware."""
 
     info: Info
     read: Callable[[], Reading]
-    mine: bool = True
+    in_job: bool = True
 
 
 def read_text(path: Path) -> str:
     """A file of sysfs."""
     try:
         return path.read_text(errors="replace").strip()
+    except PermissionError as error:
+        text = f"{path}: {error.strerror}; only root may read it"
+        raise SensorError(text, Cause.DEVICE_UNAVAILABLE) from None
     except OSError as error:
-        hint = "; only root may read it" if isinstance(error, PermissionError) else ""
-        raise SensorError(f"{path}: {error.strerror}{hint}") from None
+        raise SensorError(f"{path}: {error.strerror}") from None
 
 
 def read_number(path: Path) -> int:

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+from gpudyno.energy.accumulator import Estimate
+
 # A GPU's power reaches its counter up to about this much later.
 LAG = 0.04
 
@@ -31,13 +33,6 @@ class Step(NamedTuple):
     slack: float
 
 
-class Estimate(NamedTuple):
-    joules: float
-    low: float
-    high: float
-    method: str
-
-
 def steps_of(polls: Sequence[Poll], period: float) -> list[Step]:
     """When the counter moved. If that fits a grid of this period, each step narrows them all."""
     moves = [(a.began, b.ended, b.joules) for a, b in pairwise(polls) if b.joules != a.joules]
@@ -57,7 +52,7 @@ def steps_of(polls: Sequence[Poll], period: float) -> list[Step]:
 def window_energy(
     steps: Sequence[Step], start: float, end: float, max_watts: float
 ) -> Estimate | None:
-    """Needs two steps before the start, and two from LAG after the end. Else None."""
+    """The energy in a window. None without two steps before it, and two from LAG after it."""
     times = [step.at for step in steps]
     head, closing = bisect_right(times, start) - 1, bisect_left(times, end + LAG)
     if head < 1 or closing + 1 >= len(steps):
@@ -95,4 +90,4 @@ def window_energy(
     # Keeps noise out of a tiny window. A burst of milliseconds can pass the highest steady power.
     most = 2 * max_watts * (end - start)
     joules, low, high = (min(max(j, 0.0), most) for j in (joules, low - error, high + error))
-    return Estimate(joules, low, high, method)
+    return Estimate(joules, low, high, end - start, method)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from gpudyno.cluster.lineage import is_running, lineage
+from gpudyno.cluster.processes import is_running, lineage
 from gpudyno.cluster.rank import Rank, node_name
 from gpudyno.energy.snapshots import Snapshot, read_snapshot, write_snapshot
 from gpudyno.errors import UsageError
@@ -62,15 +62,18 @@ class Store:
             self.path = self._with_suffix(f"{step}.pid{os.getppid()}")
 
     def save(self, snapshot: Snapshot) -> bool:
-        """Whether it replaced a save that no diff had reported. Raises UsageError or OSError."""
-        if not self._named:
-            self._clean_up()
-        elif self.path != self._named:  # a diff reads FILE itself beside the ranks' own
-            require_replaceable(self._named, ENERGY_STATE)
+        """Store the snapshot. True if it replaced a save that no diff had reported."""
         is_loss = False
-        with suppress(UsageError, OSError):
-            is_loss = not read_snapshot(self.path).reported
-        write_snapshot(self.path, replace(snapshot, lineage=self._lineage[1:]))
+        try:
+            if not self._named:
+                self._clean_up()
+            elif self.path != self._named:  # a diff reads FILE itself beside the ranks' own
+                require_replaceable(self._named, ENERGY_STATE)
+            with suppress(UsageError, OSError):
+                is_loss = not read_snapshot(self.path).reported
+            write_snapshot(self.path, replace(snapshot, lineage=self._lineage[1:]))
+        except OSError as error:
+            raise UsageError(f"cannot save to {error.filename}: {error.strerror}") from None
         return is_loss
 
     def load(self) -> list[Snapshot]:

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from gpudyno import clock
+from gpudyno.energy.accumulator import Accumulator, Estimate
+from gpudyno.energy.poller import Poller
 from gpudyno.energy.recorder import Recorder
-from gpudyno.energy.report import Entry
 from gpudyno.energy.sensor import Sensor
 from gpudyno.energy.steps import LAG, Step, window_energy
-from gpudyno.energy.tally import Outcome
-from gpudyno.energy.watch import Watch
 
 _COARSE_PERIOD = 0.01
 _PAUSE = 0.0005
@@ -25,40 +24,40 @@ class Window:
             for sensor in sensors
             if sensor.info.joules_per_count and sensor.info.period > _COARSE_PERIOD
         ]
-        self._before = _watch_two_steps(self._coarse, after=clock.now() + LAG)
+        self._before = _poll_two_steps(self._coarse, after=clock.now() + LAG)
         self._recorder = Recorder(sensors)
         self._start = clock.now()
 
-    def close(self) -> list[Entry]:
-        """An entry for each sensor."""
+    def close(self) -> list[Accumulator]:
+        """End the window, and give each sensor's readings."""
         end = clock.now()
-        tallies = self._recorder.stop()
-        after = _watch_two_steps(self._coarse, after=end + LAG)
+        accumulators = self._recorder.stop()
+        after = _poll_two_steps(self._coarse, after=end + LAG)
         refined = {
-            sensor.info.id: _outcome(earlier, later, self._start, end)
+            sensor.info.id: _estimate(earlier, later, self._start, end)
             for sensor, earlier, later in zip(self._coarse, self._before, after, strict=True)
         }
-        return [
-            Entry(tally, None if tally.flaw or tally.error else refined.get(tally.info.id))
-            for tally in tallies
-        ]
+        for accumulator in accumulators:
+            if not accumulator.flaw and not accumulator.error:
+                accumulator.known = refined.get(accumulator.info.id)
+        return accumulators
 
 
-def _watch_two_steps(sensors: Sequence[Sensor], *, after: float) -> list[Watch]:
-    watches = [Watch(sensor, _PAUSE) for sensor in sensors]
+def _poll_two_steps(sensors: Sequence[Sensor], *, after: float) -> list[Poller]:
+    pollers = [Poller(sensor, _PAUSE) for sensor in sensors]
     began = clock.now()
     try:
-        for watch in watches:
-            deadline = began + _PERIODS_TO_WAIT * watch.tally.info.period
-            while clock.now() < deadline and sum(s.at >= after for s in watch.steps()) < 2:
+        for poller in pollers:
+            deadline = began + _PERIODS_TO_WAIT * poller.accumulator.info.period
+            while clock.now() < deadline and sum(s.at >= after for s in poller.steps()) < 2:
                 clock.sleep(0.001)
     finally:
-        for watch in watches:
-            watch.stop()
-    return watches
+        for poller in pollers:
+            poller.stop()
+    return pollers
 
 
-def _outcome(before: Watch, after: Watch, start: float, end: float) -> Outcome | None:
+def _estimate(before: Poller, after: Poller, start: float, end: float) -> Estimate | None:
     first, second = _absolute(before), _absolute(after)
     if len(first) < 2 or len(second) < 2 or second[0].joules < first[-1].joules:
         return None
@@ -67,15 +66,14 @@ def _outcome(before: Watch, after: Watch, start: float, end: float) -> Outcome |
     steps = [*first, *([unseen] if unseen.joules > first[-1].joules + 1e-4 else []), *second]
     if any(a.at >= b.at for a, b in pairwise(steps)):
         return None
-    estimate = window_energy(steps, start, end, after.tally.info.max_watts)
-    return estimate and Outcome(*estimate[:3], end - start, estimate.method)
+    return window_energy(steps, start, end, after.accumulator.info.max_watts)
 
 
-def _absolute(watch: Watch) -> list[Step]:
-    steps = [] if watch.tally.flaw else watch.steps()
-    return [step._replace(joules=step.joules + _origin(watch)) for step in steps]
+def _absolute(poller: Poller) -> list[Step]:
+    steps = [] if poller.accumulator.flaw else poller.steps()
+    return [step._replace(joules=step.joules + _origin(poller)) for step in steps]
 
 
-def _origin(watch: Watch) -> float:
-    first, unit = watch.tally.first, watch.tally.info.joules_per_count
+def _origin(poller: Poller) -> float:
+    first, unit = poller.accumulator.first, poller.accumulator.info.joules_per_count
     return (first.count or 0) * (unit or 0.0) if first else 0.0

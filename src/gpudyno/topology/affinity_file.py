@@ -70,7 +70,7 @@ def update(path: Path, choices: Mapping[int, Collection[int]], *, keep: Collecti
         if (words := _words(line))[0].lower() != _KEYWORD or number(words[1]) in keep
     ]
     new = [line + ending for line in lines_of(choices)]
-    whole = "".join([_BOM * text.startswith(_BOM), *kept, *new])
+    whole = "".join([_BOM if text.startswith(_BOM) else "", *kept, *new])
     write_output(path, whole.encode(errors="surrogateescape"), AFFINITY)
 
 

@@ -36,7 +36,7 @@ class HostPages:
         start = _HUGE_PAGE - whole.ctypes.data % _HUGE_PAGE
         self.array: NDArray[np.uint8] = whole[start : start + size]
         self.node, self.unverified = node, ""
-        # The advice also makes it a mapping of its own, whose pages Linux counts apart.
+        # The advice also makes it a mapping of its own, whose pages Linux counts separately.
         mapping.madvise(mmap.MADV_DONTFORK, start, length)
         with suppress(OSError):  # a kernel without huge pages
             mapping.madvise(mmap.MADV_HUGEPAGE, start, length)
@@ -52,7 +52,7 @@ class HostPages:
         try:
             counts = numa.page_nodes(self.array.ctypes.data, self.array.nbytes)
         except OSError as error:
-            self.unverified = str(error.strerror) * self._has_choice
+            self.unverified = str(error.strerror) if self._has_choice else ""
             return
         if strays := counts.total() - counts[self.node]:
             raise PlacementError(

@@ -16,7 +16,7 @@ _SLICE = "MIG-"
 MASKS = (_CUDA, _ROCR, _HIP, _OPENCL)
 
 
-class Visible(NamedTuple):
+class VisibleGpu(NamedTuple):
     """`entry` selects it in its vendor's mask. `gpu` is None if the kernel does not show it."""
 
     entry: str
@@ -38,10 +38,10 @@ class Visible(NamedTuple):
 @dataclass(frozen=True)
 class View:
     vendor: Vendor
-    gpus: list[Visible]
+    gpus: list[VisibleGpu]
     environment: Mapping[str, str]
 
-    def masks_for(self, chosen: Visible) -> dict[str, str]:
+    def masks_for(self, chosen: VisibleGpu) -> dict[str, str]:
         """The variables that leave this GPU alone. Of the other masks, those that are set agree."""
         # ROCm applies the others within ROCR's. CUDA reads only its own.
         main, other = (_ROCR, "0") if self.vendor == "AMD" else (_CUDA, chosen.entry)
@@ -75,40 +75,40 @@ def view_of(
     if is_unknown and (uuids := ask_cuda()):
         by_uuid = {gpu.uuid: gpu for gpu in nvidia}
         entries = mask.split(",") if mask else map(str, range(len(uuids)))
-        gpus = [Visible(e.strip(), by_uuid.get(u)) for e, u in zip(entries, uuids, strict=False)]
+        gpus = [VisibleGpu(e.strip(), by_uuid.get(u)) for e, u in zip(entries, uuids, strict=False)]
         return View("NVIDIA", gpus, environment)
     return View("NVIDIA", _select(_numbered(nvidia), mask), environment)
 
 
-def _rocm(gpus: list[PciGpu], environment: Mapping[str, str]) -> list[Visible]:
+def _rocm(gpus: list[PciGpu], environment: Mapping[str, str]) -> list[VisibleGpu]:
     outer, inner = hip_masks(environment)
     left = _select(_numbered(gpus), outer)
     return [left[at] for at in visible(inner, [_names(choice) for choice in left])]
 
 
-def _numbered(gpus: list[PciGpu]) -> list[Visible]:
-    return [Visible(str(position), gpu) for position, gpu in enumerate(gpus)]
+def _numbered(gpus: list[PciGpu]) -> list[VisibleGpu]:
+    return [VisibleGpu(str(position), gpu) for position, gpu in enumerate(gpus)]
 
 
-def _select(among: Sequence[Visible], mask: str | None) -> list[Visible]:
+def _select(among: Sequence[VisibleGpu], mask: str | None) -> list[VisibleGpu]:
     """An entry that we cannot look up, such as a MIG slice, is taken on trust."""
     if mask is None:
         return list(among)
     names = [_names(choice) for choice in among]
-    chosen: dict[object, Visible] = {}
+    chosen: dict[object, VisibleGpu] = {}
     for entry in (part.strip() for part in mask.split(",")):
         matches = visible(entry, names) if len(entry) < 100 else []
         is_slice = entry.startswith(_SLICE)
         is_unlisted = entry.startswith("GPU-") and not (names and all(names))
         if matches and not is_slice:
-            chosen.setdefault(matches[0], Visible(entry, among[matches[0]].gpu))
+            chosen.setdefault(matches[0], VisibleGpu(entry, among[matches[0]].gpu))
         elif is_slice or is_unlisted or (not among and re.fullmatch("[0-9]{1,4}", entry)):
             owner = among[matches[0]] if matches else among[0] if len(among) == 1 else None
-            chosen.setdefault(entry, Visible(entry, owner.gpu if owner else None))
+            chosen.setdefault(entry, VisibleGpu(entry, owner.gpu if owner else None))
         else:
             break
     return list(chosen.values())
 
 
-def _names(choice: Visible) -> list[str]:
+def _names(choice: VisibleGpu) -> list[str]:
     return [choice.gpu.uuid] if choice.gpu and choice.gpu.uuid else []

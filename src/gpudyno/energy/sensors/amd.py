@@ -38,19 +38,19 @@ def find(root: Path) -> list[Sensor]:
     folders = {folder.name: folder for folder in cards}
     agents = [*filter(None, find_agents(root))] or [Agent(die.pci) for die in library.dies]
     chosen = visible_to_hip(os.environ, [agent.uuid for agent in agents])
-    mine = {agents[at].pci for at in chosen}
-    shared = mine & {agent.pci for at, agent in enumerate(agents) if at not in chosen}
+    in_job = {agents[at].pci for at in chosen}
+    shared = in_job & {agent.pci for at, agent in enumerate(agents) if at not in chosen}
 
     notes = dict.fromkeys(shared, "It covers the whole GPU, with the partitions of other jobs.")
     silent = set()
     for first, second in _two_die_cards(folders):
         if second in dies and not _reads_zero(dies[second]):
             continue
-        whose = "" if {first, second} <= mine else ", and one of them is not this job's"
+        whose = "" if {first, second} <= in_job else ", and one of them is not this job's"
         notes[first] = f"It covers both dies of its card{whose}."
         if first in dies:
             silent.add(second)
-            mine |= {first} if second in mine else set()
+            in_job |= {first} if second in in_job else set()
         else:
             notes[second] = "Its card reports through the other die, which this job cannot read."
 
@@ -82,7 +82,7 @@ def find(root: Path) -> list[Sensor]:
             info = info.as_module()
         meters = [*folder.glob("hwmon/*/power1_average"), *folder.glob("hwmon/*/power1_input")]
         power = meters[0] if meters else None
-        sensors.append(Sensor(info, partial(_read, library, die, power), mine=pci in mine))
+        sensors.append(Sensor(info, partial(_read, library, die, power), in_job=pci in in_job))
     return sensors
 
 

@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gpudyno.errors import SensorError
+from gpudyno.errors import Cause, SensorError
 from gpudyno.topology.kfd import pci_address
 
 _AMD_GPUS = 2
@@ -66,7 +66,7 @@ def open_library() -> Library:
             reasons.append(f"{name} shows no GPU")
         except (SensorError, AttributeError) as error:
             reasons.append(str(error))
-    raise SensorError("; ".join(reasons))
+    raise SensorError("; ".join(reasons), Cause.DEVICE_UNAVAILABLE)
 
 
 def _load(stem: str) -> CDLL:

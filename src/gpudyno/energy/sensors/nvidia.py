@@ -33,7 +33,7 @@ def find(root: Path) -> list[Sensor]:
     if not found:
         raise SensorError("it shows no GPU")
     chosen = _chosen([sensor.info for sensor, _ in found], [slices for _, slices in found])
-    return [sensor._replace(mine=at in chosen) for at, (sensor, _) in enumerate(found)]
+    return [sensor._replace(in_job=at in chosen) for at, (sensor, _) in enumerate(found)]
 
 
 def _open(root: Path, index: int) -> tuple[Sensor, list[str]] | None:

@@ -11,7 +11,7 @@ from gpudyno.comm.library import BINDING_VERSION, MPI, library_name
 from gpudyno.comm.placement import Place, describe, is_oversubscribed, memory_for_a_rank
 from gpudyno.comm.replay.recorder import Work
 from gpudyno.comm.replay.tape import timer_cost
-from gpudyno.energy.watch import Probe, probe_of
+from gpudyno.energy.poller import Probe, probe_of
 from gpudyno.results.model import Run
 from gpudyno.results.text import abridged
 from gpudyno.suites.mpi.benchmark import MOST_THREADS, Benchmark

@@ -1,4 +1,4 @@
-"""One rank's part of `gpudyno energy`: whole counters, a save, or the change since one."""
+"""Reading the counters once: for what they hold, for a save, or for the change since one."""
 
 import time
 from collections.abc import Sequence
@@ -7,47 +7,42 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from gpudyno.cluster.rank import Rank, node_name
-from gpudyno.energy.discovery import Found
+from gpudyno.energy.accumulator import Accumulator, Estimate
+from gpudyno.energy.discovery import Discovery
 from gpudyno.energy.recorder import read_all
-from gpudyno.energy.report import Entry, Report
+from gpudyno.energy.report import Report
 from gpudyno.energy.sensor import Info, Sensor
 from gpudyno.energy.snapshots import Saved, Snapshot
-from gpudyno.energy.tally import Outcome, Tally
 from gpudyno.errors import UsageError
 from gpudyno.topology.machine import this_machine
 from gpudyno.topology.record import host_of
 
 
-def new_report(entries: Sequence[Entry] = (), *, problem: str | None = None) -> Report:
-    """Of this node."""
-    metered = [entry.tally.info.gpu for entry in entries if entry.tally.info.gpu]
+def new_report(entries: Sequence[Accumulator] = (), *, problem: str | None = None) -> Report:
+    """A report of this node."""
+    metered = [entry.info.gpu for entry in entries if entry.info.gpu]
     host = host_of(this_machine(), node_name(), metered)
     return Report(node_name(), _boot_id(), list(entries), host, problem=problem)
 
 
-def whole_counters(found: Found, *, whole_node: bool) -> Report:
+def whole_counters(found: Discovery) -> Report:
     """What each counter holds. One that wraps, or a power meter, holds nothing of use."""
-    counted = [
-        s
-        for s in _with_counters(found.counted(whole_node=whole_node))
-        if s.info.kind == "gpu" or not s.info.wrap
-    ]
-    entries = []
-    for tally in read_all(counted):
-        count, unit = tally.last and tally.last.count, tally.info.joules_per_count
+    if not found.counted():
+        return new_report(problem=found.why_none())
+    counted = _with_counters(found.counted())
+    entries = read_all([s for s in counted if s.info.kind == "gpu" or not s.info.wrap])
+    for entry in entries:
+        count, unit = entry.last and entry.last.count, entry.info.joules_per_count
         if count and unit:
-            joules, flaw = count * unit, "its counter wraps" if tally.info.wrap else None
-            entries.append(
-                Entry(tally, Outcome(joules, joules, joules, 0.0, "whole counter", flaw))
-            )
-        else:
-            tally.error = tally.error or ("its counter is 0" if count == 0 else "it has no counter")
-            entries.append(Entry(tally))
+            joules, flaw = count * unit, "its counter wraps" if entry.info.wrap else None
+            entry.known = Estimate(joules, joules, joules, 0.0, "whole counter", flaw)
+        elif not entry.error:
+            entry.error = "its counter is 0" if count == 0 else "it has no counter"
     problem = "the sensors here have no lasting counter: use --save and --diff, or -- CMD"
     return new_report(entries, problem=None if entries else problem)
 
 
-def snapshot(found: Found, rank: Rank, *, whole_node: bool) -> Snapshot:
+def snapshot(found: Discovery, rank: Rank, *, whole_node: bool) -> Snapshot:
     """The present reading of every sensor."""
     return Snapshot(
         node=node_name(),
@@ -57,15 +52,13 @@ def snapshot(found: Found, rank: Rank, *, whole_node: bool) -> Snapshot:
         saved_at=time.time(),
         whole_node=whole_node,
         sensors=[
-            Saved(sensor.info, sensor.mine or whole_node, tally.last, tally.error)
-            for sensor, tally in zip(found.sensors, read_all(found.sensors), strict=True)
+            Saved(sensor.info, sensor.in_job, accumulator.last, accumulator.error)
+            for sensor, accumulator in zip(found.sensors, read_all(found.sensors), strict=True)
         ],
     )
 
 
-def change_since(
-    snapshots: Sequence[Snapshot], found: Found, rank: Rank, *, whole_node: bool
-) -> Report:
+def change_since(snapshots: Sequence[Snapshot], found: Discovery, rank: Rank) -> Report:
     """For each sensor, from its earliest saved reading to now."""
     if (node := snapshots[0].node) != node_name():
         raise UsageError(f"the state was saved on {node}, and this is {node_name()}")
@@ -74,24 +67,24 @@ def change_since(
         saved.setdefault(one.info.id, one)
     rebooted = snapshots[0].boot != _boot_id()
 
-    whole_node = whole_node or snapshots[0].whole_node
+    whole_node = snapshots[0].whole_node
     counted = {one.info.id: one.info for s in snapshots for one in s.sensors if one.counted}
-    sensors = [s for s in found.sensors if s.mine or whole_node or s.info.id in counted]
+    sensors = [s for s in found.sensors if s.in_job or whole_node or s.info.id in counted]
     sensors = _with_counters(sensors) or sensors
 
-    own: list[Entry] = []
-    others: list[Entry] = []
+    own: list[Accumulator] = []
+    others: list[Accumulator] = []
     for sensor, now in zip(sensors, read_all(sensors), strict=True):
         then = saved.get(now.info.id)
         error = "the node has rebooted since the save" if rebooted else _mismatch(then, now.info)
-        tally = Tally(now.info, error=error or now.error)
-        if not tally.error and then and then.reading and now.last:
-            tally.add(then.reading)
-            tally.add(now.last)
-        (own if sensor.mine or whole_node else others).append(Entry(tally))
+        accumulator = Accumulator(now.info, error=error or now.error)
+        if not accumulator.error and then and then.reading and now.last:
+            accumulator.add(then.reading)
+            accumulator.add(now.last)
+        (own if sensor.in_job or whole_node else others).append(accumulator)
     present = {sensor.info.id for sensor in found.sensors}
     others += [
-        Entry(Tally(info, error="it is gone since the save"))
+        Accumulator(info, error="it is gone since the save")
         for info in counted.values()
         if info.id not in present and not info.may_be_silent
     ]
@@ -101,7 +94,7 @@ def change_since(
 
 
 def _with_counters(sensors: list[Sensor]) -> list[Sensor]:
-    """A GPU without one stays, so that `TOTAL` is known to lack it."""
+    """The sensors that have a counter. Every GPU stays, so that `TOTAL` is known to lack it."""
     return [s for s in sensors if s.info.kind == "gpu" or s.info.joules_per_count]
 
 

@@ -10,14 +10,15 @@ from gpudyno.energy.sensor import Info, Reading, Sensor
 from gpudyno.errors import SensorError
 
 MAX_TRACE_POINTS = 1024
+SAMPLED_POWER = "sampled power"
 
 _POWER_READING_ERROR = 0.05
 _SECONDS_TO_CALL_STILL = 2.0
 _LEAP = 10  # times `max_watts`, which for some sensors is a guess
 
 
-class Outcome(NamedTuple):
-    """Joules and their bounds. With a flaw they leave something out; with none, they are whole."""
+class Estimate(NamedTuple):
+    """Joules and their bounds. `flaw` says what they leave out, if anything."""
 
     joules: float
     low: float
@@ -41,7 +42,7 @@ class Trace(Struct):
             self.spacing = 0.9 * (at - self.points[0][0]) / len(self.points)
 
 
-class Tally(Struct):
+class Accumulator(Struct):
     """The readings of one sensor so far."""
 
     info: Info
@@ -57,6 +58,7 @@ class Tally(Struct):
     integrated_squares: float = 0.0
     by_counter: Trace = field(default_factory=Trace)
     by_power: Trace = field(default_factory=Trace)
+    known: Estimate | None = None  # where the energy is known better than the readings tell
 
     def poll(self, sensor: Sensor) -> None:
         """Read the sensor, and add that or the error."""
@@ -85,7 +87,7 @@ class Tally(Struct):
     def start_from(self, reading: Reading) -> None:
         """Add the time since an earlier reading, which another process took."""
         if self.first and reading != self.first:
-            gap = Tally(self.info)
+            gap = Accumulator(self.info)
             gap._count(reading, self.first)
             self.counted += gap.counted
             self.possible_wraps += gap.possible_wraps
@@ -116,8 +118,10 @@ class Tally(Struct):
             for (start, before), (end, after) in pairwise(points)
         ]
 
-    def outcome(self) -> Outcome:
-        """Raises SensorError where there is no true number."""
+    def estimate(self) -> Estimate:
+        """The energy between the first and last readings. Raises SensorError if it is unknown."""
+        if self.known:
+            return self.known
         first, last = self.first, self.last
         if not first or not last or first == last:
             raise SensorError(self.error or "it was read only once")
@@ -175,7 +179,7 @@ class Tally(Struct):
 
     def _by_counter(
         self, first: Reading, last: Reading, seconds: float, flaw: str | None
-    ) -> Outcome:
+    ) -> Estimate:
         info, joules = self.info, self.counter_joules
         unit = info.joules_per_count or 0.0
         slack = info.period * info.max_watts + unit  # each reading is up to a period old
@@ -191,9 +195,9 @@ class Tally(Struct):
                 f"its counter seems to have restarted: its power reads {least_watts:.0f} W",
                 None,
             )
-        return Outcome(joules, max(joules - slack, 0.0), high, seconds, "counter", flaw)
+        return Estimate(joules, max(joules - slack, 0.0), high, seconds, "counter", flaw)
 
-    def _by_power(self, seconds: float, flaw: str | None) -> Outcome:
+    def _by_power(self, seconds: float, flaw: str | None) -> Estimate:
         mean = self.integrated / seconds
         deviation = math.sqrt(max(self.integrated_squares / seconds - mean**2, 0.0))
         updates = max(min(self.power_readings, seconds / self.info.period), 1)
@@ -202,7 +206,7 @@ class Tally(Struct):
             low, high = 0.0, self.info.max_watts * seconds
         else:
             low, high = max(self.integrated - error, 0.0), self.integrated + error
-        return Outcome(self.integrated, low, high, seconds, "sampled power", flaw)
+        return Estimate(self.integrated, low, high, seconds, SAMPLED_POWER, flaw)
 
 
 def _device_seconds(before: Reading, after: Reading, *, forward_only: bool = True) -> float | None:

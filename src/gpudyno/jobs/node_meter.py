@@ -10,12 +10,12 @@ import msgspec
 from msgspec.structs import replace
 
 from gpudyno.cluster.slurm import lacks_gpus
-from gpudyno.energy.command import block_signals
+from gpudyno.energy.accumulator import Accumulator, Trace
+from gpudyno.energy.counters import new_report
 from gpudyno.energy.discovery import discover
-from gpudyno.energy.job import new_report
 from gpudyno.energy.recorder import Recorder
-from gpudyno.energy.report import Entry, Report
-from gpudyno.energy.tally import Tally, Trace
+from gpudyno.energy.report import Report
+from gpudyno.jobs.command import block_signals
 from gpudyno.threads import in_background
 
 _MARK, _END = "gpudyno-report", "."
@@ -24,12 +24,10 @@ _PIECE = 700  # srun mixes up the tasks' lines if they are longer than 1,024 byt
 
 def main(interval: float, *, whole_node: bool) -> None:
     block_signals()  # Slurm sends a job's signals to all its steps
-    found = discover()
-    sensors = found.counted(whole_node=whole_node)
-    report = new_report(
-        [Entry(Tally(sensor.info)) for sensor in sensors],
-        problem=None if sensors else found.why_none(),
-    )
+    found = discover(whole_node=whole_node)
+    sensors = found.counted()
+    problem = None if sensors else found.why_none()
+    report = new_report([Accumulator(sensor.info) for sensor in sensors], problem=problem)
     _send(report)
     if not sys.stdin.readline():
         return
@@ -38,12 +36,12 @@ def main(interval: float, *, whole_node: bool) -> None:
     unfinished = f"{report.node} was not metered to the end"
     while True:  # in case Slurm kills this step, as at the job's time limit
         so_far = [replace(t, by_counter=Trace(), by_power=Trace()) for t in recorder.so_far()]
-        _send(replace(report, entries=list(map(Entry, so_far)), gap=unfinished))
+        _send(replace(report, entries=so_far, gap=unfinished))
         reader.join(interval)
         if not reader.is_alive():
             break
     gap = f"Slurm gave the meter of {report.node} too few GPUs" if lacks_gpus() else found.gap
-    _send(replace(report, entries=list(map(Entry, recorder.stop())), gap=gap))
+    _send(replace(report, entries=recorder.stop(), gap=gap))
 
 
 def _send(report: Report) -> None:

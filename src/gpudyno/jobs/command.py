@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
-from gpudyno.cluster.environment import original_environment
+from gpudyno.cluster.processes import original_environment
 
 _FORWARDED = {
     signal.SIGALRM,
@@ -32,7 +32,7 @@ class Command:
     """Create it before any thread starts. From then on no such signal can end this process."""
 
     def __init__(self, arguments: Sequence[str]) -> None:
-        self._arguments = list(arguments)
+        self.arguments, self._status = list(arguments), 0
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if ignored, there is no exit status
         self._mask = block_signals()
 
@@ -43,20 +43,20 @@ class Command:
         every_second: Callable[[], None],
         if_it_lingers: Callable[[], None],
     ) -> int:
-        """Its exit status, or minus its signal. After SIGTERM, a SIGKILL may end us both."""
+        """Gives its exit status, or minus its signal. After SIGTERM, a SIGKILL may end us both."""
         early = signal.sigpending()  # not even the keyboard's have reached the command
         try:
             pid = os.posix_spawnp(
-                self._arguments[0],
-                self._arguments,
+                self.arguments[0],
+                self.arguments,
                 original_environment(),
                 file_actions=[(os.POSIX_SPAWN_DUP2, 2, 1)] if keep_stdout_clear else [],
                 setsigmask=self._mask,
                 setsigdef=[signal.SIGPIPE, signal.SIGXFSZ],  # which Python ignores
             )
         except OSError as error:
-            print(f"gpudyno: cannot run {self._arguments[0]!r}: {error.strerror}", file=sys.stderr)
-            return _NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_EXECUTABLE
+            self._status = cannot_run(self.arguments[0], error)
+            return self._status
         lingers_at = math.inf
         while not (ended := os.waitpid(pid, os.WNOHANG))[0]:
             every_second()
@@ -70,20 +70,38 @@ class Command:
             if time.monotonic() >= lingers_at:
                 lingers_at = math.inf
                 if_it_lingers()
-        return os.waitstatus_to_exitcode(ended[1])
+        self._status = os.waitstatus_to_exitcode(ended[1])
+        return self._status
 
     def is_told_to_end(self) -> bool:
         """Whether such a signal has come while the command was not running."""
         return bool(_ENDING & signal.sigpending())
 
+    def must_exit(self) -> bool:
+        """Whether a launcher may be waiting for our exit, in order to end the other ranks."""
+        return self._status != 0 or self.is_told_to_end()
+
+
+def cannot_run(program: str, error: OSError) -> int:
+    """Say why a program did not start, and give the status that a shell would."""
+    sys.stderr.write(f"gpudyno: cannot run {program!r}: {error.strerror}\n")
+    return _NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_EXECUTABLE
+
 
 def block_signals() -> Iterable[int]:
-    """Those that are meant for a command, and its SIGCHLD. Gives the mask from before."""
+    """Block the signals that are meant for a command, and SIGCHLD. Gives the mask from before."""
     return signal.pthread_sigmask(signal.SIG_BLOCK, {*_FORWARDED, signal.SIGCHLD})
 
 
+def release_signals() -> None:
+    """Drop the signals that were held back, and ignore more until a handler is set for them."""
+    for number in _FORWARDED:
+        signal.signal(number, signal.SIG_IGN)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, _FORWARDED)
+
+
 def die_of(number: int) -> None:
-    """As the command did: a launcher ends the other ranks for a signal, and not for a status."""
+    """Die of the command's signal: a launcher ends the other ranks for that, not for a status."""
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # the command's core file must stay
     with suppress(OSError):  # SIGKILL has no handler
         signal.signal(number, signal.SIG_DFL)
@@ -92,5 +110,5 @@ def die_of(number: int) -> None:
 
 
 def _came_by_keyboard(caught: signal.struct_siginfo) -> bool:
-    """The terminal gave the command that one itself, and to srun a second Ctrl-C means more."""
+    """Whether the terminal gave it to the command too. To srun, a second Ctrl-C means more."""
     return caught.si_code == _FROM_THE_KERNEL and caught.si_signo in (signal.SIGINT, signal.SIGQUIT)

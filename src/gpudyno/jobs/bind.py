@@ -6,17 +6,17 @@ import sys
 from pathlib import Path
 from typing import TextIO
 
-from gpudyno.cluster.environment import original_environment
-from gpudyno.cluster.local import MAX_RANKS, LocalRank, job_cpus, turn_at
+from gpudyno.cluster.local import MAX_RANKS, LocalRank, job_cpus, position_among
+from gpudyno.cluster.processes import original_environment
 from gpudyno.errors import UsageError
+from gpudyno.jobs.command import cannot_run
 from gpudyno.results.text import printable
 from gpudyno.topology import numa
+from gpudyno.topology.binding import Binding, Planner
 from gpudyno.topology.machine import LIVE, Machine, machine_at
-from gpudyno.topology.seats import Planner, Seat
 from gpudyno.topology.sysfs import list_text, mask_of
 from gpudyno.topology.visible import MASKS, view_of
 
-_NOT_EXECUTABLE, _NOT_FOUND = 126, 127
 _MASKS_OF_NO_GPU = {"", "-1", "NoDevFiles"}
 
 
@@ -38,54 +38,53 @@ class BindCall:
         is_per_task = len(gpus) == 1 or len(gpus) < (rank.gpus_on_node or 0) or rank.has_gpu_mask
         if launched and gpus and is_per_task:
             near = frozenset().union(*(machine.cpus_near(seen.gpu) for seen in gpus if seen.gpu))
-            gpu = gpus[turn_at(near, rank.number, os.environ) % len(gpus)]
+            gpu = gpus[position_among(near, rank.number, os.environ) % len(gpus)]
             is_exclusive = len(gpus) <= rank.own_gpus
-            seat = planner.lone_seat(gpu, rank.number, size, is_exclusive=is_exclusive)
+            binding = planner.binding_alone(gpu, rank.number, size, is_exclusive=is_exclusive)
             is_certain = is_exclusive and size == len(machine.gpus)
             if (rank.gpus_on_node or 0) > 1 and not is_certain:
-                seat.warnings.extend(planner.shortfall(seat, size))
-            self._seats = {rank.number: seat}
+                binding.warnings.extend(planner.shortfall(binding, size))
+            self._bindings = {rank.number: binding}
         else:
-            self._seats = dict(enumerate(planner.seats(gpus, size)))
-        self._shown = [rank.number] if launched else list(self._seats)
+            self._bindings = dict(enumerate(planner.bindings(gpus, size)))
+        self._shown = [rank.number] if launched else list(self._bindings)
 
     def print_plan(self) -> None:
         for rank in self._shown:
-            self._warn(rank, *self._seats[rank].warnings)
-            _say(self._describe(rank, self._seats[rank]), sys.stdout)
+            self._warn(rank, *self._bindings[rank].warnings)
+            _say(self._describe(rank, self._bindings[rank]), sys.stdout)
 
     def print_masks(self) -> None:
-        if len(self._seats) < self._size:
+        if len(self._bindings) < self._size:
             raise UsageError("a task sees only its own GPU: ask for the list outside srun")
-        for rank, seat in self._seats.items():
-            self._warn(rank, *seat.warnings)
-        masks = (hex(mask_of(seat.cpus)) for seat in self._seats.values())
+        for rank, binding in self._bindings.items():
+            self._warn(rank, *binding.warnings)
+        masks = (hex(mask_of(binding.cpus)) for binding in self._bindings.values())
         _say(f"--cpu-bind=mask_cpu:{','.join(masks)}", sys.stdout)
 
     def start(self, command: list[str], *, strict_memory: bool, verbose: bool) -> int:
         """Become the command. Returns only the status of a failure."""
         rank = self._rank.number
-        seat = self._seats[rank]
-        self._warn(rank, *seat.warnings)
+        binding = self._bindings[rank]
+        self._warn(rank, *binding.warnings)
         try:
-            numa.bind_cpus(seat.cpus)
+            numa.bind_cpus(binding.cpus)
         except OSError as error:
-            self._warn(rank, f"cannot bind to CPUs {list_text(seat.cpus)}: {error.strerror}")
+            self._warn(rank, f"cannot bind to CPUs {list_text(binding.cpus)}: {error.strerror}")
             return 1
         try:
-            self._bind_memory(seat.memory_nodes, strict=strict_memory)
+            self._bind_memory(binding.memory_nodes, strict=strict_memory)
         except OSError as error:
             self._warn(rank, f"the CPUs are bound, but memory is not ({error.strerror})")
             if strict_memory:
                 return 1
-            seat = seat._replace(memory_nodes=[])
+            binding = binding._replace(memory_nodes=[])
         if verbose:
-            _say(f"gpudyno: {self._describe(rank, seat)}")
+            _say(f"gpudyno: {self._describe(rank, binding)}")
         try:
-            os.execvpe(command[0], command, original_environment() | self._masks(seat))
+            os.execvpe(command[0], command, original_environment() | self._masks(binding))
         except OSError as error:
-            _say(f"gpudyno: cannot run {command[0]!r}: {error.strerror}")
-            return _NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_EXECUTABLE
+            return cannot_run(command[0], error)
 
     def _bind_memory(self, nodes: list[int], *, strict: bool) -> None:
         if len(self._machine.nodes) == 1:
@@ -99,18 +98,18 @@ class BindCall:
         else:
             numa.set_policy(numa.Policy.LOCAL, [])
 
-    def _masks(self, seat: Seat) -> dict[str, str]:
-        if seat.gpu and not self._rank.picks_own_gpu:
-            return self._view.masks_for(seat.gpu)
+    def _masks(self, binding: Binding) -> dict[str, str]:
+        if binding.gpu and not self._rank.picks_own_gpu:
+            return self._view.masks_for(binding.gpu)
         return self._view.masks_for_all()
 
-    def _describe(self, rank: int, seat: Seat) -> str:
-        place = f" ({seat.gpu.gpu.pci})" if seat.gpu and seat.gpu.gpu else ""
+    def _describe(self, rank: int, binding: Binding) -> str:
+        place = f" ({binding.gpu.gpu.pci})" if binding.gpu and binding.gpu.gpu else ""
         parts = [
-            f"{seat.gpu}{place}" if seat.gpu else "no GPU",
-            f"CPUs {list_text(seat.cpus)}",
-            f"memory {list_text(seat.memory_nodes) or 'not bound'}",
-            *(f"{name}={value}" for name, value in self._masks(seat).items()),
+            f"{binding.gpu}{place}" if binding.gpu else "no GPU",
+            f"CPUs {list_text(binding.cpus)}",
+            f"memory {list_text(binding.memory_nodes) or 'not bound'}",
+            *(f"{name}={value}" for name, value in self._masks(binding).items()),
         ]
         return f"rank {rank} of {self._size}: {'  '.join(parts)}"
 
@@ -145,7 +144,7 @@ def _measured(path: Path, machine: Machine, *, is_first: bool) -> dict[int, froz
                 f"only {list_text(machine.cpus)}"
             )
     numbers = {gpu.number for gpu in machine.gpus}
-    doubts = {
+    warnings = {
         "ignored, as it is no affinity line": foreign,
         "ignored, as this machine has no such GPU": [
             line for gpu, (_, line) in entries.items() if numbers and gpu not in numbers
@@ -154,9 +153,9 @@ def _measured(path: Path, machine: Machine, *, is_first: bool) -> dict[int, froz
             line for cpus, line in entries.values() if cpus - machine.cpus
         ],
     }
-    for doubt, lines in doubts.items():
+    for warning, lines in warnings.items():
         if lines and is_first:
-            _say(f"gpudyno: {path}, line {list_text(lines)}: {doubt}")
+            _say(f"gpudyno: {path}, line {list_text(lines)}: {warning}")
     return {gpu: entry.cpus & machine.cpus for gpu, entry in entries.items()}
 
 
@@ -177,7 +176,5 @@ def _ask_cuda() -> list[str]:
 
 
 def _say(line: str, stream: TextIO | None = None) -> None:
-    """In one write, so that the ranks' lines do not mix."""
-    stream = stream or sys.stderr
-    stream.write(f"{printable(line)}\n")
-    stream.flush()
+    """Print in one write, so that the ranks' lines do not mix."""
+    (stream or sys.stderr).write(f"{printable(line)}\n")

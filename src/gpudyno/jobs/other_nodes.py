@@ -1,7 +1,8 @@
 """Metering the other nodes of a Slurm job while a command runs, through a step beside it.
 
 Each node runs `node_meter`. It reports once when it is ready, starts at a line of input, reports
-again and again, and gives its last report when the input ends.
+again and again, and gives its last report when the input ends. The reports come through srun,
+so that no shared folder is needed.
 """
 
 import sys
@@ -11,9 +12,10 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 
-from gpudyno.api import node_meter
 from gpudyno.cluster.slurm import SlurmError, Step, start_beside
 from gpudyno.energy.report import Report
+from gpudyno.jobs import node_meter
+from gpudyno.jobs.coverage import is_in_the_job
 from gpudyno.results.text import abridged
 from gpudyno.threads import in_background, join_all
 
@@ -40,14 +42,14 @@ class OtherNodes:
             self._complaint = str(error)
         self._readers = [in_background(partial(self._read, step)) for step in self._steps]
 
-    def start(self, in_a_hurry: Callable[[], bool]) -> None:
-        """All at once, so that no node counts the time that another takes to get ready."""
-        ready = self._wait_for(_READY, self._nodes, in_a_hurry)
+    def start(self, must_exit: Callable[[], bool]) -> None:
+        """Start all at once, so that no node counts the time that another takes to get ready."""
+        ready = self._wait_for(_READY, self._nodes, must_exit)
         for step in self._steps:
             assert step.srun.stdin
             with suppress(BrokenPipeError):
                 step.srun.stdin.write(b"\n")
-        self._started = self._wait_for(_STARTED, ready, in_a_hurry)
+        self._started = self._wait_for(_STARTED, ready, must_exit)
 
     def stop(self) -> None:
         for step in self._steps:
@@ -58,12 +60,13 @@ class OtherNodes:
             if reader.is_alive():
                 step.srun.terminate()  # at which it ends its step
 
-    def reports(self) -> list[Report]:
-        """The latest of each node that started in time."""
-        return [self._latest[node] for node in self._started]
+    def reports(self, own: Report) -> list[Report]:
+        """The latest report of each node that started in time, after this node's if that counts."""
+        reports = [self._latest[node] for node in self._started]
+        return [own, *reports] if is_in_the_job() or not reports else reports
 
     def gaps(self) -> list[str]:
-        """The nodes that did not."""
+        """Names the nodes that did not start in time."""
         started = set(self._started)
         if not (missing := [node for node in self._nodes if node not in started]):
             return []
@@ -71,14 +74,14 @@ class OtherNodes:
         return [f"{abridged(missing, ', ')} not metered: {cause}"]
 
     def _wait_for(
-        self, count: int, nodes: Sequence[str], in_a_hurry: Callable[[], bool]
+        self, count: int, nodes: Sequence[str], must_exit: Callable[[], bool]
     ) -> list[str]:
         """Those of the nodes that give so many reports in time."""
         deadline = time.monotonic() + self._wait
         for step, reader in zip(self._steps, self._readers, strict=True):
             awaited = set(step.nodes).intersection(nodes)
             while reader.is_alive() and any(self._counts[node] < count for node in awaited):
-                if in_a_hurry() or time.monotonic() > deadline:
+                if must_exit() or time.monotonic() > deadline:
                     break
                 time.sleep(0.01)
         return [node for node in nodes if self._counts[node] >= count]

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from gpudyno import clock
+from gpudyno.energy.accumulator import Accumulator
 from gpudyno.energy.discovery import discover
 from gpudyno.energy.sensor import Sensor
 from gpudyno.energy.steps import Poll, Step, steps_of
-from gpudyno.energy.tally import Tally
 from gpudyno.errors import SensorError
 from gpudyno.results.model import Gpu
 from gpudyno.threads import in_background, join_all
@@ -17,11 +17,11 @@ from gpudyno.threads import in_background, join_all
 _SECONDS_TO_STOP = 1.0
 
 
-class Watch:
+class Poller:
     """Polls from a thread until stopped. Joules count from the first reading."""
 
     def __init__(self, sensor: Sensor, pause: float) -> None:
-        self.tally = Tally(sensor.info)
+        self.accumulator = Accumulator(sensor.info)
         self.polls: list[Poll] = []
         self._sensor = sensor
         self._pause = pause
@@ -37,18 +37,22 @@ class Watch:
         join_all([self._thread], _SECONDS_TO_STOP)
 
     def _poll(self) -> None:
-        tally, jitter = self.tally, random.Random()
+        accumulator, jitter = self.accumulator, random.Random()
         while not self._stop.is_set():
             began = clock.now()
-            tally.poll(self._sensor)
-            if tally.last and not tally.error:
-                joules = tally.integrated if tally.last.count is None else tally.counter_joules
+            accumulator.poll(self._sensor)
+            if accumulator.last and not accumulator.error:
+                joules = (
+                    accumulator.integrated
+                    if accumulator.last.count is None
+                    else accumulator.counter_joules
+                )
                 self.polls.append(Poll(began, clock.now(), joules))
             self._stop.wait(jitter.uniform(0, 2 * self._pause))  # so as not to keep in step
 
 
 class Probe:
-    """The sum of some sensors, as the engine watches it while it repeats a function."""
+    """The sum of some sensors, as the engine pollers it while it repeats a function."""
 
     _PAUSE = 0.01  # each poll takes the interpreter from the function for a moment
 
@@ -62,19 +66,19 @@ class Probe:
         """Gives a function for each sensor's steps so far, as times and joules."""
         if not self._sensors:
             raise SensorError(self._absent)
-        watches = [Watch(sensor, self._PAUSE) for sensor in self._sensors]
+        pollers = [Poller(sensor, self._PAUSE) for sensor in self._sensors]
 
         def curves() -> list[list[tuple[float, float]]]:
-            for tally in (watch.tally for watch in watches):
-                if fault := tally.flaw or tally.error:
-                    raise SensorError(f"{tally.info.id}: {fault}")
-            return [[(step.at, step.joules) for step in watch.steps()] for watch in watches]
+            for accumulator in (poller.accumulator for poller in pollers):
+                if fault := accumulator.flaw or accumulator.error:
+                    raise SensorError(f"{accumulator.info.id}: {fault}")
+            return [[(step.at, step.joules) for step in poller.steps()] for poller in pollers]
 
         try:
             yield curves
         finally:
-            for watch in watches:
-                watch.stop()
+            for poller in pollers:
+                poller.stop()
 
 
 def probe_of(gpus: Sequence[Gpu]) -> Probe:
