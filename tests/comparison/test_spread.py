@@ -36,7 +36,7 @@ def test_a_jobs_energy_varies_but_not_a_kernels():
         return [case(None, name, metrics={"energy": about(joules, "J")}) for joules in (10, 11)]
 
     (result,) = compare(*of("energy")).results
-    assert (result.verdict, "allows for 60%" in result.finding.advice) == ("unsure", True)
+    assert (result.verdict, "differ by 60%" in result.finding.advice) == ("unsure", True)
     assert verdicts(*of("scale")) == ["slower"]
 
 

@@ -103,9 +103,9 @@ def test_a_run_too_large_to_open_is_written_with_fewer_samples(path, monkeypatch
     long, short = (made_up.case(samples={"time": list(range(n)), "none": []}) for n in (1000, 10))
     Outputs({"json": str(path)}, [], table=False).write(made_up.run_of([long, short]))
     stored = gpudyno.load(path)
-    assert stored.results[0].samples["time"] == list(range(0, 1000, 17))
+    assert stored.results[0].samples["time"] == list(range(0, 1000, 12))
     assert (stored.results[0].metrics, stored.results[1]) == (long.metrics, short)
-    assert "at most 62 samples" in stored.notes[0]
+    assert "at most 90 samples" in stored.notes[0]
 
 
 @pytest.mark.parametrize("number", ["NaN", "1e999"])

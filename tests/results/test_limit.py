@@ -14,9 +14,9 @@ LAUNCHES = [(f"kernel 速{at % 50} " * 20, at % 3, 1 + at / 7) for at in range(1
     ("room", "samples", "kept", "notes"),
     [
         (2_000_000, 40, (1000, 50, 40), []),
-        (400_000, 40, (500, 50, 40), ["first 500 launches"]),
-        (100_000, 40, (0, 25, 40), ["no timeline", "25 longest kernels"]),
-        (600_000, 20_000, (500, 50, 2500), ["first 500 launches", "2,500 samples"]),
+        (400_000, 40, (985, 50, 40), ["first 985 launches"]),
+        (100_000, 40, (0, 35, 40), ["no timeline", "35 longest kernels"]),
+        (600_000, 20_000, (622, 50, 2858), ["first 622 launches", "2,886 samples"]),
     ],
 )
 def test_lists_are_shortened_until_they_fit(monkeypatch, room, samples, kept, notes):

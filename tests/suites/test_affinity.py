@@ -76,7 +76,7 @@ def test_noise_alone_seldom_overrules_the_firmware(tmp_path):
 
 def test_too_few_rounds_are_not_called_noise(tmp_path):
     choice = judge(three_nodes(tmp_path, 8), {0: 50, 8: 20}, rounds=2)
-    assert choice.notes[0].startswith("A winner needs 3 rounds at 64 MiB, so the firmware's word")
+    assert choice.notes[0].startswith("A winner needs 3 rounds at 64 MiB, so the choice follows")
 
 
 def test_unverified_pages_mark_the_verdict(tmp_path):

@@ -58,7 +58,7 @@ def test_a_fault_in_one_copy_of_many_fails_the_case(memory, energy, fault):
                 pages = site_near(device.gpu).pages(size)
                 target = host_end(stack, "gpu:0", pages, pinned=memory == "pinned")
             copies = Copies(state, stack, [Leg("gpu:0", source, target)], size, "copy")
-            (lane,), calls = copies._lanes, count()
+            (leg,), calls = copies._legs, count()
 
             def queue():
                 start, stop = 0, size
@@ -66,9 +66,9 @@ def test_a_fault_in_one_copy_of_many_fails_the_case(memory, energy, fault):
                     start, stop = {"first byte": (1, size), "last byte": (0, size - 1)}.get(
                         fault, (0, 1)
                     )
-                lane.stream.copy(target.address + start, source.address + start, stop - start)
+                leg.stream.copy(target.address + start, source.address + start, stop - start)
 
-            lane.queue = queue
+            leg.queue = queue
             copies.measure(target_samples=5, min_samples=5)
 
     result = spoiled.run_case({}, device, {"energy": energy})

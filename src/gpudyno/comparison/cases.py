@@ -22,14 +22,14 @@ _FOUND: dict[Kind | None, set[str]] = {
 _Key = Callable[[Result], Hashable]
 
 
-class Pair(NamedTuple):
+class CasePair(NamedTuple):
     """A case in both runs, or in one."""
 
     old: Result | None
     new: Result | None
 
 
-def pair_up(old: Run, new: Run) -> list[Pair]:
+def pair_up(old: Run, new: Run) -> list[CasePair]:
     """In the new run's order, and then what it lacks. Duplicates of a case pair in their order."""
     foreign = is_nvbench(old) or is_nvbench(new)
     by_host = spans_hosts(old, new)
@@ -54,8 +54,8 @@ def pair_up(old: Run, new: Run) -> list[Pair]:
         for number, result in enumerate(new.results):
             if left and number not in partners and (queue := waiting.get(key_of(result))):
                 partners[number] = left.pop(queue.popleft())
-    pairs = [Pair(partners.get(number), result) for number, result in enumerate(new.results)]
-    return [*pairs, *(Pair(result, None) for result in left.values())]
+    pairs = [CasePair(partners.get(number), result) for number, result in enumerate(new.results)]
+    return [*pairs, *(CasePair(result, None) for result in left.values())]
 
 
 def spans_hosts(old: Run, new: Run) -> bool:

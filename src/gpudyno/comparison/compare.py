@@ -5,19 +5,16 @@ import os
 import sys
 from datetime import UTC, datetime
 from numbers import Real
-from typing import get_args
 
-from msgspec.structs import replace
-
-from gpudyno.comparison.cases import Pair, failure, is_measured, pair_up, spans_hosts
+from gpudyno.comparison.cases import CasePair, failure, is_measured, pair_up, spans_hosts
 from gpudyno.comparison.differences import common_changes, differences
-from gpudyno.comparison.metrics import Duel, duels
+from gpudyno.comparison.metrics import MetricPair, metric_pairs
 from gpudyno.comparison.repeats import pooled
 from gpudyno.comparison.verdicts import Judge
 from gpudyno.errors import UsageError
 from gpudyno.results.command import without_secrets
 from gpudyno.results.load import load
-from gpudyno.results.model import Change, Result, Run
+from gpudyno.results.model import Result, Run
 from gpudyno.results.text import abridged, clipped
 
 Source = Run | Result | str | os.PathLike[str]
@@ -55,14 +52,14 @@ def compare_runs(old: Source, new: Source, *, threshold: float, spread: float | 
     matched = [(a, b) for a, b in pairs if a and b]
     if not matched:
         raise UsageError(_no_match(before, after))
-    contests = _contests(before, after, pairs)
+    by_case = _metrics_by_case(before, after, pairs)
     # A loop's interval is mostly its allowance, and counting it would widen every other.
-    among = sum(not duel.is_loop for contest in contests for duel in contest)
+    among = sum(not metric.is_loop for metrics in by_case for metric in metrics)
     if not among and not any(failure(side) for pair in pairs for side in pair):
         raise UsageError("no case has a time, a rate or an energy in both runs")
     measured = [(a, b) for a, b in matched if is_measured(a) and is_measured(b)]
     judge = Judge(float(threshold), spread and float(spread), among, common_changes(measured))
-    outcomes = [list(judge.results(*case)) for case in zip(pairs, contests, strict=True)]
+    outcomes = [list(judge.results(*case)) for case in zip(pairs, by_case, strict=True)]
     return Run(
         command=without_secrets(sys.argv),
         started=datetime.now(UTC).isoformat(timespec="seconds"),
@@ -81,13 +78,13 @@ def is_regression(result: Result) -> bool:
 
 def _run_of(source: Source, age: str) -> Run:
     if isinstance(source, Result):
-        source = replace(source.origin, results=[replace(source)])
+        source = source.as_run()
     if not isinstance(source, Run | str | os.PathLike):
         raise UsageError(f"{age} must be a run, a result or a path, not {type(source).__name__}")
     run = source if isinstance(source, Run) else load(source)
     if not run.results:
         raise UsageError(f"the {age} run has no results")
-    if any(result.verdict in get_args(Change) for result in run.results):
+    if any(result.is_comparison for result in run.results):
         raise UsageError(f"the {age} run is itself a comparison: compare the runs that measured")
     return pooled(run)
 
@@ -104,13 +101,17 @@ def _no_match(old: Run, new: Run) -> str:
     )
 
 
-def _contests(before: Run, after: Run, pairs: list[Pair]) -> list[list[Duel]]:
-    """The duels of each pair."""
+def _metrics_by_case(before: Run, after: Run, pairs: list[CasePair]) -> list[list[MetricPair]]:
+    """The metrics to compare in each case."""
     old_models, new_models = (
         {where: gpu.name for where, gpu in run.gpus().items()} for run in (before, after)
     )
     return [
-        list(duels(old, new, same_timer=old_models.get(old.where) == new_models.get(new.where)))
+        list(
+            metric_pairs(
+                old, new, same_timer=old_models.get(old.places[0]) == new_models.get(new.places[0])
+            )
+        )
         if old and new and is_measured(old) and is_measured(new)
         else []
         for old, new in pairs
@@ -120,7 +121,7 @@ def _contests(before: Run, after: Run, pairs: list[Pair]) -> list[list[Duel]]:
 def _notes(old: Run, new: Run, matched: list[tuple[Result, Result]], *, unlisted: int) -> list[str]:
     idle = f"Cases that were skipped, or have no time, rate or energy, are not listed: {unlisted}."
     notes = [
-        *[idle] * bool(unlisted),
+        *([idle] if unlisted else []),
         *_new_warnings(matched),
         *(f"Only the new run says: {note}" for note in _own_notes(new, old)),
         *(f"Only the old run says: {note}" for note in _own_notes(old, new)),

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from gpudyno.comparison.cases import findings
 from gpudyno.comparison.timers import timers_differ
 from gpudyno.results.model import Gpu, Host, Result, Run
-from gpudyno.results.text import abridged, quantity
+from gpudyno.results.text import abridged, counted, quantity
 
 _Facts = Mapping[str, object]
 
@@ -14,17 +14,14 @@ _OTHER_TIMER = "CUPTI timed one run and events the other, which the intervals al
 
 
 def differences(old: Run, new: Run, matched: Sequence[tuple[Result, Result]]) -> list[str]:
-    """A sentence for each, with the hardware first. One that holds in many places stands once."""
+    """A sentence for each difference, hardware first. One that many places have is said once."""
     changes = Counter(change for pair in matched for change in setting_changes(*pair))
     if count := sum(timers_differ(a, b) for a, b in matched if a.sampling and b.sampling):
         changes[_OTHER_TIMER] = count
     return [
         *_hardware(old, new, matched),
         *(f"The version of {change}." for change in _changes(old.versions, new.versions)),
-        *(
-            f"In {count:,} {'case' if count == 1 else 'cases'}, {change}."
-            for change, count in changes.most_common()
-        ),
+        *(f"In {counted(count, 'case')}, {change}." for change, count in changes.most_common()),
     ]
 
 
@@ -34,7 +31,7 @@ def setting_changes(old: Result, new: Result) -> list[str]:
 
 
 def common_changes(matched: Sequence[tuple[Result, Result]]) -> set[str]:
-    """Those that every case has."""
+    """The changes of settings that every case has."""
     changes = [set(setting_changes(*pair)) for pair in matched]
     return set.intersection(*changes) if changes else set()
 
@@ -43,7 +40,8 @@ def _hardware(old: Run, new: Run, matched: Sequence[tuple[Result, Result]]) -> I
     old_gpus, new_gpus = old.gpus(), new.gpus()
     old_hosts, new_hosts = ({host.name: host for host in run.hosts} for run in (old, new))
     places: dict[str, dict[str, None]] = defaultdict(dict)
-    for before, after in dict.fromkeys((a.where, b.where) for a, b in matched):
+    moves = (move for a, b in matched for move in zip(a.places, b.places, strict=False))
+    for before, after in dict.fromkeys(moves):
         if before in old_gpus and after in new_gpus:
             name = f"{after.host} {after.device}" if len(new_hosts) > 1 else after.device
             for change in _gpu_changes(old_gpus[before], new_gpus[after]):
@@ -97,6 +95,8 @@ def _settings(result: Result) -> _Facts:
         facts.setdefault("sustained", False)  # in a file from before that setting
         facts |= {"includes_host_time": result.sampling.includes_host_time}
     found = {f"the parameter {name}": value for name, value in findings(result).items()}
+    if result.ranks:
+        found["the ranks' device"] = "a GPU" if result.is_on_gpu else "the CPU"
     return {f"the setting {name}": value for name, value in facts.items()} | found
 
 

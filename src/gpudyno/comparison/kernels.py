@@ -6,7 +6,7 @@ from gpudyno.results.model import Kernel, KernelChange, Result
 from gpudyno.stats.ratios import ratio
 
 # Of all the kernels' time. Among a model's hundreds, some tiny ones move in every run.
-_LEAST_SHARE = 0.005
+_SMALLEST_SHARE = 0.005
 
 
 def kernel_changes(old: Result, new: Result, threshold: float, spread: float) -> list[KernelChange]:
@@ -20,7 +20,7 @@ def kernel_changes(old: Result, new: Result, threshold: float, spread: float) ->
     def has_changed(pair: KernelChange) -> bool:
         if pair.old is None or pair.new is None or _counts_differ(pair.old, pair.new):
             return True
-        if is_ceiling(old) or is_ceiling(new) or abs(pair.difference()) < _LEAST_SHARE * total:
+        if is_ceiling(old) or is_ceiling(new) or abs(pair.difference()) < _SMALLEST_SHARE * total:
             return False
         sides = side_of(new, pair.new.time), side_of(old, pair.old.time)
         change = widened(ratio(*sides, among=len(pairs)), spread)

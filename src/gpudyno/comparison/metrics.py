@@ -24,7 +24,7 @@ _MOST_INDEPENDENT_SAMPLES = 64
 _EVENT_COST_ERROR = 0.1e-6
 
 
-class Duel(NamedTuple):
+class MetricPair(NamedTuple):
     """One metric of one case in both runs. `shared` is the error that moves both one way."""
 
     name: str
@@ -51,22 +51,24 @@ def own_metrics(result: Result) -> dict[str, Metric]:
     return {name: metric for name, metric in found.items() if restated[name] not in found}
 
 
-def duels(old: Result, new: Result, *, same_timer: bool) -> Iterator[Duel]:
-    """For each metric that both have, and that is a comparison of its own."""
+def metric_pairs(old: Result, new: Result, *, same_timer: bool) -> Iterator[MetricPair]:
+    """A pair for each metric that both results have and that does not restate another."""
     before, own = _comparable(old), own_metrics(old) | own_metrics(new)
     for name, metric in _comparable(new).items():
         if name not in before or before[name].unit != metric.unit:
             continue
         if name == "time":
-            yield _time_duel(old, new, name, same_timer)
+            yield _time_pair(old, new, name, same_timer)
             yield from _other_views(old, new, same_timer)
         elif name in own:
             sides = _side(old, name), _side(new, name)
-            yield Duel(name, before[name], metric, sides, bias=_derived_bias(old, new, metric))
+            yield MetricPair(
+                name, before[name], metric, sides, bias=_derived_bias(old, new, metric)
+            )
         elif change := _amount_ratio(old, new, name):
             sides = _rate_side(old, name), _rate_side(new, name)
             bias = _derived_bias(old, new, metric)
-            yield Duel(name, before[name], metric, sides, amount_ratio=change, bias=bias)
+            yield MetricPair(name, before[name], metric, sides, amount_ratio=change, bias=bias)
 
 
 def is_uneven(*results: Result) -> bool:
@@ -91,14 +93,14 @@ def side_of(result: Result, metric: Metric, count: int = 0) -> Side:
     return Side(value, low, high, min(max(count, 2), _BLOCKS) - 1)
 
 
-def _other_views(old: Result, new: Result, same_timer: bool) -> Iterator[Duel]:
+def _other_views(old: Result, new: Result, same_timer: bool) -> Iterator[MetricPair]:
     """What the median of the GPU's time can hide: a few long calls, and the host's part."""
     in_both = old.metrics.keys() & new.metrics.keys()
     if is_uneven(old, new) and "time_mean" in in_both and "time_mean" not in _comparable(new):
-        yield _time_duel(old, new, "time_mean", same_timer)
-    if new.where.device.startswith("gpu:") and "loop_time" in in_both:
+        yield _time_pair(old, new, "time_mean", same_timer)
+    if new.is_on_gpu and "loop_time" in in_both:
         sides = _side(old, "loop_time"), _side(new, "loop_time")
-        yield Duel("loop_time", old.metrics["loop_time"], new.metrics["loop_time"], sides)
+        yield MetricPair("loop_time", old.metrics["loop_time"], new.metrics["loop_time"], sides)
 
 
 def _derived_bias(old: Result, new: Result, metric: Metric) -> Bias:
@@ -125,7 +127,7 @@ def _is_nvbench(result: Result) -> bool:
     return bool(time) and time == result.metrics.get("event_time") and not result.samples
 
 
-def _time_duel(old: Result, new: Result, name: str, same_timer: bool) -> Duel:
+def _time_pair(old: Result, new: Result, name: str, same_timer: bool) -> MetricPair:
     # nvbench's time includes the timer's cost, so ours must too.
     is_plain = any(map(_is_nvbench, (old, new))) and all(
         "event_time" in result.metrics for result in (old, new)
@@ -137,7 +139,7 @@ def _time_duel(old: Result, new: Result, name: str, same_timer: bool) -> Duel:
     shared = error if timer_of(new) == "cupti" else _SHARED_PART * error
     before, after = (_unshared(_side(result, source), error, shared) for result in (old, new))
     sides, bias = (before, after), ratio_bias(old, new, source)
-    return Duel(name, old.metrics[source], new.metrics[source], sides, shared, bias=bias)
+    return MetricPair(name, old.metrics[source], new.metrics[source], sides, shared, bias=bias)
 
 
 def _timer_error(result: Result) -> float:
@@ -149,7 +151,7 @@ def _timer_error(result: Result) -> float:
 
 
 def _unshared(side: Side, timer_error: float, shared: float) -> Side:
-    """Of that error only this run's part stays. The samples' is independent, so squares add."""
+    """The interval without the part of the timer's error that moves both runs alike."""
     below, above = (
         math.hypot(margin - timer_error, timer_error - shared)
         for margin in (side.value - side.low, side.high - side.value)
@@ -176,11 +178,11 @@ def _side(result: Result, name: str) -> Side:
 
 
 def _with_wander(side: Side, result: Result) -> Side:
-    """Widened by what nvbench's files cannot show."""
+    """The interval, widened by the drift and the timer's error that nvbench's files omit."""
     value, low, high, degrees = side
     count = result.sampling.count if result.sampling else _BLOCKS
     wander = math.sqrt(max(count / _MOST_INDEPENDENT_SAMPLES, 1))
-    timer = _EVENT_COST_ERROR if result.where.device.startswith("gpu:") else 0.0
+    timer = _EVENT_COST_ERROR if result.is_on_gpu else 0.0
     low = max(value - wander * (value - low) - timer, 0.0)
     return Side(value, low, value + wander * (high - value) + timer, degrees)
 

@@ -44,16 +44,24 @@ def _keeps_gpu_busy(result: Result) -> bool:
 
 
 def _usual_spread(old: Result, new: Result) -> float:
-    if not any(map(_is_host_timed, (old, new))):
-        return _OF_HOST_LINK if new.kind in _OVER_THE_HOST_LINK else 0.0
-    if new.kind not in BETWEEN_RANKS:
+    if any(map(_may_communicate, (old, new))):
+        times = (result.metrics.get("time") for result in (old, new))
+        return _OF_SHORT_MPI if any(t and t.value < _SHORT_MESSAGE for t in times) else _OF_MPI
+    if any(map(_is_host_timed, (old, new))):
         return _OF_HOST_WORK
-    times = (result.metrics.get("time") for result in (old, new))
-    return _OF_SHORT_MPI if any(t and t.value < _SHORT_MESSAGE for t in times) else _OF_MPI
+    return _OF_HOST_LINK if new.kind in _OVER_THE_HOST_LINK else 0.0
+
+
+def _may_communicate(result: Result) -> bool:
+    """Whether messages between ranks may set its pace. On the host, we cannot see if they do."""
+    if not result.ranks:
+        return result.kind in BETWEEN_RANKS
+    waits = not result.is_on_gpu or bool(result.sampling and result.sampling.includes_host_time)
+    return waits or any(k.name.startswith("nccl") for own in result.ranks for k in own.kernels)
 
 
 def widened(change: Estimate, spread: float) -> Estimate:
-    """The interval of a ratio. The spread is independent of its error, so squares add."""
+    """The spread widens the ratio's interval. They combine as independent errors on a log scale."""
     value, low, high = change
     if not spread or not 0 < value < math.inf:
         return Estimate(value, low / (1 + spread), high * (1 + spread))
@@ -73,7 +81,7 @@ def waited(result: Result) -> bool:
 
 
 def at_worst(side: Side, *, is_rate: bool) -> Side:
-    """Of a result that waited, and so may be better by any amount."""
+    """The interval of a result that waited, which may in truth be better by any amount."""
     return side._replace(high=math.inf) if is_rate else side._replace(low=0.0)
 
 
@@ -85,7 +93,7 @@ def repeats(result: Result) -> int:
 
 def _is_host_timed(result: Result) -> bool:
     """Whether a CPU sets its pace."""
-    if result.kind in ENERGY or not result.where.device.startswith("gpu:"):
+    if result.kind in ENERGY or not result.is_on_gpu:
         return True
     waits = bool(result.sampling and result.sampling.includes_host_time)
     return waits and result.kind not in (None, Kind.HASHING)  # in the rest it is most of the time

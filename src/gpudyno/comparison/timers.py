@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+from gpudyno.engine.instruments import STRETCH_PER_LAUNCH
 from gpudyno.results.model import Result
 
 
@@ -20,8 +21,8 @@ class _Limit(NamedTuple):
 _FOR_KERNELS = _Limit(0.7e-6, 0.01)
 _HIGH_FOR_COPIES = _Limit(10e-6, 0.05)
 _LOW_FOR_MEMSETS = _Limit(1.5e-6, 0.01)
-# What CUPTI adds to each launch: on the GPU while it traces, and on the host once it is attached.
-_ON_THE_GPU, _ON_THE_HOST = 0.3e-6, 2e-6
+# The most that CUPTI adds to a launch: on the GPU as it traces, and on the host once attached.
+_ON_THE_GPU, _ON_THE_HOST = 1.5 * STRETCH_PER_LAUNCH, 2e-6
 _USUAL_EVENT_COST = 3e-6  # for nvbench's files, which do not give it
 _EVENT_COST_DOUBT = 1e-6
 
@@ -43,7 +44,7 @@ def timer_of(result: Result) -> str:
     """A file that names none is from before CUPTI's, or is nvbench's."""
     if result.sampling and result.sampling.timer:
         return result.sampling.timer
-    return "events" if result.where.device.startswith("gpu:") else "host"
+    return "events" if result.is_on_gpu else "host"
 
 
 def timers_differ(old: Result, new: Result) -> bool:

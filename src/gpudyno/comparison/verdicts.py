@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from gpudyno.comparison.cases import Pair, failure, is_measured
+from gpudyno.comparison.cases import CasePair, failure, is_measured
 from gpudyno.comparison.differences import setting_changes
 from gpudyno.comparison.kernels import kernel_changes
-from gpudyno.comparison.metrics import Duel, is_uneven, own_metrics
+from gpudyno.comparison.metrics import MetricPair, is_uneven, own_metrics
 from gpudyno.comparison.spread import (
     ENOUGH_REPEATS,
     at_worst,
@@ -20,13 +20,14 @@ from gpudyno.comparison.spread import (
 )
 from gpudyno.comparison.timers import NO_BIAS
 from gpudyno.results.model import Change, Finding, Metric, Result
+from gpudyno.results.ranks import slowest_text
 from gpudyno.results.text import sentence
 from gpudyno.stats.intervals import Estimate
 from gpudyno.stats.ratios import ratio
 
 _NO_BOUND = (
-    "A run gives no bound for it, as with one sample, endless noise or a partial sum: "
-    "measure it again."
+    "One run has no upper bound for this figure, as happens with a single sample, heavy noise "
+    "or an incomplete sum: measure it again."
 )
 _UNRESOLVED = "A time is below the timer's resolution: give each call more work."
 _TOO_WIDE = (
@@ -34,10 +35,10 @@ _TOO_WIDE = (
     "give each call more work, or raise --threshold."
 )
 _COARSE_SENSOR = "The sensor's error reaches across the threshold: raise --threshold for energy."
-_MIXED = "The work changed, and its cost and its rate disagree: judge which one counts."
+_MIXED = "The amount of work changed, so its cost and its rate disagree: judge which one counts."
 _LOW_CLOCK = "The GPU's clock was lower in the new run: look for heat, a power cap or a lock."
 _VARIES = (
-    "The interval allows for {:g}% between runs, since the host sets the pace. Run each side "
+    "Single runs of such work can differ by {:g}%, and the interval allows for that. Run each side "
     f"{ENOUGH_REPEATS} times or more and join its files with gpudyno show, or set --spread."
 )
 _WAITED = "A rank waited for its core in one of the runs: measure again on idle CPUs."
@@ -59,30 +60,30 @@ _NOTABLE_CLOCK_RATIO = 1.02
 
 
 class _Outcome(NamedTuple):
-    duel: Duel
+    metric: MetricPair
     change: Estimate
     verdict: Change
 
 
 @dataclass(frozen=True)
 class Judge:
-    """`among` counts all the comparisons, and `said` has the settings that changed in all."""
+    """Gives the verdicts of one comparison of two runs."""
 
     threshold: float
     spread: float | None
-    among: int
-    said: Collection[str]
+    among: int  # how many metrics are compared in all, which widens each interval
+    said: Collection[str]  # the changes of settings that the run's own notes tell
 
-    def results(self, pair: Pair, duels: list[Duel]) -> Iterator[Result]:
-        """None for a case that neither run measured."""
+    def results(self, pair: CasePair, metrics: list[MetricPair]) -> Iterator[Result]:
+        """The case's verdicts. There are none if neither run measured it."""
         old, new = pair
         if reason := failure(new):
             failed = self._listed(pair, "failed", status="failed", reason=reason)
             failed.settings["failed_before"] = bool(failure(old))
             yield failed
         elif old and new and is_measured(old) and is_measured(new):
-            yield from self._judged(old, new, duels)
-            compared = {duel.name for duel in duels}
+            yield from self._judged(old, new, metrics)
+            compared = {metric.name for metric in metrics}
             lost, gained = ([n for n in own_metrics(r) if n not in compared] for r in (old, new))
             yield from (self._listed(pair, "missing", name) for name in lost)
             yield from (self._listed(pair, "new", name) for name in gained)
@@ -91,59 +92,61 @@ class Judge:
         elif is_measured(old) or failure(old):
             yield self._listed(pair, "missing")
 
-    def _judged(self, old: Result, new: Result, duels: list[Duel]) -> Iterator[Result]:
+    def _judged(self, old: Result, new: Result, metrics: list[MetricPair]) -> Iterator[Result]:
         spread = spread_of(old, new, self.spread)
-        found = [self._outcome(duel, old, new) for duel in duels]
-        outcomes = [one for one in found if not one.duel.is_loop or _adds_to_time(one, found)]
+        found = [self._outcome(metric, old, new) for metric in metrics]
+        outcomes = [one for one in found if not one.metric.is_loop or _adds_to_time(one, found)]
         # Less traffic in less time, or more work at a better rate, may be just what was wanted.
-        gains = {duel.is_rate for duel, _, verdict in outcomes if verdict == "faster"}
-        work_changed = any(duel.amount_ratio is not None for duel in duels)
+        gains = {metric.is_rate for metric, _, verdict in outcomes if verdict == "faster"}
+        work_changed = any(metric.amount_ratio is not None for metric in metrics)
         settings = [sentence(c) for c in setting_changes(old, new) if c not in self.said]
         against = f"the old run, with a threshold of {100 * self.threshold:g}%"
         kernels = kernel_changes(old, new, self.threshold, spread)
-        for duel, change, verdict in outcomes:
-            advice = _advice(verdict, duel, old, new, spread)
-            if work_changed and verdict == "slower" and (not duel.is_rate) in gains:
+        for metric, change, verdict in outcomes:
+            advice = _advice(verdict, metric, old, new, spread)
+            if work_changed and verdict == "slower" and (not metric.is_rate) in gains:
                 verdict, advice = "unsure", _MIXED
-            notes = [*_gaps(Pair(old, new)), *settings]
-            if duel.amount_ratio is not None:
-                notes.insert(0, f"The declared amount is {duel.amount_ratio:.4g} times the old.")
-            if duel.name == "time_mean" and is_uneven(old, new):
+            notes = [*_gaps(CasePair(old, new)), *settings]
+            if metric.amount_ratio is not None:
+                notes.insert(0, f"The declared amount is {metric.amount_ratio:.4g} times the old.")
+            if verdict == "slower" and (slowest := slowest_text(new)):
+                notes.append(f"The slowest rank of the new run is {slowest}.")
+            if metric.name == "time_mean" and is_uneven(old, new):
                 notes.insert(0, _FEW_LONG_CALLS)
             yield self._result(
                 new,
                 verdict=verdict,
-                finding=Finding(duel.name, against, advice),
-                metrics={"old": duel.old, "new": duel.new, **_ratio_metric(change)},
+                finding=Finding(metric.name, against, advice),
+                metrics={"old": metric.old, "new": metric.new, **_ratio_metric(change)},
                 notes=notes,
-                kernel_changes=kernels if duel is duels[0] else [],
+                kernel_changes=kernels if metric is metrics[0] else [],
             )
 
-    def _outcome(self, duel: Duel, old: Result, new: Result) -> _Outcome:
-        spread = (loop_spread if duel.is_loop else spread_of)(old, new, self.spread)
+    def _outcome(self, metric: MetricPair, old: Result, new: Result) -> _Outcome:
+        spread = (loop_spread if metric.is_loop else spread_of)(old, new, self.spread)
         before, after = (
-            at_worst(side, is_rate=duel.is_rate) if spread and waited(result) else side
-            for side, result in zip(duel.sides, (old, new), strict=True)
+            at_worst(side, is_rate=metric.is_rate) if spread and waited(result) else side
+            for side, result in zip(metric.sides, (old, new), strict=True)
         )
-        value, low, high = ratio(after, before, among=self.among, shared=duel.shared)
-        least, most = duel.bias
+        value, low, high = ratio(after, before, among=self.among, shared=metric.shared)
+        least, most = metric.bias
         biased = Estimate(value, low * least, math.inf if math.isinf(most) else high * most)
         change = widened(biased, spread)
-        return _Outcome(duel, change, self._verdict(duel, change))
+        return _Outcome(metric, change, self._verdict(metric, change))
 
-    def _verdict(self, duel: Duel, change: Estimate) -> Change:
+    def _verdict(self, metric: MetricPair, change: Estimate) -> Change:
         """The whole interval must lie beyond the threshold, or within it."""
         limit = 1 + self.threshold
         if change.low > limit:
-            return "faster" if duel.is_rate else "slower"
+            return "faster" if metric.is_rate else "slower"
         if change.high < 1 / limit:
-            return "slower" if duel.is_rate else "faster"
+            return "slower" if metric.is_rate else "faster"
         return "same" if 1 / limit <= change.low and change.high <= limit else "unsure"
 
     def _listed(
-        self, pair: Pair, verdict: Change, name: str | None = None, **fields: Any
+        self, pair: CasePair, verdict: Change, name: str | None = None, **fields: Any
     ) -> Result:
-        """Without a ratio, and with the values that there are: by default, of its first metric."""
+        """A verdict without a ratio. It has the values of the named metric, or of the first."""
         sides = {age: side for age, side in pair._asdict().items() if side}
         found = {age: own_metrics(side) for age, side in sides.items()}
         name = name or next((name for metrics in found.values() for name in metrics), None)
@@ -172,8 +175,8 @@ def _adds_to_time(loop: _Outcome, outcomes: list[_Outcome]) -> bool:
     """Whether a loop surely changed, in a way that the GPU's time did not, or by surely more."""
     alike = [
         change
-        for duel, change, verdict in outcomes
-        if duel.name in ("time", "time_mean") and verdict == loop.verdict
+        for metric, change, verdict in outcomes
+        if metric.name in ("time", "time_mean") and verdict == loop.verdict
     ]
     if loop.verdict == "slower":
         return all(loop.change.low > change.high for change in alike)
@@ -188,7 +191,7 @@ def _ratio_metric(change: Estimate) -> dict[str, Metric]:
     return {"ratio": Metric(change.value, "x", change.low if high or change.low else None, high)}
 
 
-def _gaps(pair: Pair) -> list[str]:
+def _gaps(pair: CasePair) -> list[str]:
     """Why a side is not whole, or not to be taken at its word."""
     gaps = []
     for age, side in pair._asdict().items():
@@ -201,23 +204,23 @@ def _gaps(pair: Pair) -> list[str]:
     return gaps
 
 
-def _advice(verdict: Change, duel: Duel, old: Result, new: Result, spread: float) -> str:
+def _advice(verdict: Change, metric: MetricPair, old: Result, new: Result, spread: float) -> str:
     """Why it is unsure, or what else may have made it slower."""
     if verdict == "unsure":
-        if any(math.isinf(side.high) for side in duel.sides):
+        if any(math.isinf(side.high) for side in metric.sides):
             return _NO_BOUND
-        is_energy = duel.new.unit.endswith("J")
+        is_energy = metric.new.unit.endswith("J")
         if not is_energy and any(r.sampling and r.sampling.below_resolution for r in (old, new)):
             return _UNRESOLVED
-        if duel.bias != NO_BIAS:
-            is_open = not duel.bias.least or math.isinf(duel.bias.most)
+        if metric.bias != NO_BIAS:
+            is_open = not metric.bias.least or math.isinf(metric.bias.most)
             return _ONLY_A_CEILING if is_open else _OTHER_TIMER
         if spread:
             return _WAITED if waited(old) or waited(new) else _VARIES.format(100 * spread)
         if max(map(repeats, (old, new))) > 1:
             return _FEW_REPEATS
         return _COARSE_SENSOR if is_energy else _TOO_WIDE
-    if duel.is_loop:
+    if metric.is_loop:
         return _IN_A_LOOP if verdict == "slower" else ""
     before, after = old.metrics.get("clock"), new.metrics.get("clock")
     is_lower = before and after and before.value > _NOTABLE_CLOCK_RATIO * after.value

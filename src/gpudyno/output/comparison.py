@@ -2,9 +2,9 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from gpudyno.output.table import Footnotes, Table, tidy_table
+from gpudyno.output.table import Footnotes, Table, counts_text, tidy_table
 from gpudyno.results.model import Finding, Kernel, KernelChange, Metric, Result, Run
 from gpudyno.results.text import clipped, quantity
 
@@ -21,12 +21,9 @@ _WEIGHTS = {
     "new": 2,
     "same": 1,
 }
-_ROOM = (
-    36_000  # characters of Markdown. With the run's notes it is under 50,000, of GitHub's 65,536.
-)
-_HEADER = ["Verdict", "Case", "Metric", "Old", "New", "Ratio", "Interval", "Notes"]
+# Characters of Markdown. With the run's notes it is under 50,000, of GitHub's 65,536.
+_ROOM = 36_000
 _LONGEST_NAME, _LONGEST_REMARK, _MOST_REMARKS = 200, 240, 4
-_KERNEL_HEADER = ["Case", "Change", "Old", "New", "Difference", "Launches", "Kernel"]
 _MOST_KERNELS = 5  # of a case
 _KERNEL_ROOM = _ROOM // 5
 
@@ -44,18 +41,18 @@ def comparison_tables(run: Run, results: list[Result]) -> Iterator[Table]:
     shown = _fitting(ranked, by_host, room)
     remarks = Footnotes()
     rows = [
-        [label, *_cells(result, by_host), remarks.marks(_remarks(result))]
+        _row(result, by_host) | {"Notes": remarks.marks(_remarks(result))}
         for label, own in ranked.items()
         for result in own[: shown[label]]
     ]
     footnotes = remarks.lines()
     if left_out := counts - shown:
         footnotes.append(
-            f"Left out, with the smallest changes: {_tally(left_out)}. "
+            f"Left out, with the smallest changes: {counts_text(left_out)}. "
             "The outputs --csv and --json have them all."
         )
     title = _summary(counts, results[0])
-    yield tidy_table(title, _HEADER, rows, footnotes, prose=["Verdict", "Case", "Metric", "Notes"])
+    yield tidy_table(title, rows, footnotes, prose=["Verdict", "Case", "Metric", "Notes"])
     yield from kernels
 
 
@@ -67,27 +64,28 @@ def _kernel_tables(ranked: list[Result], by_host: bool) -> Iterator[Table]:
     rows, room = [], _KERNEL_ROOM
     for title, changes in cases.items():
         for change in changes[:_MOST_KERNELS]:
-            row = [clipped(title, _LONGEST_NAME), *_kernel_cells(change)]
-            room -= _length(row)
+            row = _kernel_row(title, change)
+            room -= _length(row.values())
             if room >= 0:
                 rows.append(row)
     if rows:
         rest = sum(map(len, cases.values())) - len(rows)
         footnotes = [f"Left out: {rest:,} more. The output --json has them all."] if rest else []
         prose = ["Case", "Change", "Kernel"]
-        yield tidy_table("Kernels that changed", _KERNEL_HEADER, rows, footnotes, prose)
+        yield tidy_table("Kernels that changed", rows, footnotes, prose)
 
 
-def _kernel_cells(change: KernelChange) -> list[str]:
+def _kernel_row(title: str, change: KernelChange) -> dict[str, str]:
     old, new, difference = change.old, change.new, change.difference()
-    counts = dict.fromkeys(map(_launches, (old, new)))
-    return [
-        "changed" if old and new else "appeared" if new else "went",
-        *(_value(kernel.time) if kernel else "" for kernel in (old, new)),
-        f"{'-' if difference < 0 else '+'}{quantity(abs(difference), 's')}",
-        " to ".join(counts),
-        clipped(change.name, _LONGEST_NAME),
-    ]
+    return {
+        "Case": clipped(title, _LONGEST_NAME),
+        "Change": "changed" if old and new else "appeared" if new else "went",
+        "Old": old.time.text() if old else "",
+        "New": new.time.text() if new else "",
+        "Difference": f"{'-' if difference < 0 else '+'}{quantity(abs(difference), 's')}",
+        "Launches": " to ".join(dict.fromkeys(map(_launches, (old, new)))),
+        "Kernel": clipped(change.name, _LONGEST_NAME),
+    }
 
 
 def _launches(kernel: Kernel | None) -> str:
@@ -101,7 +99,7 @@ def _fitting(ranked: dict[str, list[Result]], by_host: bool, room: int) -> Count
     for label, at in sorted(turns, key=lambda turn: turn[1] / _WEIGHTS[turn[0]]):
         result = ranked[label][at]
         remarks = _remarks(result).keys()
-        room -= _length([label, *_cells(result, by_host), "[999]" * len(remarks), *remarks - said])
+        room -= _length([*_row(result, by_host).values(), "[999]" * len(remarks), *remarks - said])
         if room < 0:
             break
         shown[label] += 1
@@ -117,11 +115,7 @@ def _summary(counts: Counter[str], first: Result) -> str:
     outcome = "Regression" if counts["failed"] or counts["slower"] else "No regression found"
     threshold = first.settings.get("threshold")
     basis = f" (threshold {100 * threshold:g}%)" if isinstance(threshold, float) else ""
-    return f"{outcome}: {_tally(counts)}{basis}"
-
-
-def _tally(counts: Counter[str]) -> str:
-    return ", ".join(f"{count:,} {label}" for label, count in counts.items() if count)
+    return f"{outcome}: {counts_text(counts)}{basis}"
 
 
 def _size_of_change(result: Result) -> float:
@@ -129,18 +123,18 @@ def _size_of_change(result: Result) -> float:
     return abs(math.log(ratio.value)) if ratio and ratio.value > 0 else math.inf
 
 
-def _cells(result: Result, by_host: bool) -> list[str]:
+def _row(result: Result, by_host: bool) -> dict[str, str]:
     old, new, ratio = map(result.metrics.get, ("old", "new", "ratio"))
-    return [
-        clipped(result.title(with_host=by_host), _LONGEST_NAME),
-        clipped((result.finding or Finding()).metric or "", _LONGEST_NAME),
-        *(clipped(_value(metric), _LONGEST_NAME) if metric else "" for metric in (old, new, ratio)),
-        _interval(ratio) if ratio else "",
-    ]
-
-
-def _value(metric: Metric) -> str:
-    return quantity(metric.value, metric.unit)
+    row = {
+        "Verdict": _label(result),
+        "Case": result.title(with_host=by_host),
+        "Metric": (result.finding or Finding()).metric or "",
+        "Old": old.text() if old else "",
+        "New": new.text() if new else "",
+        "Ratio": ratio.text() if ratio else "",
+        "Interval": _interval(ratio) if ratio else "",
+    }
+    return {heading: clipped(text, _LONGEST_NAME) for heading, text in row.items()}
 
 
 def _interval(ratio: Metric) -> str:
@@ -155,8 +149,8 @@ def _remarks(result: Result) -> dict[str, None]:
     return dict.fromkeys([clipped(text, _LONGEST_REMARK) for text in found if text][:_MOST_REMARKS])
 
 
-def _length(texts: list[str]) -> int:
-    """At most, in Markdown, which may escape any sign, and part a few from what follows."""
+def _length(texts: Iterable[str]) -> int:
+    """The most characters that the texts take in Markdown, where any sign may be escaped."""
     return sum(
         8 + len(text) + sum(8 if c in "@#:" else not (c.isalnum() or c in " .") for c in text)
         for text in texts

@@ -2,6 +2,9 @@
 
 import csv
 import io
+from collections.abc import Iterator
+
+from msgspec.structs import replace
 
 from gpudyno.results.model import Finding, Result, Run
 from gpudyno.results.text import printable
@@ -14,17 +17,27 @@ _LAST = ["notes"]
 
 def to_csv(run: Run) -> str:
     """Each metric has three columns: `time (s)`, `time_low (s)` and `time_high (s)`."""
-    params = [_params(result) for result in run.results]
-    metrics = [_metrics(result) for result in run.results]
+    results = [row for result in run.results for row in _with_ranks(result)]
+    first = [*_FIRST, "rank"] if len(results) > len(run.results) else _FIRST
+    ours = {*first, *_MIDDLE, *_VERDICT, *_LAST}
+    params = [_params(result, ours) for _, result in results]
+    metrics = [_metrics(result) for _, result in results]
     verdict = _VERDICT if any(result.verdict for result in run.results) else []
-    header = [*_FIRST, *_names(params), *_MIDDLE, *verdict, *_names(metrics), *_LAST]
+    header = [*first, *_names(params), *_MIDDLE, *verdict, *_names(metrics), *_LAST]
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(map(inert, header))
-    for result, *columns in zip(run.results, params, metrics, strict=True):
-        row = _fixed(result) | columns[0] | columns[1]
+    for (rank, result), *columns in zip(results, params, metrics, strict=True):
+        row = _fixed(result) | {"rank": rank} | columns[0] | columns[1]
         writer.writerow(inert(row.get(name)) for name in header)
     return text.getvalue()
+
+
+def _with_ranks(result: Result) -> Iterator[tuple[int | None, Result]]:
+    """A group's row has no rank, and each rank's own row follows it."""
+    yield None, result
+    for rank, own in enumerate(result.ranks):
+        yield rank, replace(own, benchmark=result.benchmark, params=result.params)
 
 
 def _fixed(result: Result) -> dict[str, object]:
@@ -47,8 +60,7 @@ def _fixed(result: Result) -> dict[str, object]:
     }
 
 
-def _params(result: Result) -> dict[str, object]:
-    ours = {*_FIRST, *_MIDDLE, *_VERDICT, *_LAST}
+def _params(result: Result, ours: set[str]) -> dict[str, object]:
     return {f"params.{name}" if name in ours else name: v for name, v in result.params.items()}
 
 

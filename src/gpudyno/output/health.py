@@ -3,13 +3,13 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from gpudyno.output.table import Footnotes, Table, tidy_table
+from gpudyno.output.table import Footnotes, Table, counts_text, tidy_table
 from gpudyno.results.kinds import Kind
 from gpudyno.results.model import Finding, Metric, Result, Run
-from gpudyno.results.text import abridged, quantity
+from gpudyno.results.text import abridged
 
 _WORST_FIRST = ("fail", "warn", "pass", "skipped")
-_MOST_LINES = 128  # all of a node with eight GPUs
+_MOST_ROWS = 128  # all of a node with eight GPUs
 _MOST_TROUBLES = 50
 _LONGEST_REMARK = 500
 
@@ -18,8 +18,8 @@ def health_tables(run: Run, results: list[Result]) -> Iterator[Table]:
     """The first table's title is the summary."""
     ordered = [r for verdict in _WORST_FIRST for r in _of(results, verdict)]
     has_hosts = len(run.hosts) > 1 or len({result.where.host for result in results}) > 1
-    if len(results) <= _MOST_LINES:
-        yield _lines(summary(results), _in_order(ordered), [], has_hosts=has_hosts)
+    if len(results) <= _MOST_ROWS:
+        yield _table(_summary(results), _in_order(ordered), [], has_hosts=has_hosts)
         return
     troubles = [result for result in ordered if result.verdict in ("fail", "warn")]
     shown = _one_of_each_first(troubles)[:_MOST_TROUBLES]
@@ -30,18 +30,21 @@ def health_tables(run: Run, results: list[Result]) -> Iterator[Table]:
     ]
     if left := len(troubles) - len(shown):
         remarks.append(f"{left:,} more results fail or warn: --csv and --json have them all.")
-    yield _lines(summary(results), shown, remarks, has_hosts=has_hosts)
+    yield _table(_summary(results), shown, remarks, has_hosts=has_hosts)
     yield _by_part(results)
 
 
-def summary(results: list[Result]) -> str:
+def _summary(results: list[Result]) -> str:
     """`FAIL on n1: 1 fail, 2 warn, 11 pass`. Nothing but skips is no pass."""
-    counts = Counter(str(result.verdict) for result in results)
-    present = [verdict for verdict in _WORST_FIRST if verdict in counts]
-    tally = ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in present)
+    counts = _counts(results)
+    worst = next(verdict for verdict, count in counts.items() if count)
     hosts = {result.where.host for result in results}
     place = f"{len(hosts):,} nodes" if len(hosts) > 1 else min(hosts)
-    return f"{present[0].upper()} on {place}: {tally}"
+    return f"{worst.upper()} on {place}: {counts_text(counts)}"
+
+
+def _counts(results: list[Result]) -> dict[str, int]:
+    return {verdict: len(_of(results, verdict)) for verdict in _WORST_FIRST}
 
 
 def _of(results: list[Result], verdict: str) -> list[Result]:
@@ -63,17 +66,17 @@ def _in_order(results: list[Result]) -> list[Result]:
 
 
 def _one_of_each_first(troubles: list[Result]) -> list[Result]:
-    """So that one node's many lines, or one fault of many nodes, cannot hide the others."""
+    """So that one node's many rows, or one fault of many nodes, cannot hide the others."""
     seen: Counter[object] = Counter()
-    ranks = []
+    order = []
     for result in troubles:
         keys = (result.verdict, result.where.host), (result.verdict, result.benchmark)
-        ranks.append((result.verdict != "fail", min(seen[key] for key in keys), seen[keys[1]]))
+        order.append((result.verdict != "fail", min(seen[key] for key in keys), seen[keys[1]]))
         seen.update(keys)
-    return [troubles[at] for at in sorted(range(len(troubles)), key=ranks.__getitem__)]
+    return [troubles[at] for at in sorted(range(len(troubles)), key=order.__getitem__)]
 
 
-def _lines(title: str, results: list[Result], remarks: list[str], *, has_hosts: bool) -> Table:
+def _table(title: str, results: list[Result], remarks: list[str], *, has_hosts: bool) -> Table:
     rows, footnotes = [], Footnotes()
     for result in results:
         finding = result.finding or Finding(against=result.reason or "")
@@ -81,19 +84,19 @@ def _lines(title: str, results: list[Result], remarks: list[str], *, has_hosts: 
         if not finding.metric:  # nothing was compared, so this is a reason
             against, own = "", [against, *own]
         figure = _figure(result)
+        where = result.where
         rows.append(
-            [
-                str(result.verdict),
-                f"{result.where.host} {result.where.device}" if has_hosts else result.where.device,
-                _part(result, with_places=True),
-                quantity(figure.value, figure.unit) if figure else "",
-                footnotes.marks(filter(None, own)),
-                against,
-            ]
+            {
+                "Verdict": str(result.verdict),
+                "Where": f"{where.host} {where.device}" if has_hosts else where.device,
+                "Part": _part(result, with_places=True),
+                "Measured": figure.text() if figure else "",
+                "Notes": footnotes.marks(filter(None, own)),
+                "Compared with": against,
+            }
         )
-    header = ["Verdict", "Where", "Part", "Measured", "Notes", "Compared with"]
-    prose = [heading for heading in header if heading != "Measured"]
-    return tidy_table(title, header, rows, [*footnotes.lines(_LONGEST_REMARK), *remarks], prose)
+    prose = ["Verdict", "Where", "Part", "Notes", "Compared with"]
+    return tidy_table(title, rows, [*footnotes.lines(_LONGEST_REMARK), *remarks], prose)
 
 
 def _by_part(results: list[Result]) -> Table:
@@ -102,22 +105,17 @@ def _by_part(results: list[Result]) -> Table:
         kind = "links" if isinstance(result.params.get("peer"), str) else result.where.device
         groups[_part(result, with_places=False), kind.partition(":")[0]].append(result)
     rows = []
-    for (part, kind), group in list(groups.items())[:_MOST_LINES]:
-        counts = Counter(str(result.verdict) for result in group)
+    for (part, kind), group in list(groups.items())[:_MOST_ROWS]:
+        row = {"Part": part, "On": kind}
+        for verdict, count in _counts(group).items():
+            row[verdict.capitalize()] = f"{count:,}" if count else ""
         figures = [figure for result in _of(group, "pass") if (figure := _figure(result))]
-        values = sorted(figure.value for figure in figures if figure.unit == figures[0].unit)
-        places = (0, len(values) // 2, -1)
-        rows.append(
-            [
-                part,
-                kind,
-                *(f"{counts[verdict]:,}" if counts[verdict] else "" for verdict in _WORST_FIRST),
-                *(quantity(values[at], figures[0].unit) if values else "" for at in places),
-            ]
-        )
-    header = ["Part", "On", *map(str.capitalize, _WORST_FIRST), "Lowest", "Median", "Highest"]
+        figures = sorted((f for f in figures if f.unit == figures[0].unit), key=lambda f: f.value)
+        for heading, at in ("Lowest", 0), ("Median", len(figures) // 2), ("Highest", -1):
+            row[heading] = figures[at].text() if figures else ""
+        rows.append(row)
     footnote = "The lowest, median and highest figures are of the results that pass."
-    return tidy_table("All parts", header, rows, [footnote], prose=["Part", "On"])
+    return tidy_table("All parts", rows, [footnote], prose=["Part", "On"])
 
 
 def _figure(result: Result) -> Metric | None:
@@ -125,7 +123,7 @@ def _figure(result: Result) -> Metric | None:
 
 
 def _part(result: Result, *, with_places: bool) -> str:
-    """With the parameters that tell one line from another."""
+    """With the parameters that tell one row from another."""
     params, words = result.params, [result.benchmark]
     if "size" in params and result.kind is Kind.MESSAGES:
         words.append(f"{result.param_text('size')} B")

@@ -1,11 +1,13 @@
 """A table of plain text cells, which the terminal, Markdown and HTML each lay out."""
 
-from collections.abc import Collection, Iterable
-from itertools import compress
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from gpudyno.results.model import Metric
 from gpudyno.results.text import printable, quantity
+
+# Each cell with its heading. A list allows two columns of one heading.
+Row = dict[str, str] | list[tuple[str, str]]
 
 
 class Table(NamedTuple):
@@ -45,13 +47,16 @@ def margin(metric: Metric) -> str:
 
 
 def tidy_table(
-    title: str,
-    header: list[str],
-    rows: list[list[str]],
-    footnotes: list[str],
-    prose: Collection[str] = (),
+    title: str, rows: Iterable[Row], footnotes: Iterable[str] = (), prose: Collection[str] = ()
 ) -> Table:
-    """Without empty columns, and without control characters."""
-    filled = [any(column) for column in zip(*rows, strict=True)]
-    header, *rows = [list(map(printable, compress(row, filled))) for row in [header, *rows]]
-    return Table(printable(title), header, rows, list(map(printable, footnotes)), prose)
+    """The rows' table, without empty columns and without control characters."""
+    cells = (row.items() if isinstance(row, dict) else row for row in rows)
+    columns = [column for column in zip(*cells, strict=True) if any(text for _, text in column)]
+    header = [printable(column[0][0]) for column in columns]
+    texts = [[printable(text) for _, text in row] for row in zip(*columns, strict=True)]
+    return Table(printable(title), header, texts, list(map(printable, footnotes)), prose)
+
+
+def counts_text(counts: Mapping[str, int]) -> str:
+    """`2 slower, 11 same`, without those that are 0."""
+    return ", ".join(f"{count:,} {word}" for word, count in counts.items() if count)

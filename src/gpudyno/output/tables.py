@@ -10,14 +10,14 @@ from gpudyno.output.energy import in_watt_hours, is_total, job_names
 from gpudyno.output.health import health_tables
 from gpudyno.output.kernels import kernel_tables
 from gpudyno.output.table import Footnotes, Table, margin, tidy_table
-from gpudyno.output.topology import GPU_HEADER, NODE_HEADER, gpu_row, node_row
+from gpudyno.output.topology import host_tables
 from gpudyno.results.kinds import ENERGY, Kind
 from gpudyno.results.metrics import METRICS, meaning
-from gpudyno.results.model import Change, Health, Host, Metric, Result, Run, Where
+from gpudyno.results.model import Health, Metric, Result, Run, Where
+from gpudyno.results.ranks import rank_remarks, slowest_text, spread_text
 from gpudyno.results.text import quantity
 
-_HEALTH, _CHANGE = get_args(Health), get_args(Change)
-_MOST_HOSTS_APART = 8
+_MOST_HOSTS_WITH_OWN_TABLES = 8
 _NOTABLE_LOOP_GAP = 0.1  # between a loop's time and a batch's, as a share
 _RACE_RATIOS = {"ratio", "mean_ratio", "loop_ratio"}
 
@@ -36,9 +36,9 @@ def tables(run: Run, *, kernels: bool = False) -> Iterator[Table]:
 
 def verdict_tables(run: Run) -> Iterator[Table]:
     """Those of a check, and of a comparison."""
-    if checked := [result for result in run.results if result.verdict in _HEALTH]:
+    if checked := [result for result in run.results if result.verdict in get_args(Health)]:
         yield from health_tables(run, checked)
-    if compared := [result for result in run.results if result.verdict in _CHANGE]:
+    if compared := [result for result in run.results if result.is_comparison]:
         yield from comparison_tables(run, compared)
 
 
@@ -53,22 +53,22 @@ def measured_tables(run: Run, results: list[Result]) -> Iterator[Table]:
     hosts: dict[str, set[str]] = defaultdict(set)
     for result in results:
         hosts[result.benchmark].add(result.where.host)
-    groups: dict[tuple[str, Where | None], list[Result]] = defaultdict(list)
+    groups: dict[tuple[str | None, Where | None], list[Result]] = defaultdict(list)
     for result in results:
-        name = result.benchmark
         is_one_row = result.kind in (Kind.NUMA_CHOICE, *ENERGY) or result.finding
-        shares = is_one_row or len(hosts[name]) > _MOST_HOSTS_APART
-        groups["Race" if _is_rival(result) else name, None if shares else result.where].append(
-            result
-        )
+        shares = is_one_row or len(hosts[result.benchmark]) > _MOST_HOSTS_WITH_OWN_TABLES
+        name = None if _is_rival(result) else result.benchmark
+        groups[name, None if shares else result.where].append(result)
     gpus = run.gpus()
-    for (benchmark, where), group in groups.items():
-        if where is None:
-            yield _table(benchmark, group, places=True)
-            continue
-        host = f"{where.host} " if len(run.hosts) > 1 else ""
-        model = f" ({gpus[where].name})" if where in gpus else ""
-        yield _table(f"{benchmark} on {host}{where.device}{model}", group, places=False)
+    for (name, where), group in groups.items():
+        title = "Race" if name is None else name
+        if where:
+            is_named = len(run.hosts) > 1 and not group[0].ranks  # a group may span hosts
+            title += f" on {where.host} {where.device}" if is_named else f" on {where.device}"
+            places = max(group, key=lambda result: len(result.ranks)).places
+            if models := dict.fromkeys(gpus[place].name for place in places if place in gpus):
+                title += f" ({', '.join(models)})"
+        yield _table(title, group, places=where is None)
 
 
 def _is_rival(result: Result) -> bool:
@@ -80,35 +80,29 @@ def _table(title: str, results: list[Result], *, places: bool) -> Table:
     results = list(map(in_watt_hours, results))
     params = dict.fromkeys(name for result in results for name in result.params)
     shown = [result.main_metrics() for result in results]
-    metrics = _metric_columns(shown)
+    headings = {name: meaning(name).heading for name in _metric_columns(shown)}
     timers_differ = len({result.sampling.timer for result in results if result.sampling}) > 1
     footnotes = Footnotes()
-    header = [
-        "Where",
-        "Function",
-        *params,
-        "Samples",
-        "Timer",
-        "Time",
-        "+/-",
-        *(meaning(name).heading for name in metrics),
-        "Notes",
-    ]
     rows = [
         [
-            f"{result.where.host} {result.where.device}" if places else "",
-            result.benchmark if _is_rival(result) else "",
-            *(result.param_text(name) if name in result.params else "" for name in params),
-            str(result.sampling.count) if result.sampling else "",
-            (result.sampling.timer or "") if result.sampling and timers_differ else "",
-            "" if result.kind in ENERGY else time_text(result),
-            _margin(result),
-            *(_cell(result, name) if name in own else "" for name in metrics),
-            footnotes.marks(_remarks(result)),
+            ("Where", f"{result.where.host} {result.where.device}" if places else ""),
+            ("Function", result.benchmark if _is_rival(result) else ""),
+            *((name, result.param_text(name) if name in result.params else "") for name in params),
+            ("Samples", str(result.sampling.count) if result.sampling else ""),
+            ("Timer", (result.sampling.timer or "") if result.sampling and timers_differ else ""),
+            ("Time", "" if result.kind in ENERGY else time_text(result)),
+            ("+/-", margin(own["time"]) if "time" in own and not _ceiling(result) else ""),
+            ("Slowest rank", slowest_text(result)),
+            ("Ranks' own times", spread_text(result)),
+            *(
+                (text, _cell(result, name) if name in own else "")
+                for name, text in headings.items()
+            ),
+            ("Notes", footnotes.marks(_remarks(result))),
         ]
         for result, own in zip(results, shown, strict=True)
     ]
-    return tidy_table(title, header, rows, footnotes.lines())
+    return tidy_table(title, rows, footnotes.lines())
 
 
 def _metric_columns(rows: list[dict[str, Metric]]) -> list[str]:
@@ -132,48 +126,37 @@ def _loop_tells_batch(row: dict[str, Metric]) -> bool:
     return loop is not None and math.isclose(loop.value, batch.value, rel_tol=_NOTABLE_LOOP_GAP)
 
 
-def host_tables(host: Host) -> Iterator[Table]:
-    if rows := [node_row(host, node) for node in host.numa_nodes]:
-        yield tidy_table(f"NUMA nodes of {host.name}", NODE_HEADER, rows, [])
-    if rows := [gpu_row(gpu) for gpu in host.gpus]:
-        yield tidy_table(f"GPUs of {host.name}", GPU_HEADER, rows, [])
-
-
 def time_text(result: Result) -> str:
     """The time, its ceiling where the timer cannot resolve it, or the status in its place."""
-    time = result.metrics.get("time")
-    if time is None:
+    if "time" not in result.metrics:
         return "" if result.status == "ok" else result.status
-    if result.sampling and result.sampling.below_resolution and time.high:
-        return f"< {quantity(time.high, time.unit)}"
-    return quantity(time.value, time.unit)
+    ceiling = _ceiling(result)
+    return f"< {quantity(ceiling, 's')}" if ceiling else result.metrics["time"].text()
 
 
-def _margin(result: Result) -> str:
-    time = result.metrics.get("time")
-    return "" if time is None or time_text(result).startswith("<") else margin(time)
+def _ceiling(result: Result) -> float | None:
+    is_unresolved = result.sampling and result.sampling.below_resolution
+    return result.metrics["time"].high if is_unresolved else None
 
 
 def _cell(result: Result, name: str) -> str:
     metric = result.metrics[name]
-    text = quantity(metric.value, metric.unit)
     if name in _RACE_RATIOS:  # up to three stand side by side, so they take the shorter form
         return _ratio_text(metric)
     if name == "roofline" and result.bound:
-        return f"{text} ({result.bound})"
-    return repr(metric) if metric.unit == "x" else text
+        return f"{metric.text()} ({result.bound})"
+    return repr(metric) if metric.unit == "x" else metric.text()
 
 
 def _ratio_text(ratio: Metric) -> str:
     """`2.100x +/-0.021`. The baseline's is exact."""
-    text = quantity(ratio.value, ratio.unit)
     if ratio.low is None or ratio.high is None or ratio.low == ratio.high:
-        return text
+        return ratio.text()
     farther = max(ratio.value - ratio.low, ratio.high - ratio.value)
-    return f"{text} +/-{farther:.3f}" if farther >= 0.001 else f"{text} +/-{farther:.1g}"
+    return f"{ratio.text()} +/-{farther:{'.3f' if farther >= 0.001 else '.1g'}}"
 
 
 def _remarks(result: Result) -> list[str]:
     reason = [f"{result.status}: {result.reason}"] if result.reason else []
     advice = [result.finding.advice] if result.finding and result.finding.advice else []
-    return [*reason, *advice, *result.notes]
+    return [*reason, *advice, *result.notes, *rank_remarks(result)]

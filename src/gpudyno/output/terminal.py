@@ -9,7 +9,8 @@ from rich.cells import cell_len
 from gpudyno.output.table import Table
 from gpudyno.output.tables import tables, time_text
 from gpudyno.results.model import Result, Run
-from gpudyno.results.text import printable, quantity
+from gpudyno.results.ranks import slowest_text
+from gpudyno.results.text import printable
 
 _WRAPPED_WIDTH = 56
 
@@ -27,7 +28,9 @@ def log_line(result: Result) -> str:
         return printable(": ".join(filter(None, [result.title(), result.status, result.reason])))
     line = f"{result.title()}: {time_text(result)}, {result.sampling.count} samples"
     if wall := result.metrics.get("wall_time"):
-        line += f" in {quantity(wall.value, 's')}"
+        line += f" in {wall.text()}"
+    if slowest := slowest_text(result):
+        line += f", slowest on rank {slowest}"
     return printable(f"{line}; {result.reason}") if result.reason else line
 
 

@@ -1,13 +1,15 @@
 """The size of a result file, which both reading and writing keep to."""
 
 import json
+from bisect import bisect_right
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from gpudyno.results.model import Run
+from gpudyno.results.model import Result, Run
 
 MAX_FILE_BYTES = 2 * 2**30
 # The room for samples, timelines and kernels, which leaves 5 kB for each of 100,000 cases.
@@ -15,6 +17,8 @@ LIST_BYTES = 1_560_000_000
 
 # The most that each takes in the file. A kernel's name comes on top.
 _SAMPLE_BYTES, _LAUNCH_BYTES, _KERNEL_BYTES = 26, 66, 360
+_RANK_BYTES, _TIME_ALONE_BYTES = 5000, 600  # of a rank's own result, without its lists
+_ALL = 2**31  # no list is as long
 
 _CHUNK = 2**24
 _TOO_LARGE = "a result file is a file of at most 2 GiB"
@@ -39,68 +43,72 @@ def within_limit(run: Run) -> Run:
 
     Kernels and timelines yield to the samples only down to half of the room, timelines first.
     """
-    room = max(LIST_BYTES - _SAMPLE_BYTES * sum(_sample_counts(run)), LIST_BYTES // 2)
-    run = _with_shorter_timelines(run, room - _kernel_bytes(run))
-    run = _with_fewer_kernels(run, room)
-    launches = sum(len(result.timeline) for result in run.results)
-    return _with_fewer_samples(run, LIST_BYTES - _kernel_bytes(run) - _LAUNCH_BYTES * launches)
+    run = replace(run, notes=list(run.notes), results=[_copy(r) for r in run.results])
+    whole = LIST_BYTES - _fit_ranks(run)
+    results = [one for result in run.results for one in (result, *result.ranks)]
+    room = max(whole - _sample_bytes(results), whole // 2)
+
+    most = _cap(results, _launch_bytes, room - _kernel_bytes(results))
+    if most is not None:
+        for result in results:
+            result.timeline = result.timeline[:most]
+        kept = f"at most the first {most:,} launches of a timeline" if most else "no timeline"
+        run.notes.append(f"{_SHORTENED} {kept}.")
+
+    most = _cap(results, _kernel_bytes, room)
+    if most is not None:  # then no timeline is left that could point to them
+        for result in results:
+            result.kernels = result.kernels[:most]
+        run.notes.append(f"{_SHORTENED} at most the {most:,} longest kernels of a case.")
+
+    most = _cap(results, _sample_bytes, whole - _kernel_bytes(results) - _launch_bytes(results))
+    if most is not None:
+        most = max(most, 1)
+        for result in results:
+            result.samples = {name: _thinned(own, most) for name, own in result.samples.items()}
+        kept = f"at most {most:,} samples of a case, evenly spaced"
+        run.notes.append(f"{_SHORTENED} {kept}. The metrics are of all samples.")
+    return run
 
 
-def _with_shorter_timelines(run: Run, room: int) -> Run:
-    lengths = [len(result.timeline) for result in run.results]
-    most = _cap(lengths, lambda cap: _LAUNCH_BYTES * sum(min(n, cap) for n in lengths) <= room)
-    if most is None:
-        return run
-    results = [replace(result, timeline=result.timeline[:most]) for result in run.results]
-    kept = f"at most the first {most:,} launches of a timeline" if most else "no timeline"
-    return replace(run, results=results, notes=[*run.notes, f"{_SHORTENED} {kept}."])
+def _copy(result: Result) -> Result:
+    return replace(result, ranks=[replace(own) for own in result.ranks])
 
 
-def _with_fewer_kernels(run: Run, room: int) -> Run:
-    """Where the kernels alone are too many, no timeline is left that could point to them."""
-    lengths = [len(result.kernels) for result in run.results]
-    most = _cap(lengths, lambda cap: _kernel_bytes(run, cap) <= room)
-    if most is None:
-        return run
-    results = [replace(result, kernels=result.kernels[:most]) for result in run.results]
-    note = f"{_SHORTENED} at most the {most:,} longest kernels of a case."
-    return replace(run, results=results, notes=[*run.notes, note])
+def _fit_ranks(run: Run) -> int:
+    """The bytes of the ranks' own results. If they would take half the room, only times stay."""
+    count = sum(len(result.ranks) for result in run.results)
+    if count * _RANK_BYTES <= LIST_BYTES // 2:
+        return count * _RANK_BYTES
+    for result in run.results:
+        result.ranks = [_time_alone(own) for own in result.ranks]
+    run.notes.append(f"{_SHORTENED} only the time of each rank's own result.")
+    return count * _TIME_ALONE_BYTES
 
 
-def _with_fewer_samples(run: Run, room: int) -> Run:
-    lengths = _sample_counts(run)
-    cap = _cap(lengths, lambda cap: _SAMPLE_BYTES * sum(min(n, cap) for n in lengths) <= room)
-    if cap is None:
-        return run
-    most = max(cap, 1)
-    results = [
-        replace(result, samples={n: _thinned(own, most) for n, own in result.samples.items()})
-        for result in run.results
-    ]
-    note = (
-        f"{_SHORTENED} at most {most:,} samples of a case, evenly spaced. "
-        "The metrics are of all samples."
-    )
-    return replace(run, results=results, notes=[*run.notes, note])
+def _time_alone(own: Result) -> Result:
+    metrics = {name: metric for name, metric in own.metrics.items() if name == "time"}
+    return Result(benchmark="", where=own.where, status=own.status, metrics=metrics)
 
 
-def _cap(lengths: Sequence[int], fits: Callable[[int], bool]) -> int | None:
-    """The longest length, halved until the lists fit when cut to it. None if they fit whole."""
-    cap = longest = max(lengths, default=0)
-    while cap and not fits(cap):
-        cap //= 2
-    return cap if cap < longest else None
+def _cap(results: list[Result], size: Callable[[list[Result], int], int], room: int) -> int | None:
+    """The longest length at which the lists fit, by bisection. None if they fit whole."""
+    if size(results, _ALL) <= max(room, 0):
+        return None
+    return max(bisect_right(range(_ALL), room, key=partial(size, results)) - 1, 0)
 
 
-def _sample_counts(run: Run) -> list[int]:
-    return [len(own) for result in run.results for own in result.samples.values()]
+def _sample_bytes(results: list[Result], most: int = _ALL) -> int:
+    return _SAMPLE_BYTES * sum(min(len(own), most) for r in results for own in r.samples.values())
 
 
-def _kernel_bytes(run: Run, most: int | None = None) -> int:
-    names = [kernel.name for result in run.results for kernel in result.kernels[:most]]
-    return _KERNEL_BYTES * len(names) + sum(
-        count * len(json.dumps(name)) for name, count in Counter(names).items()
-    )
+def _launch_bytes(results: list[Result], most: int = _ALL) -> int:
+    return _LAUNCH_BYTES * sum(min(len(result.timeline), most) for result in results)
+
+
+def _kernel_bytes(results: list[Result], most: int = _ALL) -> int:
+    names = Counter(kernel.name for result in results for kernel in result.kernels[:most])
+    return sum(count * (_KERNEL_BYTES + len(json.dumps(name))) for name, count in names.items())
 
 
 def _thinned(samples: list[float], most: int) -> list[float]:

@@ -6,18 +6,16 @@ from itertools import count
 from msgspec.structs import replace
 
 from gpudyno.results.command import without_secrets
-from gpudyno.results.model import Gpu, Host, Run
+from gpudyno.results.model import Gpu, Host, Result, Run
 
 
 def merge(runs: Sequence[Run]) -> Run:
     """One run with the results of all, under the first one's command and time."""
     hosts: dict[str, Host] = {}
-    results = []
+    results: list[Result] = []
     for run in runs:
         names = {host.name: _join(hosts, host) for host in run.hosts}
-        for result in run.results:
-            name = names.get(result.where.host, result.where.host)
-            results.append(replace(result, where=replace(result.where, host=name)))
+        results += (_on_hosts(result, names) for result in run.results)
     return Run(
         command=without_secrets(runs[0].command),  # a file of 0.1.0 may hold some
         started=runs[0].started,
@@ -26,6 +24,12 @@ def merge(runs: Sequence[Run]) -> Run:
         hosts=list(hosts.values()),
         results=results,
     )
+
+
+def _on_hosts(result: Result, names: dict[str, str]) -> Result:
+    """A copy, in which it and its ranks have their hosts' new names."""
+    where = replace(result.where, host=names.get(result.where.host, result.where.host))
+    return replace(result, where=where, ranks=[_on_hosts(own, names) for own in result.ranks])
 
 
 def _join(hosts: dict[str, Host], host: Host) -> str:

@@ -11,7 +11,6 @@ from gpudyno.results.kinds import ENERGY, builtin_kind
 from gpudyno.results.model import Flag, Result, Run
 
 _CAUSES = {  # the first that matches counts
-    Cause.WRONG_DATA: "wrong (data|hash)",
     Cause.OUT_OF_MEMORY: "OUT_OF_MEMORY|no room|lacks the|which has .* free",
     Cause.DEVICE_UNAVAILABLE: "DEVICE_UNAVAILABLE",
     Cause.SHARED_DEVICE: "^another process was working on the GPU",
@@ -42,7 +41,11 @@ def _add_kind(result: Result) -> None:
 
 
 def _add_cause(result: Result) -> None:
-    if result.reason and not result.cause:
+    if result.cause or not result.reason:
+        return
+    if result.status == "failed" and re.search("wrong (data|hash)", result.reason):
+        result.cause = Cause.WRONG_DATA
+    else:
         found = (cause for cause, words in _CAUSES.items() if re.search(words, result.reason))
         result.cause = next(found, Cause.ERROR if result.status == "failed" else None)
 

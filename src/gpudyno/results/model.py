@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 from enum import StrEnum
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 import msgspec
 from msgspec import Struct
@@ -15,6 +15,7 @@ from msgspec.structs import force_setattr, replace
 from gpudyno.errors import Cause
 from gpudyno.results.kinds import Kind
 from gpudyno.results.metrics import METRICS, Role, meaning
+from gpudyno.results.ranks import rank_remarks, slowest_text, spread_text
 from gpudyno.results.text import beginning, printable, quantity, value_text
 
 FORMAT_VERSION = 1  # a reader refuses a newer one
@@ -53,7 +54,11 @@ class Metric(Struct, frozen=True):
                 force_setattr(self, name, float(number))  # NumPy's numbers are no JSON
 
     def __repr__(self) -> str:
-        return f"{quantity(self.value, self.unit)} {self.interval()}".rstrip()
+        return f"{self.text()} {self.interval()}".rstrip()
+
+    def text(self) -> str:
+        """The value with its unit, such as `5.123 us`."""
+        return quantity(self.value, self.unit)
 
     def scaled(self, factor: float, unit: str) -> "Metric":
         """It and its bounds, times a factor of 0 or more."""
@@ -124,7 +129,7 @@ class Launch(Struct, frozen=True, array_like=True):
 
 
 class Finding(Struct, frozen=True):
-    """What is behind a verdict: the metric judged, its yardstick, and what to look at next."""
+    """What is behind a verdict: the metric judged, what it was compared with, and advice."""
 
     metric: str | None = None
     against: str = ""
@@ -161,9 +166,27 @@ class Result(Struct, kw_only=True, dict=True):
         """The first run that held this result, which knows its hardware."""
         return vars(self).get("_origin") or Run()
 
+    @property
+    def places(self) -> list[Where]:
+        """Where it ran: for a group, where each rank did."""
+        return [own.where for own in self.ranks or [self]]
+
+    @property
+    def is_comparison(self) -> bool:
+        """Whether it compares two results, and is no measurement itself."""
+        return self.verdict in get_args(Change)
+
+    @property
+    def is_on_gpu(self) -> bool:
+        return (self.ranks[0] if self.ranks else self).where.device.startswith("gpu:")
+
+    def as_run(self) -> "Run":
+        """A run of this result alone, with the hosts and the date of its origin."""
+        return replace(self.origin, results=[replace(self)])
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write this result alone, as `Run.save` does."""
-        replace(self.origin, results=[replace(self)]).save(path)
+        self.as_run().save(path)
 
     def flag(self, flag: Flag, note: str) -> None:
         """Set the flag, and add the note that tells it."""
@@ -200,8 +223,9 @@ class Result(Struct, kw_only=True, dict=True):
         lines = [
             f"{self.title()}: {self._outcome()}",
             *self._metric_lines(),
+            *self._rank_lines(),
             *self._kernel_lines(),
-            *(f"  note: {note}" for note in dict.fromkeys(self.notes)),
+            *(f"  note: {note}" for note in [*dict.fromkeys(self.notes), *rank_remarks(self)]),
         ]
         return "\n".join(map(printable, lines))
 
@@ -220,6 +244,10 @@ class Result(Struct, kw_only=True, dict=True):
             bound = f", bound by {self.bound}" if name == "roofline" and self.bound else ""
             yield f"  {name:<{width}}  {metric}{bound}"
 
+    def _rank_lines(self) -> Iterator[str]:
+        if spread := spread_text(self):
+            yield f"  the ranks take {spread}, and the slowest is rank {slowest_text(self)}"
+
     def _kernel_lines(self) -> Iterator[str]:
         top = self.kernels[:_PRINTED_KERNELS]
         if len(top) < len(self.kernels):
@@ -229,7 +257,7 @@ class Result(Struct, kw_only=True, dict=True):
         counts = [quantity(kernel.count, "count") for kernel in top]
         width = max(map(len, counts), default=0)
         for kernel, count in zip(top, counts, strict=True):
-            share, time = quantity(kernel.share, "1"), quantity(kernel.time.value, "s")
+            share, time = quantity(kernel.share, "1"), kernel.time.text()
             name = beginning(kernel.name, _PRINTED_NAME)
             yield f"    {share:>7}  {time:>8}  {count:>{width}} x {name}"
 
@@ -297,7 +325,8 @@ class Run(Struct, kw_only=True):
 
     def __post_init__(self) -> None:
         for result in self.results:
-            vars(result).setdefault("_origin", self)
+            for one in result, *result.ranks:
+                vars(one).setdefault("_origin", self)
 
     def __len__(self) -> int:
         return len(self.results)

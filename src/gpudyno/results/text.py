@@ -54,6 +54,11 @@ def abridged(items: Sequence[str], separator: str) -> str:
     return separator.join([*items[:_MOST_LISTED], *([f"and {rest} more"] if rest > 0 else [])])
 
 
+def counted(count: int, noun: str) -> str:
+    """`1 case` or `1,000 cases`."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
 def sentence(clause: str) -> str:
     """The clause with a capital letter and a full stop."""
     return f"{clause[:1].upper()}{clause[1:]}."

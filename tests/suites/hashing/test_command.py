@@ -164,14 +164,14 @@ def test_a_single_value_is_a_list_of_one(elements, bare):
 
 @given(st.integers(1, 8), st.integers(0, 2**36), st.integers(1, 9))
 def test_shared_shards_cover_each_row_once(gpus, more, streams):
-    lanes, rows = [f"gpu:{n}" for n in range(gpus)], gpus + more
+    devices, rows = [f"gpu:{n}" for n in range(gpus)], gpus + more
     shards = list(
-        Case(Launch.tuned(Algorithm.of("fnv"), 8), rows, 8, lanes, True, streams).shards()
+        Case(Launch.tuned(Algorithm.of("fnv"), 8), rows, 8, devices, True, streams).shards()
     )
     assert [s.first for s in shards] + [rows] == [0] + [s.first + s.rows for s in shards]
     assert min(shard.rows for shard in shards) > 0
-    for lane in lanes[:-1]:
-        assert sum(shard.rows for shard in shards if shard.lane == lane) == rows // gpus
+    for device in devices[:-1]:
+        assert sum(shard.rows for shard in shards if shard.device == device) == rows // gpus
 
 
 def test_the_columns_of_three_gpus():

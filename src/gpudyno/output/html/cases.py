@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 from gpudyno.output.html.marks import VERDICTS
 from gpudyno.results.kinds import Kind
 from gpudyno.results.model import Metric, Result
-from gpudyno.results.text import value_text
+from gpudyno.results.text import counted, value_text
 
 K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
@@ -156,6 +156,10 @@ def severity(result: Result) -> int:
     return _SEVERITY["failed" if result.status == "failed" or result.finding else "pass"]
 
 
+def partial_mark(result: Result) -> str:
+    return " (partial)" if result.status == "partial" else ""
+
+
 def param_words(result: Result, name: str) -> str:
     """`size=4KiB`. A word such as `pinned` speaks for itself."""
     value = result.params[name]
@@ -222,12 +226,9 @@ def shared_out(
 def caption(results: Sequence[Result], metric: str) -> str:
     shown = having(results, metric)
     has_bars = any(result.metrics[metric].high is not None for result in shown)
-    return "Bars are 95% intervals." * has_bars + absent(len(results) - len(shown))
+    return ("Bars are 95% intervals." if has_bars else "") + absent(len(results) - len(shown))
 
 
 def absent(count: int) -> str:
     """A caption's sentence on the cases that have no figure."""
-    return (
-        f" Not drawn, for lack of a figure: {count:,} {'case' if count == 1 else 'cases'}."
-        * bool(count)
-    )
+    return f" Not drawn, for lack of a figure: {counted(count, 'case')}." if count else ""

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 
 from gpudyno.output.energy import is_total
 from gpudyno.output.html import cases
 from gpudyno.output.table import Table, tidy_table
-from gpudyno.output.tables import host_tables, measured_tables, verdict_tables
+from gpudyno.output.tables import measured_tables, verdict_tables
+from gpudyno.output.topology import host_tables
 from gpudyno.results.kinds import Kind
-from gpudyno.results.model import Change, Host, Result, Run
+from gpudyno.results.model import Host, Result, Run
 from gpudyno.results.text import abridged
 
 _MOST_RESULTS = 6000
@@ -33,7 +34,8 @@ def within_room(tables: Iterable[Table]) -> Listing:
         room -= _length([table.title, *table.header]) + 10 * _MARKUP
         rows = [row for row in table.rows if (room := room - _length(row)) > 0]
         is_cut = len(rows) < len(table.rows)
-        room += _ROOM // 4 * is_cut
+        if is_cut:
+            room += _ROOM // 4
         notes = [note for note in table.footnotes if (room := room - _length([note])) > 0]
         kept.append(table._replace(rows=rows, footnotes=notes))
         if is_cut or room <= 0:
@@ -57,20 +59,22 @@ def verdicts(run: Run) -> Listing:
 def _unfinished(run: Run, results: list[Result]) -> Iterator[Table]:
     troubled = [r for status in ("failed", "partial") for r in results if r.status == status]
     rows = [
-        [r.status, r.title(with_host=len(run.hosts) > 1), r.reason or ""]
+        {
+            "Status": r.status,
+            "Case": r.title(with_host=len(run.hosts) > 1),
+            "Reason": r.reason or "",
+        }
         for r in troubled[:_MOST_UNFINISHED]
     ]
     if rows:
         rest = len(troubled) - len(rows)
-        footnotes = [f"{rest:,} more are among the measurements below."] * bool(rest)
-        header = ["Status", "Case", "Reason"]
-        yield tidy_table("Cases that did not finish", header, rows, footnotes, prose=header)
+        footnotes = [f"{rest:,} more are among the measurements below."] if rest else []
+        yield tidy_table("Cases that did not finish", rows, footnotes, prose=rows[0])
 
 
 def measurements(run: Run) -> Listing:
     """Each benchmark gets its share of the rows, and gives them to its worst cases first."""
-    kinds = get_args(Change)
-    measured = [r for r in run.results if r.verdict not in kinds and not is_total(r)]
+    measured = [r for r in run.results if not r.is_comparison and not is_total(r)]
     chosen = cases.shared_out(
         measured, _MOST_RESULTS, lambda group, share: sorted(group, key=cases.severity)[:share]
     )
@@ -82,21 +86,20 @@ def hosts(run: Run) -> Listing:
     """A few in detail. Many are first listed by their kind, so that an odd one stands out."""
     if len(run.hosts) <= _MOST_DETAILED_HOSTS:
         return within_room(table for host in run.hosts for table in host_tables(host))
-    kinds = cases.grouped(run.hosts, _kind)
+    kinds = cases.grouped(run.hosts, lambda host: tuple(_hardware(host).items()))
     rows = [
-        [f"{len(own):,}", *kind, abridged([host.name for host in own], ", ")]
+        {"Hosts": f"{len(own):,}", **dict(kind), "Names": abridged([h.name for h in own], ", ")}
         for kind, own in kinds.items()
     ]
-    header = ["Hosts", "NUMA nodes", "CPUs", "GPUs", "Names"]
-    overview = tidy_table("Kinds of host", header, rows, [], prose=["GPUs", "Names"])
+    overview = tidy_table("Kinds of host", rows, prose=["GPUs", "Names"])
     examples = islice(kinds.values(), _MOST_DETAILED_HOSTS)
     return within_room(chain([overview], *(host_tables(own[0]) for own in examples)))
 
 
-def _kind(host: Host) -> tuple[str, str, str]:
+def _hardware(host: Host) -> dict[str, str]:
     models = cases.grouped(host.gpus, lambda gpu: gpu.name)
-    return (
-        str(len(host.numa_nodes) or ""),
-        str(sum(len(node.cpus) for node in host.numa_nodes) or ""),
-        ", ".join(f"{len(own)} x {name}" for name, own in models.items()) or "none",
-    )
+    return {
+        "NUMA nodes": str(len(host.numa_nodes) or ""),
+        "CPUs": str(sum(len(node.cpus) for node in host.numa_nodes) or ""),
+        "GPUs": ", ".join(f"{len(own)} x {name}" for name, own in models.items()) or "none",
+    }

@@ -11,6 +11,7 @@ from gpudyno.results.model import Metric
 
 BLUE, ORANGE, GREEN, RED = "#0072b2", "#e69f00", "#009e73", "#d55e00"
 PINK, SKY, BLACK, GREY = "#cc79a7", "#56b4e9", "#222222", "#999999"
+COLOURS = [BLUE, ORANGE, GREEN, PINK, SKY, RED]
 MOST_VECTORS = 500  # more points than this are drawn as pixels, which keeps the file small
 
 _MARKERS = {"●": "o", "■": "s", "▲": "^", "◆": "D", "▼": "v", "✖": "X"}
@@ -32,9 +33,7 @@ Key = tuple[Mark, str]
 
 PLAIN, FAINT, PEAK = Mark("●", BLUE), Mark("●", GREY), Mark("╌╌", BLACK)
 _UNJUDGED = Mark("◆", GREY)
-SERIES = list(
-    islice(map(Mark, cycle(_MARKERS), cycle([BLUE, ORANGE, GREEN, RED, PINK, SKY, BLACK])), 12)
-)
+SERIES = list(islice(map(Mark, cycle(_MARKERS), cycle([*COLOURS, BLACK])), 12))
 VERDICTS = {  # the worst first
     "fail": Mark("✖", RED),
     "failed": Mark("✖", RED),

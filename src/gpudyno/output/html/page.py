@@ -3,7 +3,7 @@
 import shlex
 from collections import Counter
 from collections.abc import Iterable
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -20,12 +20,13 @@ from gpudyno.output.html.charts import (
     overlap,
     pairs,
     power,
+    ranks,
     roofline,
 )
 from gpudyno.output.html.marks import VERDICTS
 from gpudyno.output.tables import energy_tables
 from gpudyno.results.command import without_secrets
-from gpudyno.results.model import Change, Result, Run
+from gpudyno.results.model import Result, Run
 from gpudyno.results.text import clipped, printable
 
 _MOST_CHARTS = 40  # of one kind
@@ -49,9 +50,8 @@ def to_html(run: Run) -> str:
     )
     environment.filters["text"] = lambda text: clipped(printable(text), _LONGEST_TEXT)
     counts = Counter[str](result.verdict or result.status for result in run.results)
-    kinds = get_args(Change)
-    compared = [result for result in run.results if result.verdict in kinds]
-    measured = [result for result in run.results if result.verdict not in kinds]
+    compared = [result for result in run.results if result.is_comparison]
+    measured = [result for result in run.results if not result.is_comparison]
     return environment.get_template(
         "page.html"
     ).render(
@@ -59,7 +59,7 @@ def to_html(run: Run) -> str:
         subject=_subject(run),
         command=shlex.join(without_secrets(run.command)),  # a file of 0.1.0 may hold some
         marks=VERDICTS,
-        tally={verdict: counts[verdict] for verdict in VERDICTS if counts[verdict]},
+        counts={verdict: counts[verdict] for verdict in VERDICTS if counts[verdict]},
         energy=listing.within_room(energy_tables(run)),
         verdicts=listing.verdicts(run),
         notes=run.notes[:_MOST_NOTES],
@@ -97,6 +97,7 @@ def _charts(run: Run, compared: list[Result], measured: list[Result]) -> list[It
         roofline.charts(measured),
         curves.charts(measured),
         dots.charts(measured),
+        ranks.charts(measured),
         energy.charts(measured),
     ]
 

@@ -46,13 +46,13 @@ def metric_axis(axes: Axes, results: Sequence[Result], metric: str) -> list[Key]
     unit = results[0].metrics[metric].unit
     every = sorted({peak for result in results if (peak := cases.peak(result, metric))})
     # They come from rounded figures, so those that nearly agree are one.
-    apart = [peak for peak, higher in pairwise([*every, math.inf]) if higher > 1.002 * peak]
-    peaks = cases.spaced(apart, _MOST_PEAKS)
+    distinct = [peak for peak, higher in pairwise([*every, math.inf]) if higher > 1.002 * peak]
+    peaks = cases.spaced(distinct, _MOST_PEAKS)
     for peak in peaks:
         axes.axhline(peak, color=BLACK, linestyle="--", linewidth=1)
     values = (result.metrics[metric].value for result in results)
     value_axis(axes.yaxis, phrase(metric), unit, [*values, *peaks])
-    return [(PEAK, f"peak: {', '.join(short(peak, unit) for peak in peaks)}")] * bool(peaks)
+    return [(PEAK, f"peak: {', '.join(short(peak, unit) for peak in peaks)}")] if peaks else []
 
 
 def log_axis(axis: Axis, name: str, unit: str, *, decades: bool) -> None:

@@ -56,14 +56,18 @@ def conclude(run: Run, machine: Machine) -> None:
 def choose(
     scores: dict[int, Result], reported: Sequence[int], every: Sequence[int]
 ) -> tuple[list[int], str, str]:
-    """The nodes, what chose them, and a sentence. Firmware that names every node names none."""
+    """The best nodes, what chose them, and a sentence that says why."""
     best = [n for n, own in scores.items() if not any(_beats(s, own) for s in scores.values())]
-    is_silent = list(reported) == list(every)
+    is_silent = list(reported) == list(every)  # to name every node is to name none
     claim = "names no node" if is_silent else f"reports {_nodes(reported)}"
     if len(every) == 1:
         return list(every), "firmware", f"There is no choice: only {_nodes(every)} has CPUs."
     if cause := _why_undecidable(scores, reported):
-        return list(reported), "firmware", f"{cause}, so the firmware's word stands: it {claim}."
+        return (
+            list(reported),
+            "firmware",
+            f"{cause}, so the choice follows the firmware: it {claim}.",
+        )
     agreed = [node for node in best if node in reported]
     # A node may be unbeaten only because it is noisy, so a winner must have beaten a rival.
     rivals = [own for node, own in scores.items() if node in reported or best == agreed]
@@ -77,7 +81,7 @@ def choose(
     return (
         kept,
         "firmware",
-        f"No node wins beyond the noise, so the firmware's word stands: it {claim}.",
+        f"No node wins beyond the noise, so the choice follows the firmware: it {claim}.",
     )
 
 
@@ -142,4 +146,4 @@ def _caveats(scores: dict[int, Result]) -> Iterator[str]:
 
 
 def _nodes(nodes: Sequence[int]) -> str:
-    return f"node{'s' * (len(nodes) > 1)} {list_text(nodes)}"
+    return f"{'nodes' if len(nodes) > 1 else 'node'} {list_text(nodes)}"

@@ -53,7 +53,7 @@ def hash(
     if launch.segment and launch.threads % WARP:
         state.skip(f"rows of this size need a multiple of {WARP} threads")
     case = Case(launch, rows, size, state.devices[:gpus], mode == "shared", streams)
-    state.spans(case.lanes)
+    state.spans(case.devices)
     state.throughput(items=case.total_rows, bytes=case.total_rows * case.bytes_per_row)
     exactly = {"target_samples": runs, "min_samples": 1, "timeout": _NO_TIMEOUT} if runs else {}
     on_device = _on_cpu if state.device == "cpu" else _on_gpus
@@ -87,7 +87,7 @@ def _on_gpus(state: State, case: Case, options: dict[str, Any]) -> Result:
         if case.launch.shared_bytes > most_shared_bytes(gpu_of(gpu)):
             state.skip(f"{gpu} has too little shared memory for {case.launch.threads} threads")
     with ExitStack() as stack:
-        apart = connect(stack, case.lanes) if case.shared else []
+        unreachable = connect(stack, case.devices) if case.shared else []
         job = Job(stack, case)
         work = partial(job.queue, Part.scatter, Part.hash, Part.gather)
         result = measure_or_skip(state, work, stream=job.stream, **options)
@@ -106,7 +106,9 @@ def _on_gpus(state: State, case: Case, options: dict[str, Any]) -> Result:
                     result.metrics[f"{name}_bytes_per_second"] = over(amount, time, "B/s")
         copied = sum(part.copied_bytes for part in job.parts)
         _add_rates(result, case, time_of(Part.copy) if copied else None, copied)
-    result.notes += [f"{gpu} has no peer access, so its copies pass the host." for gpu in apart]
+    result.notes += [
+        f"{gpu} has no peer access, so its copies pass the host." for gpu in unreachable
+    ]
     result.settings |= {
         "threads": case.launch.threads,
         "rows_per_thread": case.launch.rows_per_thread,

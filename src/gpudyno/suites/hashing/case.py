@@ -14,7 +14,7 @@ MODES = ("independent", "shared")
 class Shard(NamedTuple):
     """Rows from `first` on, which one stream hashes. Those that travel come from the first GPU."""
 
-    lane: str
+    device: str
     first: int
     rows: int
     rows_held: int
@@ -26,7 +26,7 @@ class Case:
     launch: Launch
     rows: int
     size: int
-    lanes: Sequence[str]
+    devices: Sequence[str]
     shared: bool
     streams: int
 
@@ -41,18 +41,18 @@ class Case:
 
     @property
     def total_rows(self) -> int:
-        return self.rows if self.shared else self.rows * len(self.lanes)
+        return self.rows if self.shared else self.rows * len(self.devices)
 
     def shards(self) -> Iterator[Shard]:
         """The first GPU's comes first. In shared mode the last GPU takes the remainder."""
         if not self.shared:
-            yield from (Shard(lane, 0, self.rows, self.rows) for lane in self.lanes)
+            yield from (Shard(device, 0, self.rows, self.rows) for device in self.devices)
             return
-        (_, own), *spans = _split(0, self.rows, len(self.lanes))
-        yield Shard(self.lanes[0], 0, own, self.rows)
-        for lane, (start, stop) in zip(self.lanes[1:], spans, strict=True):
+        (_, own), *spans = _split(0, self.rows, len(self.devices))
+        yield Shard(self.devices[0], 0, own, self.rows)
+        for device, (start, stop) in zip(self.devices[1:], spans, strict=True):
             for first, end in _split(start, stop, min(self.streams, stop - start)):
-                yield Shard(lane, first, end - first, end - first, travels=True)
+                yield Shard(device, first, end - first, end - first, travels=True)
 
 
 def _split(start: int, stop: int, parts: int) -> list[tuple[int, int]]:

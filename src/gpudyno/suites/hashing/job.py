@@ -24,11 +24,11 @@ _RANDOM_PLACES = 6
 class _Table:
     """Rows, and then room for their hashes, in one buffer."""
 
-    def __init__(self, stack: ExitStack, lane: str, rows: int, case: Case) -> None:
+    def __init__(self, stack: ExitStack, gpu: str, rows: int, case: Case) -> None:
         self.case = case
         self.hashes_offset = -(-rows * case.size // _LINE) * _LINE
         size = self.hashes_offset + rows * case.algorithm.hash_bytes
-        self.buffer = stack.enter_context(DeviceBuffer(lane, size))
+        self.buffer = stack.enter_context(DeviceBuffer(gpu, size))
 
     def row(self, number: int) -> int:
         return self.buffer.address + number * self.case.size
@@ -72,7 +72,7 @@ class Part(NamedTuple):
         return self.shard.rows * self.home.case.bytes_per_row // 2 // _LINE * _LINE
 
     def copy(self) -> None:
-        """The yardstick. It overwrites the rows."""
+        """Queue the plain copy that the hashing is compared with. It overwrites the rows."""
         if size := self.copied_bytes:
             self.stream.copy(self.table.row(0) + size, self.table.row(0), size)
 
@@ -84,8 +84,8 @@ class Job:
         self.case = case
         self.parts: list[Part] = []
         for seed, shard in enumerate(case.shards()):
-            stream = stack.enter_context(Stream(shard.lane))
-            table = _Table(stack, shard.lane, shard.rows_held, case)
+            stream = stack.enter_context(Stream(shard.device))
+            table = _Table(stack, shard.device, shard.rows_held, case)
             stream.fill(table.buffer.address, 0, table.buffer.size)  # no earlier case's hashes
             if not shard.travels:
                 _randomize(stream, table, seed)
@@ -112,12 +112,12 @@ class Job:
             last = shard.rows - count
             for start in {0, last, *random.integers(0, last + 1, _RANDOM_PLACES).tolist()}:
                 pieces.append(part.home.read(first := shard.first + start, count))
-                places += [(shard.lane, number) for number in range(first, first + count)]
+                places += [(shard.device, number) for number in range(first, first + count)]
         rows, hashes = map(np.concatenate, zip(*pieces, strict=True))
         if wrong := np.flatnonzero(hashes != hash_on_cpu(rows, self.case.algorithm)).tolist():
-            lane, number = places[wrong[0]]
+            gpu, number = places[wrong[0]]
             raise WrongDataError(
-                f"{lane} gave a wrong hash for row {number}: "
+                f"{gpu} gave a wrong hash for row {number}: "
                 f"{len(wrong)} of {len(hashes)} checked rows differ from the reference"
             )
 
@@ -126,13 +126,13 @@ def needed_bytes(case: Case) -> Counter[str]:
     """For each GPU."""
     needed: Counter[str] = Counter()
     for shard in case.shards():
-        needed[shard.lane] += shard.rows_held * case.bytes_per_row
+        needed[shard.device] += shard.rows_held * case.bytes_per_row
     return needed
 
 
-def connect(stack: ExitStack, lanes: Sequence[str]) -> list[str]:
+def connect(stack: ExitStack, gpus: Sequence[str]) -> list[str]:
     """Let the first GPU and its peers reach each other. Gives those that cannot."""
-    (first, *peers), unreachable = lanes, []
+    (first, *peers), unreachable = gpus, []
     for peer in peers:
         try:
             stack.enter_context(peer_access(first, peer))

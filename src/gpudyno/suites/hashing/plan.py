@@ -25,16 +25,16 @@ LIMITS = {
 _OPTIONAL = ("threads", "rows_per_thread", "streams", "runs")
 
 
-def default_axes(lanes: Sequence[str]) -> dict[str, Any]:
-    """For these lanes of `-d`."""
+def default_axes(devices: Sequence[str]) -> dict[str, Any]:
+    """For these devices of `-d`."""
     return {
         "algorithm": NAMES,
         "size": [8, 64, 256],
-        "rows": 2**14 if "cpu" in lanes else 2**24,
+        "rows": 2**14 if "cpu" in devices else 2**24,
         "hash_bits": 64,
         "chunk_bits": 64,
-        "gpus": len(lanes),
-        "mode": MODES if len(lanes) > 1 else MODES[0],
+        "gpus": len(devices),
+        "mode": MODES if len(devices) > 1 else MODES[0],
         **dict.fromkeys(_OPTIONAL, 0),
     }
 

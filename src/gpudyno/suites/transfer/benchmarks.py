@@ -30,14 +30,14 @@ def _own(state: State) -> str:
     return state.device
 
 
-def _lanes(state: State) -> list[str]:
+def _all_gpus(state: State) -> list[str]:
     _others(state)
     return [label for label in state.devices if label != "cpu"]
 
 
 def _others(state: State) -> list[str]:
     if not (others := partners(_own(state), state.devices)):
-        state.skip("it needs two GPUs; -d 0,0 runs it as two lanes on one")
+        state.skip("it needs two GPUs; -d 0,0 runs it with one GPU as both")
     return others
 
 
@@ -49,20 +49,20 @@ def _peer(state: State, index: int) -> str:
 
 @benchmark(cases=_HOST_ROUTES, size=_SIZES)
 def h2d(state: State, memory: str, engine: str, size: int) -> None:
-    lanes = [_own(state)]
-    gpu.host_link(state, lanes, ["h2d"], size, memory, engine)
+    gpus = [_own(state)]
+    gpu.host_link(state, gpus, ["h2d"], size, memory, engine)
 
 
 @benchmark(cases=_HOST_ROUTES, size=_SIZES)
 def d2h(state: State, memory: str, engine: str, size: int) -> None:
-    lanes = [_own(state)]
-    gpu.host_link(state, lanes, ["d2h"], size, memory, engine)
+    gpus = [_own(state)]
+    gpu.host_link(state, gpus, ["d2h"], size, memory, engine)
 
 
 @benchmark(engine=_ENGINES, size=_SIZES)
 def duplex(state: State, engine: str, size: int) -> None:
-    lanes = [_own(state)]
-    gpu.host_link(state, lanes, _DIRECTIONS, size, "pinned", engine)
+    gpus = [_own(state)]
+    gpu.host_link(state, gpus, _DIRECTIONS, size, "pinned", engine)
 
 
 @benchmark(engine=_ENGINES, size=pow2(range(24, 31, 2)))
@@ -97,20 +97,20 @@ def one_to_all(state: State, access: str, engine: str, size: int) -> None:
 
 @benchmark(device="pool", engine=_ENGINES, size=pow2([26]))
 def all_h2d(state: State, engine: str, size: int) -> None:
-    lanes = _lanes(state)
-    gpu.host_link(state, lanes, ["h2d"], size, "pinned", engine)
+    gpus = _all_gpus(state)
+    gpu.host_link(state, gpus, ["h2d"], size, "pinned", engine)
 
 
 @benchmark(device="pool", engine=_ENGINES, size=pow2([26]))
 def all_d2h(state: State, engine: str, size: int) -> None:
-    lanes = _lanes(state)
-    gpu.host_link(state, lanes, ["d2h"], size, "pinned", engine)
+    gpus = _all_gpus(state)
+    gpu.host_link(state, gpus, ["d2h"], size, "pinned", engine)
 
 
 @benchmark(device="pool", engine=_ENGINES, size=pow2([26]))
 def all_duplex(state: State, engine: str, size: int) -> None:
-    lanes = _lanes(state)
-    gpu.host_link(state, lanes, _DIRECTIONS, size, "pinned", engine)
+    gpus = _all_gpus(state)
+    gpu.host_link(state, gpus, _DIRECTIONS, size, "pinned", engine)
 
 
 @benchmark(direction=_DIRECTIONS, size=pow2([3, 12]))

@@ -30,7 +30,7 @@ class Leg(NamedTuple):
     target: End
 
 
-class _Lane:
+class _StreamedLeg:
     """A leg on a stream of its own. Each end's own GPU makes and checks the data."""
 
     def __init__(self, stack: ExitStack, leg: Leg, size: int, engine: str) -> None:
@@ -82,12 +82,10 @@ class Copies:
         self, state: State, stack: ExitStack, legs: Sequence[Leg], size: int, engine: str
     ) -> None:
         self._state = state
-        self._lanes = [_Lane(stack, leg, size, engine) for leg in legs]
+        self._legs = [_StreamedLeg(stack, leg, size, engine) for leg in legs]
         is_own = legs[0].actor == state.device
-        self._stream = (
-            self._lanes[0].stream if is_own else stack.enter_context(Stream(state.device))
-        )
-        self._others = [lane.stream for lane in self._lanes if lane.stream is not self._stream]
+        self._stream = self._legs[0].stream if is_own else stack.enter_context(Stream(state.device))
+        self._others = [one.stream for one in self._legs if one.stream is not self._stream]
         self._size, self._engine = size, engine
         self._times_legs = False
         self._ends = [end for leg in legs for end in (leg.source, leg.target)]
@@ -104,7 +102,7 @@ class Copies:
 
     def measure_wait(self, **options: Any) -> Result:
         """What the host waits for the one leg's copy, by its own clock."""
-        (_, source, target), stream = self._lanes[0].leg, self._stream
+        (_, source, target), stream = self._legs[0].leg, self._stream
         ends = cu.CUdeviceptr(target.address), cu.CUdeviceptr(source.address)
 
         def copy_and_wait() -> None:
@@ -118,8 +116,8 @@ class Copies:
         # Events time the copies of several GPUs as one, and tracing would slow a short copy.
         options |= {"check": self._check, "batch": False, "timer": "events"}
         result = measure_or_skip(self._state, work, **options)
-        for lane in self._lanes:
-            lane.require_no_faults()
+        for one in self._legs:
+            one.require_no_faults()
         for end in self._ends:
             if end.pages and end.is_pageable:
                 end.pages.check()
@@ -130,16 +128,16 @@ class Copies:
 
     def _queue(self) -> None:
         with self._stream.fork(self._others):
-            for lane in self._lanes:
+            for one in self._legs:
                 if self._times_legs:
-                    lane.stream.record(lane.events[0])
-                lane.queue()
+                    one.stream.record(one.events[0])
+                one.queue()
                 if self._times_legs:
-                    lane.stream.record(lane.events[1])
+                    one.stream.record(one.events[1])
 
     def _check(self) -> None:
         if self._times_legs:
-            events = (lane.events for lane in self._lanes)
+            events = (one.events for one in self._legs)
             self.leg_times.append([end.seconds_since(start) for start, end in events])
-        for lane in self._lanes:
-            lane.check()
+        for one in self._legs:
+            one.check()

@@ -44,32 +44,32 @@ def resources(state: State) -> Iterator[ExitStack]:
 
 def host_link(
     state: State,
-    lanes: Sequence[str],
+    labels: Sequence[str],
     directions: Sequence[str],
     size: int,
     memory: str,
     engine: str,
 ) -> None:
-    """Each lane copies from or to host memory near its GPU."""
-    sites = [site_near(gpu_of(lane).gpu) for lane in lanes]
+    """Each GPU copies from or to the host memory near it."""
+    sites = [site_near(gpu_of(label).gpu) for label in labels]
     with resources(state) as stack, on_cpus(sites[0].cpus):
         legs = [
-            _host_leg(stack, lane, site, direction, size, pinned=memory == "pinned")
-            for lane, site in zip(lanes, sites, strict=True)
+            _host_leg(stack, label, site, direction, size, pinned=memory == "pinned")
+            for label, site in zip(labels, sites, strict=True)
             for direction in directions
         ]
         copies = Copies(state, stack, legs, size, engine)
-        result = copies.measure(time_legs=len(lanes) > 1, **_SAMPLING)
-        gpus = [gpu_of(label) for label in dict.fromkeys(lanes)]
+        result = copies.measure(time_legs=len(labels) > 1, **_SAMPLING)
+        gpus = [gpu_of(label) for label in dict.fromkeys(labels)]
         result.notes += [note for gpu in gpus for note in _link_notes(gpu.label)]
     flag_far(result, *sites)
     peaks = [links.host_peak(device.gpu) for device in gpus]
-    _add_rate(state, result, len(legs) * size, len(directions) * sum(peaks) * all(peaks))
+    _add_rate(state, result, len(legs) * size, len(directions) * sum(peaks) if all(peaks) else 0)
     if copies.leg_times:
         times = np.array(copies.leg_times[-len(result.samples["time"]) :])  # after the warm-up
-        for lane, own in enumerate(times.reshape(len(times), len(lanes), -1).max(axis=2).T):
+        for at, own in enumerate(times.reshape(len(times), len(labels), -1).max(axis=2).T):
             rate = metric(median(len(directions) * size / own), "B/s")
-            result.metrics[f"lane{lane}_rate"] = rate
+            result.metrics[f"lane{at}_rate"] = rate
 
 
 def local(state: State, size: int, engine: str) -> None:
@@ -171,7 +171,7 @@ def _host_leg(
 def _link_notes(label: str) -> list[str]:
     """Asked while the link is still busy, since an idle one slows down."""
     now, best = links.pcie_links(gpu_of(label).gpu) or (None, None)
-    return [f"The link of {label} runs at {now}, below its best, {best}."] * (now != best)
+    return [f"The link of {label} runs at {now}, below its best, {best}."] if now != best else []
 
 
 def _add_rate(state: State, result: Result, moved: int, peak: float) -> None:

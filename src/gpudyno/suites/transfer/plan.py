@@ -22,11 +22,11 @@ _NOTABLE_SHARE = 0.8
 
 
 def partners(own: str, pool: Sequence[str]) -> list[str]:
-    """The pool's other lanes."""
-    lanes = [label for label in pool if label != "cpu"]
-    if own in lanes:
-        lanes.remove(own)
-    return lanes
+    """The pool's other GPUs. One that is given twice is its own partner."""
+    gpus = [label for label in pool if label != "cpu"]
+    if own in gpus:
+        gpus.remove(own)
+    return gpus
 
 
 def vet(tasks: list[Task], pool: Sequence[str]) -> list[Task]:
@@ -57,21 +57,21 @@ def _can_run(task: Task, device: str, pool: Sequence[str]) -> bool:
 
 
 def conclude(run: Run, pool: Sequence[str]) -> None:
-    """Hold the rate of all GPUs at once against the sum of their rates alone."""
+    """Compare the rate of all GPUs at once with the sum of their rates alone."""
     rates = {
         _key(r.benchmark, r, r.where.device): r.metrics.get("bytes_per_second") for r in run.results
     }
     for result in run.results:
         alone = result.benchmark.replace("transfer.all_", "transfer.")
         together = result.metrics.get("bytes_per_second")
-        found = [rates.get(_key(alone, result, lane)) for lane in pool if lane != "cpu"]
+        found = [rates.get(_key(alone, result, label)) for label in pool if label != "cpu"]
         parts = [rate for rate in found if rate]
         if alone == result.benchmark or not together or not parts or len(parts) < len(found):
             continue
         result.metrics["share_of_alone"] = share = _share(together, parts)
         if (share.high or share.value) < _NOTABLE_SHARE:
             result.notes.append(
-                "The lanes slow each other: they share an uplink, or the host memory's bandwidth."
+                "The GPUs slow each other: they share an uplink, or the host memory's bandwidth."
             )
 
 

@@ -29,7 +29,7 @@ class Site(NamedTuple):
 
 
 def usable_gpus() -> tuple[list[str], str]:
-    """All that can be measured, or none and the reason."""
+    """The GPUs that can be measured, or none and the reason."""
     try:
         if device_label() == "cpu":
             return [], "no GPU is visible"
@@ -44,7 +44,7 @@ def cpu_nodes() -> list[int]:
 
 
 def site_of(node: int, memory_node: int | None = None) -> Site:
-    """Its memory is the nearest, unless another node is named."""
+    """The job's CPUs on this node, with the nearest memory unless another node is named."""
     machine = this_machine()
     if node not in cpu_nodes():
         raise PlacementError(f"the job has no CPU on node {node}")
@@ -57,7 +57,7 @@ def site_of(node: int, memory_node: int | None = None) -> Site:
 
 
 def site_near(gpu: Gpu) -> Site:
-    """By the firmware."""
+    """The site on the NUMA node that the firmware reports for this GPU, or the nearest allowed."""
     machine = this_machine()
     near = firmware_cpus(machine, gpu)
     node = machine.nodes_of(machine.within(_job_cpus(), near))[0]
@@ -74,7 +74,7 @@ def site_near(gpu: Gpu) -> Site:
 
 
 def firmware_cpus(machine: Machine, gpu: Gpu) -> frozenset[int]:
-    """Those near the GPU, or all."""
+    """The CPUs that the firmware puts near the GPU, or all of them if it is not on the bus."""
     return machine.cpus_near(found) if (found := on_bus(machine, gpu)) else machine.cpus
 
 

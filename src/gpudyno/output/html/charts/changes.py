@@ -26,8 +26,7 @@ def charts(results: Sequence[Result]) -> Iterator[Chart]:
     by_metric = cases.grouped(results, lambda r: (r.finding and r.finding.metric) or "figure")
     for metric, group in by_metric.items():
         name = phrase(metric)
-        benchmarks = cases.by_benchmark(group)
-        of = f" of {group[0].benchmark}" * (len(benchmarks) == 1)
+        of = f" of {group[0].benchmark}" if len(cases.by_benchmark(group)) == 1 else ""
         if rated := [r for r in cases.having(group, "ratio") if r.metrics["ratio"].value > 0]:
             shown = sorted(rated, key=_worst_first)[:_MOST_ROWS]
             caption = _CAPTION + cases.absent(len(group) - len(rated))

@@ -33,7 +33,7 @@ def charts(results: Sequence[Result]) -> Iterator[Chart]:
             own = [result for line in series.values() for result in line]
             metrics = [*cases.headlines(own), *cases.other_times(own)]
             for metric in metrics:
-                part = f" ({number} of {len(parts)})" * (len(parts) > 1)
+                part = f" ({number} of {len(parts)})" if len(parts) > 1 else ""
                 yield Chart(
                     f"{benchmark}: {phrase(metric)} by {sweep.name}{part}",
                     partial(_draw, series, sweep, metric, metrics[0]),
@@ -77,7 +77,8 @@ def _draw(series: Series, sweep: cases.Sweep, metric: str, ranked_by: str, axes:
     results = [result for own in series.values() for result in own]
     shown = cases.having(results, metric)
     _sweep_axis(axes, sweep, sorted(set(map(x_of, results))))
-    return [*keys_for(marks, len(measured)) * (len(series) > 1), *metric_axis(axes, shown, metric)]
+    keys = keys_for(marks, len(measured)) if len(series) > 1 else []
+    return [*keys, *metric_axis(axes, shown, metric)]
 
 
 def _sweep_axis(axes: Axes, sweep: cases.Sweep, xs: list[float]) -> None:
@@ -93,12 +94,13 @@ def _sweep_axis(axes: Axes, sweep: cases.Sweep, xs: list[float]) -> None:
     if is_wide and len(xs) > _MOST_TICKS:  # round values, in place of those that were measured
         base = 2 if sweep.pow2 or sweep.unit == "B" else 10
         powers = range(math.ceil(math.log(positive[0], base)), int(math.log(xs[-1], base) + 1.001))
-        xs = [base**power for power in powers[:: -(-len(powers) // _MOST_TICKS)]] + [0] * (0 in xs)
-    axes.xaxis.set_major_locator(FixedLocator(_apart(axes, sorted(xs))))
+        zero = [0.0] if 0 in xs else []
+        xs = zero + [base**power for power in powers[:: -(-len(powers) // _MOST_TICKS)]]
+    axes.xaxis.set_major_locator(FixedLocator(_not_touching(axes, sorted(xs))))
     label_axis(axes.xaxis, f"{sweep.name} (log scale)" if is_wide else sweep.name, sweep.text)
 
 
-def _apart(axes: Axes, xs: list[float]) -> list[float]:
+def _not_touching(axes: Axes, xs: list[float]) -> list[float]:
     """Those whose labels do not touch."""
     places = axes.xaxis.get_transform().transform(xs).ravel()
     ticks, last = [], -math.inf

@@ -46,7 +46,7 @@ def _draw(results: list[Result], among: list[Result], axes: Axes) -> list[Key]:
     for row, result in enumerate(results):
         _histogram(axes, row + 0.15, result.samples["time"])
     name_of = cases.namer(among)
-    flags = [f" ({r.verdict})" * (r.verdict in ("fail", "warn")) for r in results]
+    flags = [f" ({r.verdict})" if r.verdict in ("fail", "warn") else "" for r in results]
     row_axis(axes, [name_of(result) + flag for result, flag in zip(results, flags, strict=True)])
     axes.set(xlim=(-0.02, 1.02), xticks=[], frame_on=False)
     axes.grid(visible=False)
@@ -70,7 +70,7 @@ def _histogram(axes: Axes, floor: float, samples: list[float]) -> None:
     axes.plot([0, 1], [floor, floor], color="#777777", linewidth=0.6)
     axes.plot([place(middle)] * 2, [floor, floor - 0.62], color=BLACK, linewidth=1)
     beyond = len(times) - len(kept)
-    count = f"{len(times):,} samples" + f", {beyond:,} above" * bool(beyond)
+    count = f"{len(times):,} samples" + (f", {beyond:,} above" if beyond else "")
     texts = {"left": quantity(least, "s"), "center": count, "right": quantity(most, "s")}
     for x, (side, text) in zip((0, 0.5, 1), texts.items(), strict=True):
         axes.text(x, floor + 0.06, text, ha=side, va="top", size=7, color="#555555")

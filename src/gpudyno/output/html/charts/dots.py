@@ -33,7 +33,8 @@ def sibling_charts(results: Sequence[Result]) -> Iterator[Chart]:
     groups = cases.grouped(filter(cases.is_judged, results), _siblings).values()
     for group in sorted(groups, key=lambda group: min(map(cases.severity, group))):
         case = f" {cases.param_words(group[0], 'size')}" if "size" in group[0].params else ""
-        case += " between nodes" * isinstance(group[0].params.get("peer"), str)
+        if isinstance(group[0].params.get("peer"), str):
+            case += " between nodes"
         is_flagged = any(result.verdict in ("fail", "warn") for result in group)
         for metric in filter(None, dict.fromkeys(r.finding.metric for r in group if r.finding)):
             values = [result.metrics[metric].value for result in cases.having(group, metric)]
@@ -43,7 +44,7 @@ def sibling_charts(results: Sequence[Result]) -> Iterator[Chart]:
 
 
 def _siblings(result: Result) -> tuple[object, ...]:
-    """Links between nodes are apart from the same benchmark within a node."""
+    """Links between nodes are no siblings of the same benchmark within a node."""
     return result.benchmark, result.params.get("size"), "peer" in result.params
 
 
@@ -79,8 +80,8 @@ def _rows(results: list[Result], metric: str, axes: Axes) -> list[Key]:
     figures = [result.metrics[metric] for result in results]
     verdicts = [result.verdict for result in results]
     keys = verdict_points(axes, range(len(results)), figures, verdicts, rows=True)
-    name_of = cases.namer(results, without=["kind", "sensor"] * (metric == "energy"))
-    row_axis(axes, [name_of(r) + " (partial)" * (r.status == "partial") for r in results])
+    name_of = cases.namer(results, without=["kind", "sensor"] if results[0].kind in ENERGY else [])
+    row_axis(axes, [name_of(r) + cases.partial_mark(r) for r in results])
     peaks = [1.0 if metric == "utilization" else cases.peak(r, metric) for r in results]
     for row, (found, peak) in enumerate(zip(figures, peaks, strict=True)):
         text = short(found.value, found.unit)
@@ -89,7 +90,7 @@ def _rows(results: list[Result], metric: str, axes: Axes) -> list[Key]:
             axes.plot([peak, peak], [row - 0.5, row + 0.5], "--", color=BLACK, linewidth=1)
     values = [*(found.value for found in figures), *filter(None, peaks)]
     value_axis(axes.xaxis, phrase(metric), figures[0].unit, values)
-    return [*keys, *[(PEAK, "peak")] * any(peaks)]
+    return [*keys, (PEAK, "peak")] if any(peaks) else keys
 
 
 def _crowd(results: list[Result], metric: str, axes: Axes) -> list[Key]:

@@ -1,6 +1,6 @@
 """Heat maps of NUMA nodes: as each GPU sees them, and as they see each other."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import filterfalse, islice
 
 from msgspec.structs import replace
@@ -9,68 +9,52 @@ from gpudyno.output.html import cases
 from gpudyno.output.html.chart import Chart
 from gpudyno.output.html.grid import Grid, Side
 from gpudyno.results.kinds import Kind
-from gpudyno.results.model import Host, Metric, Result
+from gpudyno.results.model import Host, Param, Result
 
 _FROM, _RATE, _MOST_HOSTS = "from_node_", "bytes_per_second", 2
-# Each benchmark's metric, its name, the parameters of the rows and columns, and what a cell is.
-_MAPS = {
-    Kind.NUMA_SCORE: ("score", "GPU", None, "node", "The best rate to the GPU plus that back."),
-    Kind.HOST_MEMORY: (
-        "bytes_per_second",
-        "CPUs' node",
-        "cpu_node",
-        "memory_node",
-        "Bytes read and written by one node's CPUs in one node's memory.",
-    ),
-}
 
 
 def charts(results: Sequence[Result]) -> Iterator[Chart]:
     """A check measures one node's memory for each node's CPUs, which makes no map."""
-    yield from _of_a_check(results)
-    for kind, (metric, rows, row_param, column_param, caption) in _MAPS.items():
-        own = (r for r in results if r.kind is kind and column_param in r.params)
-        by_host = cases.grouped(filterfalse(cases.is_judged, own), lambda r: r.where.host)
-        for host, group in by_host.items():
-            if len(group) > 1 and cases.having(group, metric):
-                grid = _grid(group, metric, rows, _row_of(row_param), column_param)
-                place = f" on {host}" * (len(by_host) > 1)
-                yield grid.chart(f"{group[0].benchmark}{place}: {rows} by NUMA node", caption)
+    choices = sorted((r for r in results if r.kind is Kind.NUMA_CHOICE), key=cases.severity)
+    rates = [rate for choice in choices for rate in _rates_by_node(choice)]
+    caption = "The rate of copies to the GPU."
+    if (hosts := len({rate.where.host for rate in rates})) > _MOST_HOSTS:
+        caption += f" Of {hosts:,} hosts, {_MOST_HOSTS} are drawn, the worst first."
+    yield from islice(_maps(rates, _RATE, None, "node", caption), _MOST_HOSTS)
+    by_kind = cases.grouped(filterfalse(cases.is_judged, results), lambda result: result.kind)
+    caption = "The best rate to the GPU plus that back."
+    yield from _maps(by_kind[Kind.NUMA_SCORE], "score", None, "node", caption)
+    caption = "Bytes read and written by one node's CPUs in one node's memory."
+    yield from _maps(by_kind[Kind.HOST_MEMORY], _RATE, "cpu_node", "memory_node", caption)
 
 
-def _of_a_check(results: Sequence[Result]) -> Iterator[Chart]:
-    """For a few hosts, the worst first."""
-    mapped = (r for r in results if r.kind is Kind.NUMA_CHOICE and _rates_by_node(r))
-    by_host = cases.grouped(sorted(mapped, key=cases.severity), lambda r: r.where.host)
-    for host, group in islice(by_host.items(), _MOST_HOSTS):
-        cells = {
-            (result.where.device, node): replace(result, verdict=None, metrics={_RATE: rate})
-            for result in group
-            for node, rate in _rates_by_node(result).items()
-        }
-        grid = Grid.of(list(cells.values()), list(cells), _RATE, "GPU", "node of the memory")
-        place = f" on {host}" * (len(by_host) > 1)
-        rest = f" Of {len(by_host):,} hosts, {_MOST_HOSTS} are drawn, the worst first."
-        caption = "The rate of copies to the GPU." + rest * (len(by_host) > _MOST_HOSTS)
-        yield grid.chart(f"{group[0].benchmark}{place}: GPU by NUMA node", caption)
+def _rates_by_node(choice: Result) -> Iterator[Result]:
+    """A check stores the rate from each node as a metric of one result."""
+    for name, rate in choice.metrics.items():
+        if name.startswith(_FROM):
+            params: dict[str, Param] = {"node": name.removeprefix(_FROM)}
+            yield replace(choice, params=params, verdict=None, metrics={_RATE: rate})
 
 
-def _rates_by_node(result: Result) -> dict[str, Metric]:
-    return {n.removeprefix(_FROM): m for n, m in result.metrics.items() if n.startswith(_FROM)}
-
-
-def _row_of(param: str | None) -> Callable[[Result], str]:
-    return lambda result: str(result.params.get(param, "")) if param else result.where.device
-
-
-def _grid(
-    results: list[Result], metric: str, name: str, row_of: Callable[[Result], str], column: str
-) -> Grid:
-    name_of = cases.namer(results, without=["node", "cpu_node", "memory_node"])
-    cells = [(row_of(result), str(result.params[column])) for result in results]
-    if len(set(cells)) < len(cells):  # more axes were swept, so each of their cases gets a row
-        cells = [(f"{row_of(r)} {name_of(r)}", str(r.params[column])) for r in results]
-    return Grid.of(results, cells, metric, name, "node of the memory")
+def _maps(
+    results: list[Result], metric: str, row: str | None, column: str, caption: str
+) -> Iterator[Chart]:
+    """A map for each host. `row` and `column` are parameters, and without a `row` it is the GPU."""
+    by_host = cases.grouped((r for r in results if column in r.params), lambda r: r.where.host)
+    for host, group in by_host.items():
+        if len(group) < 2 or not cases.having(group, metric):
+            continue
+        cells = [
+            (str(r.params.get(row, "")) if row else r.where.device, str(r.params[column]))
+            for r in group
+        ]
+        if len(set(cells)) < len(cells):  # more axes were swept, so each of their cases gets a row
+            name_of = cases.namer(group, without=["node", "cpu_node", "memory_node"])
+            cells = [(f"{a} {name_of(r)}", b) for (a, b), r in zip(cells, group, strict=True)]
+        rows, place = "CPUs' node" if row else "GPU", f" on {host}" if len(by_host) > 1 else ""
+        grid = Grid.of(group, cells, metric, rows, "node of the memory")
+        yield grid.chart(f"{group[0].benchmark}{place}: {rows} by NUMA node", caption)
 
 
 def distance_charts(hosts: Sequence[Host]) -> Iterator[Chart]:

@@ -12,14 +12,12 @@ _CAPTION = "0 is full overlap, 1 is none, and more is worse than taking turns."
 
 
 def charts(results: Sequence[Result]) -> Iterator[Chart]:
-    swept = [result for result in results if all(map(cases.is_number, _cell(result)))]
+    swept = [r for r in results if r.kind and all(map(cases.is_number, _cell(r)))]
     for benchmark, group in cases.by_benchmark(swept).items():
-        if not cases.having(group, _METRIC):
-            continue
         maps = cases.grouped(group, cases.namer(group, without=["size", "compute_us"]))
         for name, own in maps.items():
             if cases.having(own, _METRIC):
-                place = f" {name}" * (len(maps) > 1)
+                place = f" {name}" if len(maps) > 1 else ""
                 yield _grid(own).chart(f"{benchmark}{place}: overlap", _CAPTION)
 
 

@@ -55,7 +55,8 @@ def _draw(results: list[Result], axes: Axes) -> list[Key]:
     axes.set_xlim(left=0)
     axes.locator_params(axis="x", nbins=6)
     label_axis(axes.xaxis, "time from the start", lambda seconds: short(seconds, "s"))
-    return [*keys_for(marks, len(traces)), *[(PEAK, "power limit")] * bool(limits)]
+    keys = keys_for(marks, len(traces))
+    return [*keys, (PEAK, "power limit")] if limits else keys
 
 
 def _steps(result: Result) -> NDArray[np.float64]:

@@ -103,16 +103,14 @@ def _series(axes: Axes, shown: list[Point]) -> list[Key]:
     is_sweep = len(shown) > len(SERIES) and len(cases.by_benchmark(results)) == 1
     sweep = cases.swept(results) if is_sweep else None
     name_of = cases.namer(results, without=cases.tied_to(sweep, results) if sweep else ())
-    named = cases.grouped(shown, lambda point: name_of(point.result) + _remark(point.result))
+    named = cases.grouped(
+        shown, lambda point: name_of(point.result) + cases.partial_mark(point.result)
+    )
     marks = marks_for(list(named), lambda name: median(p.rate.value for p in named[name]))
     rest = [point for name, own in named.items() if name not in marks for point in own]
     for mark, own in [(FAINT, rest), *((mark, named[name]) for name, mark in marks.items())]:
         points(axes, [p.intensity for p in own], [p.rate for p in own], mark, rows=False)
     return keys_for({name + _share(named[name]): mark for name, mark in marks.items()}, len(named))
-
-
-def _remark(result: Result) -> str:
-    return " (partial)" if result.status == "partial" else ""
 
 
 def _share(own: list[Point]) -> str:

@@ -11,24 +11,12 @@ from matplotlib.ticker import MaxNLocator
 
 from gpudyno.output.html import cases
 from gpudyno.output.html.chart import PAGE_WIDTH, Chart
-from gpudyno.output.html.marks import (
-    BLACK,
-    BLUE,
-    GREEN,
-    MOST_VECTORS,
-    ORANGE,
-    PINK,
-    RED,
-    SKY,
-    Key,
-    Mark,
-)
+from gpudyno.output.html.marks import BLACK, BLUE, COLOURS, MOST_VECTORS, Key, Mark
 from gpudyno.output.html.scales import label_axis, short
 from gpudyno.results.model import Launch, Result
 from gpudyno.results.text import beginning, quantity
 
-_COLOURS = [BLUE, ORANGE, GREEN, PINK, SKY, RED]  # of the longest kernels
-_OTHERS = "#bbbbbb"
+_OTHERS = "#bbbbbb"  # the longest kernels have a colour each
 _HALF_BAR = 0.38  # of a row
 _ROW_INCHES = 0.36
 _MOST_FULL_ROWS = 12  # more streams share the same height
@@ -65,12 +53,12 @@ def _draw(result: Result, axes: Axes) -> list[Key]:
     streams = sorted({launch.stream for launch in result.timeline})
     rows = {stream: row for row, stream in enumerate(streams)}
     span = _span(result)
-    by_rank = cases.grouped(result.timeline, lambda launch: min(launch.kernel, len(_COLOURS)))
+    by_number = cases.grouped(result.timeline, lambda launch: min(launch.kernel, len(COLOURS)))
     keys = []
-    for rank, launches in sorted(by_rank.items()):
-        colour = [*_COLOURS, _OTHERS][rank]
+    for number, launches in sorted(by_number.items()):
+        colour = [*COLOURS, _OTHERS][number]
         _bars(axes, launches, rows, colour, len(result.timeline))
-        keys.append((Mark("■", colour), _key(result, rank)))
+        keys.append((Mark("■", colour), _key(result, number)))
     wide = [launch for launch in result.timeline if launch.duration * _CHARACTERS > span / 2]
     _separate(axes, wide, rows)
     if len(streams) <= _MOST_FULL_ROWS:
@@ -87,10 +75,10 @@ def _draw(result: Result, axes: Axes) -> list[Key]:
     return keys
 
 
-def _key(result: Result, rank: int) -> str:
-    if rank == len(_COLOURS):
+def _key(result: Result, number: int) -> str:
+    if number == len(COLOURS):
         return "the others"
-    return f"#{rank + 1} {beginning(result.kernels[rank].name, 44)}"
+    return f"#{number + 1} {beginning(result.kernels[number].name, 44)}"
 
 
 def _bars(
@@ -124,6 +112,6 @@ def _label(axes: Axes, launch: Launch, name: str, row: int, span: float) -> None
         return
     if room > 14:
         text = beginning(f"#{text} {name}", room)
-    colour = "white" if launch.kernel == _COLOURS.index(BLUE) else BLACK
+    colour = "white" if launch.kernel == COLOURS.index(BLUE) else BLACK
     middle = launch.start + launch.duration / 2
     axes.text(middle, row, text, ha="center", va="center", size=7.5, color=colour, in_layout=False)
