@@ -93,14 +93,45 @@ def test_without_a_library_the_ranks_meet_in_the_folder(tmp_path):
     assert_in_step(tmp_path)
 
 
-def test_under_torchrun_the_function_may_hold_a_collective(tmp_path):
+def torchrun(source, folder):
     require(find_spec("torch"), "PyTorch")
-    (tmp_path / "script.py").write_text(textwrap.dedent(WITH_TORCH + PROGRAM))
-    torchrun = sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"
-    options = "--local-addr=127.0.0.1", "script.py"
-    done = execute(*torchrun, *options, cwd=tmp_path, env={"GLOO_SOCKET_IFNAME": "lo"})
+    (folder / "script.py").write_text(textwrap.dedent(source))
+    launcher = sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"
+    loopback = {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo", "NCCL_IB_DISABLE": "1"}
+    done = execute(*launcher, "--local-addr=127.0.0.1", "script.py", cwd=folder, env=loopback)
     assert done.returncode == 0, done.stderr
+
+
+def test_under_torchrun_the_function_may_hold_a_collective(tmp_path):
+    torchrun(WITH_TORCH + PROGRAM, tmp_path)
     assert_in_step(tmp_path)
+
+
+@pytest.mark.gpu
+def test_two_ranks_on_one_gpu_keep_their_own_times_and_may_call_nccl(tmp_path):
+    source = """
+        import os, gpudyno, torch, torch.distributed as dist
+        from gpu_kernels import Kernels
+        rank = int(os.environ["RANK"])
+        os.environ["NCCL_HOSTID"] = f"host-{rank}"  # or NCCL refuses two ranks on one GPU
+        dist.init_process_group("nccl", device_id=torch.device("cuda:0"))
+        kernels, x = Kernels(), torch.ones(1024, device="cuda")
+        options = {"together": True, "timeout": 1.0}
+        spin = gpudyno.measure(lambda: kernels.spin(20e-6 * (1 + rank)), **options)
+        reduce = gpudyno.measure(lambda: dist.all_reduce(x, op=dist.ReduceOp.MAX), **options)
+        summed = gpudyno.measure(
+            lambda: dist.all_reduce(x), setup=lambda: x.fill_(1), check=lambda: (x == 2).all(), **options
+        )
+        if rank == 0:
+            gpudyno.Run(results=[spin, reduce, summed]).save("run.json")
+        dist.destroy_process_group()
+    """
+    torchrun(source, tmp_path)
+    spin, *collectives = run = gpudyno.load(tmp_path / "run.json")
+    times = [one.metrics["time"].value for one in (spin, *spin.ranks)]
+    assert times == pytest.approx([40.6e-6, 20.6e-6, 40.6e-6], abs=1e-6)
+    assert {(result.status, result.cause) for result in run} == {("partial", "shared-device")}
+    assert all("nccl" in result.kernels[0].name.lower() for result in collectives)
 
 
 def test_without_a_launcher_it_is_a_group_of_one(tmp_path, monkeypatch):
