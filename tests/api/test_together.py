@@ -119,9 +119,8 @@ def test_two_ranks_on_one_gpu_keep_their_own_times_and_may_call_nccl(tmp_path):
         options = {"together": True, "timeout": 1.0}
         spin = gpudyno.measure(lambda: kernels.spin(20e-6 * (1 + rank)), **options)
         reduce = gpudyno.measure(lambda: dist.all_reduce(x, op=dist.ReduceOp.MAX), **options)
-        summed = gpudyno.measure(
-            lambda: dist.all_reduce(x), setup=lambda: x.fill_(1), check=lambda: (x == 2).all(), **options
-        )
+        options |= {"setup": lambda: x.fill_(1), "check": lambda: (x == 2).all()}
+        summed = gpudyno.measure(lambda: dist.all_reduce(x), **options)
         if rank == 0:
             gpudyno.Run(results=[spin, reduce, summed]).save("run.json")
         dist.destroy_process_group()

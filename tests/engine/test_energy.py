@@ -1,13 +1,17 @@
 """Joules a call, against a scripted clock and board."""
 
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 import pytest
 
+from gpudyno.engine.energy import Status, add_total, measure_energy
 from gpudyno.engine.metrics import Throughput, add_rates
+from gpudyno.results.model import Result, Where
 
 from scripted import US, Gpu, Work
+from threaded_ranks import on_ranks
 
 
 class Board(Gpu):
@@ -129,3 +133,32 @@ def test_check_follows_every_timed_call_and_the_end_of_the_energy_loop():
     assert timed == [1] * (1 + result.sampling.count)
     assert (loop > 1000, checked[-1]) == (True, board.work.calls)
     assert result.metrics["energy"].value == pytest.approx(0.7)
+
+
+def across_ranks(boards, probes):
+    """Each rank's energies, and how many calls it made."""
+
+    def measure(group):
+        board, work = boards[group.rank], Work(1e-3)
+        board.pace, probe = 1e-3, board if probes[group.rank] else None
+        exchange = partial(group.exchange, "energy", kind=Status)
+        return measure_energy(lambda: board.loop(work, 20), 20, probe, board, exchange), work.calls
+
+    return on_ranks(len(boards), measure)
+
+
+def test_ranks_repeat_until_all_are_steady_and_each_sensor_counts_once():
+    boards = [Board(lambda _: 300), Board(lambda seconds: 200 + 100 * seconds), Board(None)]
+    first, *others = across_ranks(boards, [True, True, False])
+    assert others == [first] * 2
+    steady, rising, without = first[0]
+    assert (steady.metrics["energy"].value, without) == (pytest.approx(0.3), None)
+    add_total(result := Result(benchmark="", where=Where("node", "ranks:0-2")), first[0])
+    assert result.metrics["energy"].value == pytest.approx(0.3 + rising.metrics["energy"].value)
+    assert result.metrics["idle_power"].value == pytest.approx(200)
+    assert "The power had not settled when the energy was taken." in result.notes
+
+
+def test_a_sensor_that_fails_on_one_rank_fails_on_all():
+    errors = across_ranks([Board(lambda _: 300), Board(lambda _: 0)], [True, True])
+    assert list(map(str, errors)) == ["rank 1: the sensor's counter stopped moving"] * 2

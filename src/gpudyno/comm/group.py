@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from math import inf
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
 import msgspec
@@ -92,12 +93,8 @@ class Group:
         except OSError as error:
             self._lose(f"the ranks lost touch: {error}")
         is_one_clock = not any(self.exchange("clock", self.clock_offset, float))
-        interval = (
-            float("inf")
-            if is_one_clock or not self.start_matters
-            else _SECONDS_BETWEEN_CLOCK_READINGS
-        )
-        self._next_clock_reading = self.time + interval
+        may_drift = self.start_matters and not is_one_clock
+        self._next_clock_reading = self.time + _SECONDS_BETWEEN_CLOCK_READINGS if may_drift else inf
 
     def close(self) -> None:
         """Say goodbye up the tree, so that rank 0 goes last: its process may hold the store."""
@@ -112,9 +109,8 @@ class Group:
     def name(self, ranks: list[int]) -> str:
         """Such as `ranks 1, 3 on n2`."""
         hosts = dict.fromkeys(self.hosts[rank] for rank in ranks if self.hosts)
-        numbers = (
-            f"{'rank' if len(ranks) == 1 else 'ranks'} {abridged(list(map(str, ranks)), ', ')}"
-        )
+        noun = "rank" if len(ranks) == 1 else "ranks"
+        numbers = f"{noun} {abridged(list(map(str, ranks)), ', ')}"
         return f"{numbers} on {abridged(list(hosts), ', ')}" if hosts else numbers
 
     def _leave(self, departure: Departure, error: BaseException) -> NoReturn:

@@ -107,9 +107,9 @@ class FolderStore:
 
 
 def _completes(request: Any, seconds: float) -> bool:
-    stopwatch = clock.Stopwatch(clock)
+    countdown = clock.Countdown(seconds)
     while not request.Test():
-        if stopwatch.seconds() > seconds:
+        if countdown.is_over():
             return False
         os.sched_yield()
     return True

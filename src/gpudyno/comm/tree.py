@@ -40,14 +40,14 @@ class Tree:
     def receive(self, senders: range, timeout: float) -> dict[int, bytes]:
         """A message from each of these ranks that sends one in time."""
         messages: dict[int, bytes] = {}
-        stopwatch = clock.Stopwatch(clock)
+        countdown = clock.Countdown(timeout)
         while True:
             for sender in senders:
                 if sender not in messages and (message := self.mailbox.receive(sender)) is not None:
                     messages[sender] = message
-            if len(messages) == len(senders) or (waited := stopwatch.seconds()) > timeout:
+            if len(messages) == len(senders) or countdown.is_over():
                 return messages
-            if waited < _SECONDS_OF_SPINNING:
+            if (waited := countdown.seconds()) < _SECONDS_OF_SPINNING:
                 os.sched_yield()
             else:
                 self.on_waiting()

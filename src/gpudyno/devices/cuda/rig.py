@@ -1,6 +1,7 @@
 """The kernels, events and memory with which one CUDA context times work."""
 
 import ctypes
+import math
 import random
 import threading
 from functools import cached_property
@@ -15,6 +16,7 @@ from gpudyno.errors import OutOfMemoryError
 from gpudyno.results.model import Gpu
 
 _FLUSH_WORD_BYTES = 16
+_FLUSH_BYTES_FOR_A_BLOCK = 16 * 1024
 _QUEUE_PERIOD = 4
 _LEAST_LEAP_NS = 20_000  # alone, the timer leaps by 1 us at most
 
@@ -46,7 +48,11 @@ class Rig:
         sms = gpu.sm_count or 1
         self._gate = Kernel(module, "gpudyno_gate")
         self._stamp = Kernel(module, "gpudyno_stamp", blocks=sms)
-        self._flush = Kernel(module, "gpudyno_flush", blocks=8 * sms, threads=256)
+        # Earlier work leaves the GPU in a state that moves a 6 us kernel by up to 0.3 us. A flush
+        # of one wave of blocks keeps that state, and one of many waves draws a new one each time.
+        self._flush_bytes = 2 * (gpu.l2_bytes or _FLUSH_WORD_BYTES)
+        blocks = math.ceil(self._flush_bytes / _FLUSH_BYTES_FOR_A_BLOCK)
+        self._flush = Kernel(module, "gpudyno_flush", blocks=blocks, threads=256)
         self._displace = Kernel(module, "gpudyno_displace", blocks=8 * sms, threads=256)
         self._watch = Kernel(module, "gpudyno_watch")
         self.empty = Kernel(module, "gpudyno_empty", blocks=sms, threads=128)
@@ -162,7 +168,7 @@ class Rig:
     @cached_property
     def _flush_buffer(self) -> tuple[int, int]:
         """Its address and words. Twice the cache, which does not evict strictly the oldest line."""
-        size = 2 * (self.gpu.l2_bytes or _FLUSH_WORD_BYTES)
+        size = self._flush_bytes
         reply = cu.cuMemAlloc(size)
         if reply[0] == cu.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
             raise OutOfMemoryError(
