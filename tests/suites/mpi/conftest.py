@@ -17,3 +17,9 @@ def openmpi(tmp_path):
 def mpich(tmp_path):
     """Also for tests that need any MPI, as it starts soonest."""
     return Mpi("mpich", tmp_path)
+
+
+@pytest.fixture(scope="module", params=["openmpi", "mpich"])
+def shared_mpi(request, tmp_path_factory):
+    """For a launch whose results several tests read."""
+    return Mpi(request.param, tmp_path_factory.mktemp(request.param))

@@ -1,12 +1,14 @@
 """Every built-in benchmark, briefly, on both real MPIs."""
 
 import os
+from functools import cache
 from shlex import split
 
 import pytest
 
-from commands import ROOT
-from rigs.mpis import has_cores
+from gpudyno.errors import Cause
+
+from rigs.mpis import Mpi, has_cores
 
 BRIEF = split("-S 0 -E 70000 -I 70000 -P 2 -N 3 -q")
 FEW = split("-S 100 -E 100 -P 2 -N 2 -q")
@@ -30,17 +32,31 @@ ORIGINALS = [
 ]
 NAMES = {*ORIGINALS, *(f"coll_{i}{name}" for name in OPERATIONS for i in ("", "i"))}
 NAMES |= {"bw", "bibw", "mbw_mr", "flood"}
+COLLECTIVES = "coll", "colloverlap", "flood"
+OF_PAIRS = "sendrecv", "rmaoverlap_put_origin", "mbw_mr"
 WITHOUT_DATA = {"rma_fence", "rma_pscw", "coll_barrier", "coll_ibarrier"}
-EVERY_BUILT_IN = """
+ALTERED = """
     from gpudyno.suites.mpi.catalog import BUILT_IN
-    for name, kind in BUILT_IN.items():
-        globals()[name] = type(name, (kind,), {{"__module__": __name__, {}}})
+    def idle(self, buffer):
+        pass
+    for change, parts in ("python", {"replay": False}), ("idle", {"client": idle, "server": idle}):
+        for name, kind in BUILT_IN.items():
+            name = f"{name}.{change}"
+            globals()[name] = type(name, (kind,), {"__module__": __name__, **parts})
+    del kind
+"""
+# With its sizes the brief series would take thousands of requests.
+FEW_REQUESTS = """
+    from gpudyno.suites.mpi.catalog import SUITES
+    for kind in SUITES["reqs"]:
+        parts = {"__module__": __name__, "size_sent": lambda self, size: 100}
+        globals()[kind.name] = type(kind.name, (kind,), parts)
     del kind
 """
 
 
 def names(results):
-    return {result.benchmark.removeprefix("mpi.") for result in results}
+    return {result.benchmark.split(".")[1] for result in results}
 
 
 def measured(mpi, *arguments):
@@ -50,16 +66,14 @@ def measured(mpi, *arguments):
     failed = [result for result in run.results if result.status != "ok"]
     known = {"rma_get_accumulate_noncontig"} if "Open MPI 4.1" in run.versions["mpi"] else set()
     assert names(failed) <= known, done.stderr
-    assert all("wrong data" in result.reason for result in failed)
+    assert all(result.cause is Cause.WRONG_DATA for result in failed)
     assert done.returncode == bool(failed), done.stderr
     return run.results
 
 
 def test_every_benchmark_is_replayed_and_checked(mpi):
-    results = measured(
-        mpi, *split("base overlap thread noise rma rmaoverlap coll colloverlap bandwidth"), *BRIEF
-    )
-    results += measured(mpi, "reqs", *FEW)
+    suites = split("base overlap thread noise rma rmaoverlap coll colloverlap bandwidth")
+    results = measured(mpi, *suites, mpi.write(FEW_REQUESTS), *BRIEF)
     assert names(results) == NAMES
     for result in (result for result in results if result.status == "ok"):
         assert result.settings["engine"] == "replay", result
@@ -74,24 +88,37 @@ def test_every_benchmark_is_replayed_and_checked(mpi):
     assert {("mpi.multi", 70000), ("mpi.overlap_sender_noncontig", 69984)} <= sizes
 
 
-def test_mpi4py_reads_the_same_calls_the_same_way(mpich):
-    results = measured(mpich, mpich.write(EVERY_BUILT_IN.format('"replay": False')), *FEW)
+@pytest.fixture(scope="module")
+def altered(tmp_path_factory):
+    """Every built-in benchmark twice: run in Python, and with methods that do nothing."""
+    mpich = Mpi("mpich", tmp_path_factory.mktemp("altered"))
+    return mpich.run(mpich.write(ALTERED), *FEW, status=1).results
+
+
+def test_mpi4py_reads_the_same_calls_the_same_way(altered):
+    results = [result for result in altered if result.benchmark.endswith(".python")]
     assert names(results) == NAMES
-    assert {result.settings["engine"] for result in results} == {"python"}
+    assert {(r.status, r.settings.get("engine")) for r in results} == {("ok", "python")}
 
 
-def test_every_check_fails_when_nothing_is_sent(mpich):
-    idle = '"client": lambda *_: None, "server": lambda *_: None'
-    run = mpich.run(mpich.write(EVERY_BUILT_IN.format(idle)), *FEW, status=1)
-    failed = [result for result in run.results if result.status == "failed"]
+def test_every_check_fails_when_nothing_is_sent(altered):
+    failed = [r for r in altered if r.benchmark.endswith(".idle") and r.status == "failed"]
     assert names(failed) == NAMES - WITHOUT_DATA
-    assert all("wrong data" in result.reason and not result.metrics for result in failed)
+    assert all(result.cause is Cause.WRONG_DATA and not result.metrics for result in failed)
+
+
+@pytest.fixture(scope="module")
+def run_on(shared_mpi):
+    chosen = {3: COLLECTIVES + OF_PAIRS, 4: COLLECTIVES, 5: (*OF_PAIRS, "coll_barrier")}
+    return cache(lambda ranks: shared_mpi.run(*chosen[ranks], "-n", ranks, *FEW))
 
 
 @pytest.mark.parametrize("ranks", [3, 4])
-def test_collectives_on_more_ranks(mpi, ranks):
-    run = mpi.run("coll", "colloverlap", "flood", "-n", ranks, *FEW)
-    assert len(run.results) == 2 * len(OPERATIONS) + 1
+def test_collectives_on_more_ranks(run_on, ranks):
+    run = run_on(ranks)
+    assert (
+        len([r for r in run.results if names([r]).isdisjoint(OF_PAIRS)]) == 2 * len(OPERATIONS) + 1
+    )
     share = (ranks - 1) / ranks
     for name, total, factor in [
         ("bcast", 100, 1),
@@ -109,10 +136,9 @@ def test_collectives_on_more_ranks(mpi, ranks):
 
 
 @pytest.mark.parametrize(("ranks", "pairs"), [(3, ["0-1"]), (5, ["0-1", "2-3"])])
-def test_each_pair_has_a_result_and_a_spare_rank_idles(mpi, ranks, pairs):
-    chosen = "sendrecv", "rmaoverlap_put_origin", "mbw_mr", "coll_barrier"
-    run = mpi.run(*chosen, "-n", ranks, *FEW)
-    for name in chosen[:2]:
+def test_each_pair_has_a_result_and_a_spare_rank_idles(run_on, ranks, pairs):
+    run = run_on(ranks)
+    for name in OF_PAIRS[:2]:
         devices = [r.where.device for r in run.results if r.benchmark == f"mpi.{name}"]
         assert devices == [f"ranks:{pair}" for pair in pairs]
     metrics = run["mpi.mbw_mr"].metrics
@@ -166,18 +192,10 @@ def test_a_suite_takes_a_part_of_the_grid_that_a_name_takes(mpich):
 
 
 def test_axes_list_sizes_and_parameters(mpich):
-    run = mpich.run("-b", "noncontig", "-a", "size=[100,8,0.125K]", "-a", "block=8,2^6,8", "-N", 1)
+    run = mpich.run(
+        "-b", "noncontig", "-a", "size=[100,8,0.125K]", "-a", "block[pow2]=3,6,3", "-N", 1
+    )
     cases = [tuple(result.params.values()) for result in run.results]
     assert cases == [(8, 8), (8, 96), (8, 128), (64, 64), (64, 128)]
+    assert run.results[0].pow2_axes == ["block"]
     assert not any("Interrupted" in note for note in run.notes)
-
-
-def test_the_example(mpi):
-    run = mpi.run(ROOT / "examples" / "mpi_own.py", "-S", "1K", "-E", "1K", "-N", 3)
-    assert [result.settings["engine"] for result in run.results] == ["replay"] * 4
-    assert ["overlap_ratio" in result.metrics for result in run.results] == [
-        False,
-        False,
-        True,
-        True,
-    ]

@@ -5,8 +5,9 @@ from shlex import split
 
 import pytest
 
-from commands import execute
+from commands import ROOT, execute
 from rigs import require_programs
+from rigs.mpis import Mpi
 
 ONE_SIZE = split("-S 64 -E 64 -N 5")
 PING_PONG = """
@@ -22,8 +23,7 @@ PING_PONG = """
 """
 
 
-def test_the_ways_to_spell_a_call_are_replayed(mpi):
-    source = f"""{PING_PONG}
+SPELLINGS = """
     WORLD, TAG = MPI.COMM_WORLD, 5
     def helper(comm, data):
         comm.Send(buf=[data, len(data), MPI.BYTE], dest=1 - comm.Get_rank(), tag=TAG)
@@ -71,9 +71,23 @@ def test_the_ways_to_spell_a_call_are_replayed(mpi):
             self.message = self.noncontig(buffer, 24)
         def client(self, buffer):
             _PingPong.client(self, self.message)
-    """
-    run = mpi.run(mpi.write(source), *ONE_SIZE)
-    assert [result.settings["engine"] for result in run.results] == ["replay"] * 5, run
+"""
+
+
+@pytest.fixture(scope="module")
+def spelled(shared_mpi):
+    own, example = shared_mpi.write(PING_PONG + SPELLINGS), ROOT / "examples" / "mpi_own.py"
+    return shared_mpi.run(own, example, *split("-S 1K -E 1K -N 5"))
+
+
+def test_the_ways_to_spell_a_call_are_replayed(spelled):
+    assert [result.settings["engine"] for result in spelled.results[:5]] == ["replay"] * 5, spelled
+
+
+def test_the_example(spelled):
+    results = spelled.results[5:]
+    assert [result.settings["engine"] for result in results] == ["replay"] * 4
+    assert ["overlap_ratio" in result.metrics for result in results] == [False, False, True, True]
 
 
 OBSTACLES = {
@@ -99,39 +113,51 @@ OBSTACLES = {
     "self.comm.Send(b'x', MPI.PROC_NULL)": "only mpi4py reads",
     "self.parallel(lambda _: time.sleep(0), 2)": "uses time.sleep",
 }
-
-
-def test_whatever_a_replay_would_drop_runs_in_python_and_says_so(mpich):
-    classes = "".join(
-        f"""
-    class Case{number}(_PingPong):
+IN_PYTHON = "".join(
+    f"""
+    class Python{number}(_PingPong):
         count, seen, sleep = 0, [], staticmethod(time.sleep)
         def client(self, buffer):
             {statement}
             super().client(buffer)
     """
-        for number, statement in enumerate(OBSTACLES)
-    )
-    counted = """
+    for number, statement in enumerate(OBSTACLES)
+)
+IN_PYTHON += """
     LOG = []
     def nap(sleep=time.sleep):
         sleep(0)
-    class Counted(_PingPong):
+    class PythonCounted(_PingPong):
         calls = 0
         def client(self, buffer):
             self.calls += 1
         server = client
         def check(self, buffer):
             assert self.calls == self.rounds
-    """
-    run = mpich.run(mpich.write(PING_PONG + classes + counted), *ONE_SIZE)
-    for result, cause in zip(run.results, [*OBSTACLES.values(), "changes calls"], strict=True):
+"""
+
+
+@pytest.fixture(scope="module")
+def own(tmp_path_factory):
+    """One launch of all classes that end no job. Some of their checks are meant to fail."""
+    mpich = Mpi("mpich", tmp_path_factory.mktemp("own"))
+    source = PING_PONG + IN_PYTHON + TIMINGS + SENDERS + CHECKS + KERNEL
+    mpich.run(mpich.write(source), *ONE_SIZE, status=1)
+    return mpich
+
+
+def results_of(own, prefix):
+    return [r for r in own.stored().results if r.benchmark.startswith(f"mpi.{prefix}")]
+
+
+def test_whatever_a_replay_would_drop_runs_in_python_and_says_so(own):
+    causes = [*OBSTACLES.values(), "changes calls"]
+    for result, cause in zip(results_of(own, "Python"), causes, strict=True):
         assert result.settings["engine"] == "python", cause
         assert re.match(f"Timed in Python, .*: the client .*{cause}", result.notes[0])
 
 
-def test_the_timing_modes_and_the_order_of_the_parts(mpich):
-    source = """
+TIMINGS = """
     class _Computing(Benchmark):
         def client(self, buffer):
             self.compute(20_000)
@@ -161,10 +187,13 @@ def test_the_timing_modes_and_the_order_of_the_parts(mpich):
         def finalize(self): self.note("finalize")
         def check(self, buffer): self.note("check")
         def endparam(self): self.note("end")
-    """
-    run = mpich.run(mpich.write(source), *ONE_SIZE)
+"""
+
+
+def test_the_timing_modes_and_the_order_of_the_parts(own):
+    run = own.stored()
     # A loaded machine can only add to these times.
-    least = {r.benchmark: r.metrics["time_min"].value for r in run.results}
+    least = {r.benchmark: r.metrics["time_min"].value for r in run.results if r.metrics}
     assert 0.0099 < least["mpi.Half"] < 0.0199 < least["mpi.Full"]
     assert least["mpi.Slowest"] > 0.0199
     assert least["mpi.MinusAck"] + run["mpi.MinusAck"].metrics["ack_latency"].value > 0.0199
@@ -172,7 +201,7 @@ def test_the_timing_modes_and_the_order_of_the_parts(mpich):
     assert 0.02 < serial["comm_time"].value < 0.04 < serial["time"].value
     assert serial["overlap_ratio"].value > 0.3
     for rank in 0, 1:
-        log = (mpich.folder / f"log{rank}").read_text()
+        log = (own.folder / f"log{rank}").read_text()
         assert log == "".join(f"set {k};init 64;finalize;check;end;" for k in (1, 2))
 
 
@@ -198,32 +227,35 @@ def test_a_server_that_never_waits_is_held_back_before_each_sample(mpich):
     assert run["mpi.RunsAhead"].status == "ok"
 
 
-def test_there_is_no_bandwidth_for_bytes_that_are_not_sent(mpich):
-    source = f"""{PING_PONG}
-    class Whole(_PingPong):
+SENDERS = """
+    class SendsWhole(_PingPong):
         pass
-    class Part(_PingPong):
+    class SendsPart(_PingPong):
         def client(self, buffer):
             super().client(buffer[:32])
         def server(self, buffer):
             super().server(buffer[:32])
         def check(self, buffer):
             pass
-    class HalvedOneWay(_PingPong):
+    class SendsHalved(_PingPong):
         def client(self, buffer):
             self.comm.Send(buffer, self.peer)
         def server(self, buffer):
             self.comm.Recv(buffer, self.peer)
-    class OneWay(HalvedOneWay):
+    class SendsOneWay(SendsHalved):
         timing = Timing.FULL
-    class Barrier(Benchmark):
+    class SendsNothing(Benchmark):
         collective, timing = True, Timing.FULL
         def client(self, buffer):
             self.comm.Barrier()
-    """
-    results = mpich.run(mpich.write(source), *ONE_SIZE).results
+"""
+
+
+def test_there_is_no_bandwidth_for_bytes_that_are_not_sent(own):
+    results = results_of(own, "Sends")
+    assert len(results) == 5
     short = [r for r in results if any("less than the size" in note for note in r.notes)]
-    assert [r.benchmark for r in short] == ["mpi.Part", "mpi.HalvedOneWay", "mpi.Barrier"]
+    assert [r.benchmark for r in short] == ["mpi.SendsPart", "mpi.SendsHalved", "mpi.SendsNothing"]
     assert not any("bytes_per_second" in result.metrics for result in short)
 
 
@@ -240,25 +272,27 @@ def test_sizes_may_be_any_kind_of_number(mpich):
     assert [tuple(result.params.values()) for result in run.results] == [(1, 1000), (1, 2000)]
 
 
-def test_the_everyday_ways_to_write_a_check(mpich):
-    checks = [
-        "return np.array_equal(buffer, buffer)",
-        "expect(buffer * 0, 0)",
-        "return np.array_equal(buffer, buffer + 1)",
-        "return (buffer == 0).all()",
-        "expect(buffer, 0)",
-        "expect(buffer, buffer[:8])",
-    ]
-    classes = "".join(
-        f"""
-    class Case{number}(_PingPong):
+CHECKS = "".join(
+    f"""
+    class Check{number}(_PingPong):
         def check(self, buffer):
             {check}
     """
-        for number, check in enumerate(checks)
+    for number, check in enumerate(
+        [
+            "return np.array_equal(buffer, buffer)",
+            "expect(buffer * 0, 0)",
+            "return np.array_equal(buffer, buffer + 1)",
+            "return (buffer == 0).all()",
+            "expect(buffer, 0)",
+            "expect(buffer, buffer[:8])",
+        ]
     )
-    run = mpich.run(mpich.write(PING_PONG + classes), *ONE_SIZE, status=1)
-    assert [result.status for result in run.results] == ["ok"] * 2 + ["failed"] * 4
+)
+
+
+def test_the_everyday_ways_to_write_a_check(own):
+    assert [result.status for result in results_of(own, "Check")] == ["ok"] * 2 + ["failed"] * 4
 
 
 @pytest.mark.parametrize(
@@ -284,8 +318,7 @@ def test_a_mistake_that_would_spoil_later_numbers_ends_the_job(mpich, method, st
     assert cause in result.reason
 
 
-def test_the_vector_kernel(mpich):
-    source = """
+KERNEL = """
     class Kernel(Benchmark):
         def init(self, buffer):
             self.data = np.arange(256, dtype=np.uint8)
@@ -293,8 +326,11 @@ def test_the_vector_kernel(mpich):
             expect(self.data, np.sqrt(np.arange(256) ** 2 + 1).astype(np.uint8))
         def client(self, buffer):
             pass
-    """
-    assert mpich.run(mpich.write(source), *ONE_SIZE)["mpi.Kernel"].status == "ok"
+"""
+
+
+def test_the_vector_kernel(own):
+    assert own.stored()["mpi.Kernel"].status == "ok"
 
 
 def test_every_prototype_matches_mpi_h(mpi):
