@@ -8,14 +8,24 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+# These start first, or one worker would still be at them when the other has long finished.
+LONGEST_GROUPS = ("mpi", "topology-test_numa_kernel", "cli-test_energy_jobs", "check-test_cluster")
+
+
+def group_of(item):
+    """Tests of one group never run side by side. GPU tests and spinning ranks need that."""
+    if item.get_closest_marker("gpu"):
+        return "gpu"
+    folder = item.path.parent.name
+    return "mpi" if folder == "mpi" else f"{folder}-{item.path.stem}"
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Tests of one group never run side by side. GPU tests and spinning ranks need that."""
+    order = {group: place for place, group in enumerate(LONGEST_GROUPS)}
+    items.sort(key=lambda item: order.get(group_of(item), len(order)))
     for item in items:
-        group = (
-            "mpi" if item.path.parent.name == "mpi" else f"{item.path.parent.name}-{item.path.stem}"
-        )
-        item.add_marker(pytest.mark.xdist_group("gpu" if item.get_closest_marker("gpu") else group))
+        item.add_marker(pytest.mark.xdist_group(group_of(item)))
 
 
 def pytest_runtest_setup(item):

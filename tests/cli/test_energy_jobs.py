@@ -45,7 +45,7 @@ def job_totals(output):
 def test_each_sensor_counts_once_wherever_the_ranks_land(rig, save, diff, tasks):
     require_programs("mpiexec.openmpi", "mpiexec.mpich")
     (rig.folder / "swapped").write_text("n2\nn1\n")
-    out, err = rig.batch(f"""
+    out, err = rig.allocation(f"""
         {save} gpu-energy --save
         {WORK}
         {diff} gpu-energy --diff --json r.json; echo status $?
@@ -67,7 +67,7 @@ def test_each_sensor_counts_once_wherever_the_ranks_land(rig, save, diff, tasks)
 
 def test_ranks_with_one_gpu_each_add_up_to_the_jobs_gpus(rig):
     step = "srun -n2 --ntasks-per-node=1 --gpus-per-task=1 gpu-energy"
-    out, _ = rig.batch(f"{step} -s; {WORK}; {step} -p", "-N2 -n2 --gpus-per-task=1")
+    out, _ = rig.allocation(f"{step} -s; {WORK}; {step} -p", "-N2 -n2 --gpus-per-task=1")
     assert job_totals(out) == ["TOTAL (2 tasks): 11.00 Wh"]
 
 
@@ -93,7 +93,7 @@ def test_the_latest_save_counts_and_unlike_ones_are_named(rig):
 def test_steps_side_by_side_keep_their_own_saves(rig):
     step = "srun -N1 -n1 -w n1 --overlap sh -c"
     wait = "until [ -e {} ]; do sleep 0.1; done".format
-    out, _ = rig.batch(f"""
+    out, _ = rig.allocation(f"""
         {step} 'gpu-energy -s; dies 6 1.5 3; touch a; {wait("b")}; gpu-energy -p' &
         {wait("a")}; {step} 'gpu-energy -s; dies 11 2 4; touch b'; wait
     """)
@@ -132,7 +132,7 @@ def test_a_rank_without_a_gpu_leaves_the_total_whole(rig):
 
 def test_a_named_file_on_a_shared_disk_serves_all_ranks(rig):
     (rig.folder / "state").touch()  # as mktemp leaves it
-    out, _ = rig.batch(f"srun gpu-energy -s state; {WORK}; srun -m cyclic gpu-energy -p state")
+    out, _ = rig.allocation(f"srun gpu-energy -s state; {WORK}; srun -m cyclic gpu-energy -p state")
     assert job_totals(out) == ["TOTAL (4 tasks): 33.00 Wh"]
 
 
@@ -146,63 +146,70 @@ def test_the_batch_script_has_its_own_state_and_knows_that_it_sees_one_node(rig)
     assert "srun --ntasks-per-node=1 gpu-energy" in err
 
 
-@pytest.mark.parametrize(
-    ("absence", "total", "named"),
-    [
-        ("[ $SLURMD_NODENAME = n2 ] && exit", "3.00", "from n2 (rank 1)"),
-        ("[ $SLURMD_NODENAME = n1 ] && exit", "30.00", "from n1 (rank 0)"),
-        ("[ $SLURMD_NODENAME = n2 ] && rm -r $TMPDIR/gpudyno-0", "3.00", "n2: nothing was saved"),
-    ],
-)
-def test_a_missing_node_is_named(rig, absence, total, named):
-    script = f"""
-        srun gpu-energy -s; {WORK}
-        srun sh -c '{absence}; exec gpu-energy -p --wait 2 --json r.json'; echo status $?
-    """
-    out, _ = rig.batch(script, "-N2 -n2")
-    line = job_totals(out)[0]
-    assert line.startswith(f"TOTAL (2 tasks): {total} Wh (partial: ")
-    assert named in line
-    assert "status 1" in out
-    stored = gpudyno.load(rig.folder / "r.json").results[-1]
-    assert stored.status == "partial"
-    assert stored.metrics["energy"].value == pytest.approx(float(total) * 3600)
+def side_by_side(launches):
+    """A script that runs these steps at once. Each leaves its output and status under its name."""
+    lines = (f"({step}; echo $?) >{name} 2>&1 &\n" for name, step in launches.items())
+    return f"export SLURM_OVERLAP=1\n{''.join(lines)}wait\n"
+
+
+def endings(rig, names):
+    """The job's totals and the status, of each of those steps."""
+    outputs = {name: (rig.folder / name).read_text() for name in names}
+    return {name: [*job_totals(out), out.split()[-1]] for name, out in outputs.items()}
+
+
+def test_a_missing_node_is_named(rig):
+    def diff(name, absence):
+        return {name: f"srun sh -c '{absence}; exec gpu-energy -p --wait 2 --json {name}.json'"}
+
+    absent = diff("no-n1", "[ $SLURMD_NODENAME = n1 ] && exit")
+    absent |= diff("no-n2", "[ $SLURMD_NODENAME = n2 ] && exit")
+    unsaved = diff("unsaved", "[ $SLURMD_NODENAME = n2 ] && rm -r $TMPDIR/gpudyno-0")
+    script = f"srun gpu-energy -s; {WORK}\n{side_by_side(absent)}{side_by_side(unsaved)}"
+    rig.allocation(script, "-N2 -n2")
+    expected = {
+        "no-n1": (30, "from n1 (rank 0)"),
+        "no-n2": (3, "from n2 (rank 1)"),
+        "unsaved": (3, "n2: nothing was saved"),
+    }
+    for name, (line, status) in endings(rig, expected).items():
+        total, named = expected[name]
+        assert line.startswith(f"TOTAL (2 tasks): {total}.00 Wh (partial: ")
+        assert (named in line, status) == (True, "1")
+        stored = gpudyno.load(rig.folder / f"{name}.json").results[-1]
+        assert stored.status == "partial"
+        assert stored.metrics["energy"].value == pytest.approx(total * 3600)
     assert rig.leftovers() == []
 
 
-def test_a_task_is_waited_for_as_long_as_it_lives(rig):
+def test_a_task_is_waited_for_as_long_as_it_lives_but_not_for_ever(rig):
     require_programs("mpiexec.mpich")
-    launches = {
+    # Rank 0 makes a call of its own, while rank 1 waits for it.
+    early_call = "[ $SLURM_PROCID = 0 ] && gpu-energy --wait 2 && touch passed"
+    barrier = f"{early_call}; until [ -e passed ]; do sleep 0.05; done"
+    fates = {
         "alone": ("srun -n2 --ntasks-per-node=1", "[ $SLURM_PROCID = 1 ] && sleep 6"),
         "beside": ("srun -N1 -n2 -w n2", "[ $SLURM_PROCID = 1 ] && sleep 6"),
         "unseen": ("mpiexec.mpich -n 2 -ppn 1", "[ $PMI_RANK = 1 ] && sleep 6"),
-        "dead": ("srun -n3", "[ $SLURM_PROCID = 1 ] && kill -KILL $$"),
+        "dead": ("srun -Q -n3", "[ $SLURM_PROCID = 1 ] && kill -KILL $$"),
+        "barrier": ("srun -N1 -n2 -w n1", barrier),
     }
-    script = f"export SLURM_OVERLAP=1; srun -n2 --ntasks-per-node=1 gpu-energy -s; {WORK}\n"
-    for name, (launcher, fate) in launches.items():
-        script += f"({launcher} sh -c '{fate}; exec gpu-energy -p --wait 2'; echo $?) >{name} &\n"
-    rig.batch(f"{script}wait", "-N2 --ntasks-per-node=2")
-    ends = {name: (rig.folder / name).read_text() for name in launches}
+    launches = {
+        name: f"{launcher} sh -c '{fate}; exec gpu-energy -p --wait 2'"
+        for name, (launcher, fate) in fates.items()
+    }
+    script = f"srun -n2 --ntasks-per-node=1 gpu-energy -s; {WORK}\n{side_by_side(launches)}"
+    rig.batch(script, "-N2 --ntasks-per-node=2")
     lack = f"no report from rank 1 reached {rig.folder} in time"
-    assert {name: [*job_totals(out), out.split()[-1]] for name, out in ends.items()} == {
+    assert endings(rig, launches) == {
         "alone": ["TOTAL (2 tasks): 33.00 Wh", "0"],
         "beside": ["TOTAL (2 tasks): 30.00 Wh", "0"],
         "unseen": ["TOTAL (2 tasks): 33.00 Wh", "0"],
         "dead": [f"TOTAL (3 tasks): 33.00 Wh (partial: {lack})", "137"],
+        "barrier": ["TOTAL (2 tasks): 3.00 Wh", "0"],
     }
-    assert rig.leftovers() == []
-
-
-def test_a_call_of_one_rank_before_a_barrier_neither_hangs_nor_joins_the_total(rig):
-    require_programs("mpiexec.mpich")
-    (rig.folder / "task.sh").write_text("""
-        [ $PMI_RANK = 0 ] && gpu-energy --wait 2 && touch barrier
-        until [ -e barrier ]; do sleep 0.05; done
-        exec gpu-energy -p
-    """)
-    done = rig.run("gpu-energy -s; dies 11 2 4; mpiexec.mpich -n 2 sh task.sh")
-    assert (job_totals(done.stdout), done.returncode) == (["TOTAL (2 tasks): 3.00 Wh"], 0)
-    assert "Rank 0, WARNING: some ranks have not reported" in done.stderr
+    assert "Rank 0, WARNING: some ranks have not reported" in (rig.folder / "barrier").read_text()
+    assert [path.name.rpartition("-")[2] for path in rig.leftovers()] == ["counters"]
 
 
 def test_a_rank_that_is_a_phase_ahead_does_not_start_from_the_others_last_save(rig):
@@ -225,7 +232,7 @@ def test_a_wrapped_mpi_program_runs(rig, launcher):
         f"./a.out; [ ${{OMPI_COMM_WORLD_RANK:-$SLURM_PROCID}} != 0 ] || {{ {WORK}; touch done; }}"
     )
     wait = "until [ -e done ]; do sleep 0.1; done"
-    out, err = rig.batch(f"{launcher} gpu-energy -- sh -c '{work}; {wait}'")
+    out, err = rig.allocation(f"{launcher} gpu-energy -- sh -c '{work}; {wait}'")
     assert "4 ranks met" in out, err
     assert job_totals(err) == ["TOTAL (4 tasks): 33.00 Wh"]
 
@@ -237,14 +244,17 @@ def test_a_wrapped_mpich_program_runs(rig):
     assert "2 ranks met" in done.stdout
 
 
-@pytest.mark.parametrize("status", [0, 9])
-def test_ranks_that_end_far_apart_still_give_a_whole_total(rig, status):
-    late = f"sleep 7; {WORK}"
-    early = f"sleep 1; exit {status}"
-    work = f"case $SLURM_PROCID in 0) {early};; 1) {late};; *) sleep 8;; esac"
-    out, err = rig.batch(f"srun gpu-energy --wait 4 -- sh -c '{work}'; echo status $?")
-    assert job_totals(err) == ["TOTAL (4 tasks): 33.00 Wh"]
-    assert f"status {status}" in out
+def test_ranks_that_end_far_apart_still_give_a_whole_total(rig):
+    def step(status):
+        late = "until [ -e worked ]; do sleep 0.1; done"
+        work = f"touch up$$; [ $SLURM_PROCID = 0 ] && exit {status}; {late}"
+        return f"srun gpu-energy --wait 2 -- sh -c '{work}'"
+
+    started = "until [ $(ls up* 2>/dev/null | wc -l) = 8 ]; do sleep 0.1; done"
+    launches = {"well": step(0), "failed": step(9)}
+    rig.allocation(f"({started}; sleep 3; {WORK}; touch worked) &\n{side_by_side(launches)}")
+    total = "TOTAL (4 tasks): 33.00 Wh"
+    assert endings(rig, launches) == {"well": [total, "0"], "failed": [total, "9"]}
     assert rig.leftovers() == []
 
 

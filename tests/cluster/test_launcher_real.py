@@ -81,5 +81,5 @@ def test_the_pals_file_that_slurms_plugin_for_cray_writes(rig):
     """Without the step's id, its tasks look like those of PALS."""
     source = "from gpudyno.cluster.rank import Rank; print(Rank.current().size)"
     task = f"env -u SLURM_STEP_ID -u PMI_SIZE {sys.executable} -c {shlex.quote(source)}"
-    out, err = rig.batch(f"srun --mpi=cray_shasta {task}", "-N1 -n3")
+    out, err = rig.allocation(f"srun --mpi=cray_shasta {task}", "-N1 -n3")
     assert out.split() == ["3"] * 3, err

@@ -55,7 +55,7 @@ class Rig:
             (folder / name).mkdir()
         programs = {
             "gpu-energy": "-c 'import gpudyno.cli; gpudyno.cli.gpu_energy()'",
-            "dies": f"{HERE / 'amd_sysfs.py'} {folder}/${{SLURMD_NODENAME:-n1}}",
+            "dies": f"-S {HERE / 'amd_sysfs.py'} {folder}/${{SLURMD_NODENAME:-n1}}",
         }
         for name, arguments in programs.items():
             (folder / "bin" / name).write_text(
@@ -88,12 +88,18 @@ class Rig:
         return execute(*self.command(script), cwd=self.folder, env=self.env, **options)
 
     def batch(self, script, options="-N2 -n4"):
-        """The output of a Slurm job."""
-        require_slurm()
-        (self.folder / "job.sh").write_text(f"#!/bin/bash\n{NO_MASKS}\n{textwrap.dedent(script)}")
+        """The output of a batch job, whose script runs on node n1."""
         # sbatch --wait looks only every few seconds.
         wait = 'until jobs=$(squeue -h) && [ -z "$jobs" ]; do sleep 0.1; done'
-        submit = f"sbatch -o out -e err {options} job.sh && {wait}"
+        return self._in_slurm(script, f"sbatch -o out -e err {options} job.sh && {wait}")
+
+    def allocation(self, script, options="-N2 -n4"):
+        """The same under salloc, for a script of steps alone. Its job starts a second sooner."""
+        return self._in_slurm(script, f"salloc -Q {options} bash job.sh >out 2>err || true")
+
+    def _in_slurm(self, script, submit):
+        require_slurm()
+        (self.folder / "job.sh").write_text(f"#!/bin/bash\n{NO_MASKS}\n{textwrap.dedent(script)}")
         done = execute("bash", HERE / "slurm.sh", "sh", "-c", submit, cwd=self.folder, env=self.env)
         assert done.returncode == 0, done.stderr
         return (self.folder / "out").read_text(), (self.folder / "err").read_text()

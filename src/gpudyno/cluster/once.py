@@ -9,7 +9,7 @@ from gpudyno.cluster.rank import Rank
 from gpudyno.cluster.rendezvous import Rendezvous, shared_folder
 from gpudyno.errors import UsageError
 
-_SECONDS_FOR_THE_OTHERS = 3.0
+_SECONDS_FOR_THE_OTHERS = 2.0
 
 
 def print_once(text: str) -> None:
