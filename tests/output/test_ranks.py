@@ -15,6 +15,7 @@ from gpudyno.results import limit
 from gpudyno.results.merge import merge
 from gpudyno.results.model import Gpu, Host, Metric, Run, Sampling
 
+from commands import cli
 from compared import kernel
 from made_up import case
 
@@ -121,3 +122,15 @@ def test_a_group_matches_one_of_its_size_on_any_nodes():
     assert "The GPU changed from H100 to A100: n0 gpu:0, n0 gpu:1, n1 gpu:0, n1 gpu:1." in notes
     with pytest.raises(gpudyno.UsageError, match="no case matches"):
         gpudyno.compare(group(4), group(8))
+
+
+def test_repeats_of_a_group_are_joined_though_they_got_other_nodes(tmp_path):
+    for number in range(5):
+        run = group(on="cpu")
+        run[0].where = replace(run[0].where, host=f"n{number}")
+        run.save(tmp_path / f"{number}.json")
+    files = [f"{number}.json" for number in range(5)]
+    done = cli("show", *files, "--json", "all.json", cwd=tmp_path, check=True)
+    assert done.stdout.count("step on ranks:0-3") == 1
+    (result,) = gpudyno.compare(tmp_path / "all.json", tmp_path / "all.json")
+    assert result.metrics["ratio"].high < 1.1

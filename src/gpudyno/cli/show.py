@@ -27,7 +27,7 @@ def show(
     runs = [load(path) for path in files]
     destinations = Outputs(outputs, files, kernels=kernels)
     join_totals(runs)
-    cases = [{(r.where, r.title()) for r in run.results} for run in runs if len(runs) > 1]
+    cases = [{(r.where_to_repeat, r.title()) for r in run.results} for run in runs if len(runs) > 1]
     if len(set().union(*cases)) < sum(map(len, cases)):  # only the file tells these apart
         for path, run in zip(files, runs, strict=True):
             for result in run.results:

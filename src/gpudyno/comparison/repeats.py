@@ -26,7 +26,7 @@ def pooled(run: Run) -> Run:
     for result in run.results:
         params = {name: value for name, value in result.params.items() if name != _ADDED_BY_SHOW}
         repeat = replace(result, params=params)
-        cases[exact_case(repeat), result.where].append(repeat)
+        cases[exact_case(repeat), result.where_to_repeat].append(repeat)
     return replace(run, results=[_pool(results) for results in cases.values()])
 
 

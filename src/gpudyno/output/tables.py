@@ -52,18 +52,18 @@ def measured_tables(run: Run, results: list[Result]) -> Iterator[Table]:
     """One for each benchmark and device, unless that would leave each with a row or two."""
     hosts: dict[str, set[str]] = defaultdict(set)
     for result in results:
-        hosts[result.benchmark].add(result.where.host)
+        hosts[result.benchmark].add(result.where_to_repeat.host)
     groups: dict[tuple[str | None, Where | None], list[Result]] = defaultdict(list)
     for result in results:
         is_one_row = result.kind in (Kind.NUMA_CHOICE, *ENERGY) or result.finding
         shares = is_one_row or len(hosts[result.benchmark]) > _MOST_HOSTS_WITH_OWN_TABLES
         name = None if _is_rival(result) else result.benchmark
-        groups[name, None if shares else result.where].append(result)
+        groups[name, None if shares else result.where_to_repeat].append(result)
     gpus = run.gpus()
     for (name, where), group in groups.items():
         title = "Race" if name is None else name
         if where:
-            is_named = len(run.hosts) > 1 and not group[0].ranks  # a group may span hosts
+            is_named = where.host and len(run.hosts) > 1
             title += f" on {where.host} {where.device}" if is_named else f" on {where.device}"
             places = max(group, key=lambda result: len(result.ranks)).places
             if models := dict.fromkeys(gpus[place].name for place in places if place in gpus):

@@ -167,6 +167,12 @@ class Result(Struct, kw_only=True, dict=True):
         return vars(self).get("_origin") or Run()
 
     @property
+    def where_to_repeat(self) -> Where:
+        """Where a repeat of it must run. A group may get any nodes, so this has no host."""
+        is_group = self.where.device.startswith("ranks:") and not self.kind
+        return Where("", self.where.device) if is_group else self.where
+
+    @property
     def places(self) -> list[Where]:
         """Where it ran: for a group, where each rank did."""
         return [own.where for own in self.ranks or [self]]

@@ -29,8 +29,10 @@ def charts(results: Sequence[Result]) -> Iterator[Chart]:
 
 def _draw(group: Result, axes: Axes) -> list[Key]:
     times = {n: time for n, own in enumerate(group.ranks) if (time := cases.figure(own, "time"))}
-    points(axes, list(times), list(times.values()), PLAIN, rows=False)
-    if (slowest := slowest_rank(group)) in times:
+    slowest = slowest_rank(group)
+    others = {rank: time for rank, time in times.items() if rank != slowest}
+    points(axes, list(others), list(others.values()), PLAIN, rows=False)
+    if slowest in times:
         points(axes, [slowest], [times[slowest]], _SLOWEST, rows=False)
     of_group = group.metrics["time"].value
     axes.axhline(of_group, color=BLACK, linestyle="--", linewidth=1, zorder=1)
