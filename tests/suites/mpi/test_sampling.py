@@ -60,14 +60,14 @@ OPTIONS = {
 }
 SENSOR = """
     from gpudyno import clock
-    from gpudyno.energy import watch
-    from gpudyno.energy.discovery import Found
+    from gpudyno.energy import poller
+    from gpudyno.energy.discovery import Discovery
     from gpudyno.energy.sensor import Info, Reading, Sensor
     package = Info(
         kind="cpu", id="p", index=0, source="x", joules_per_count=1e-6, period=1e-3, max_watts=1e3
     )
     at_100_watts = Sensor(package, lambda: Reading(at=clock.now(), count=int(clock.now() * 1e8)))
-    watch.discover = lambda: Found({sensors}, {{"RAPL": "only root may read it"}})
+    poller.discover = lambda: Discovery({sensors}, {{"RAPL": OSError("only root may read it")}})
 
     class Computing(Benchmark):
         def init(self, buffer):

@@ -63,13 +63,12 @@ def label(result: Result, sampler: Sampler, recording: Recording, samples: Sampl
 
 def label_stop(result: Result, stop: Stop, options: Options, most: int) -> None:
     """Say why the sampling ended. Without a rule of the user's, `most` samples are the plan."""
-    reason, (notes,) = stop.reason, stop.notes
+    reason, notes = stop.reason, stop.notes[0] if options.has_rule else []
+    result.notes += notes
     if reason == "timeout":
         cut = f"The time limit of {options.settings.timeout:g} s cut the iterations short."
-        result.flag(Flag.CUT_SHORT, " ".join(notes) if options.has_rule and notes else cut)
-    elif options.has_rule:
-        result.notes += notes
-    elif reason != "median":
+        result.flag(Flag.CUT_SHORT, notes[0] if notes else cut)
+    elif reason != "median" and not options.has_rule:
         reason = "iterations"
     result.sampling = result.sampling and replace(result.sampling, stopped_by=reason)
     result.settings |= {"iterations": most, **options.recorded()}
