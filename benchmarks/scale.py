@@ -6,6 +6,7 @@ Each node is a recorded check of one H100, copied to 8 GPUs with 1% of noise. FO
 files. It needs no GPU. Exits 1 if a target is missed, or the planted faults are not named.
 """
 
+import gc
 import os
 import random
 import subprocess
@@ -20,9 +21,9 @@ import msgspec
 from msgspec.structs import replace
 
 import gpudyno
-from gpudyno.check import links, pairs
-from gpudyno.check.apart import NodeCheck
-from gpudyno.cli.check_call import Call
+from gpudyno.check.job import pairs
+from gpudyno.check.judge.verdicts import judged
+from gpudyno.check.parts import PARTS
 from gpudyno.results.merge import merge
 from gpudyno.results.model import Metric, NumaNode, Result, Run, Where
 from gpudyno.runner.sink import Outputs
@@ -32,6 +33,7 @@ _AFFINITY = RECORDED["affinity"]  # as two sockets would make it
 _AFFINITY.settings["nodes"] = 2
 _AFFINITY.metrics |= {f"from_node_{at}": _AFFINITY.metrics["bytes_per_second"] for at in (0, 1)}
 GPUS = 8
+MPI_PARTS = "mpi.sendrecv", "mpi.bibw"
 SECONDS, BYTES, PAGE_BYTES, GROWTH = 15, 1e9, 10e6, 10
 JUDGING_GROWTH = 15  # it has no fixed cost to hide behind, and a small run stays in the caches
 # Each runs at 40% of its speed.
@@ -40,8 +42,8 @@ SLOW_NODE, SLOW_LINK, LACKS_A_GPU = "n0023", {"n0060", "n0061"}, "n0088"
 FAILURES = {
     SLOW_MEMORY,
     SLOW_COPIES,
-    (SLOW_NODE, links.DEVICE, links.OF_A_NODE),
-    (min(SLOW_LINK), links.DEVICE, "mpi.bibw"),
+    (SLOW_NODE, "network", "check.links"),
+    (min(SLOW_LINK), "network", "mpi.bibw"),
     (LACKS_A_GPU, "cpu", "check.gpus"),
 }
 
@@ -80,7 +82,7 @@ def node(name):
         inventory,
         varied(core, name, f"rank:{int(name[1:])}"),
         *(varied(memory, name, "cpu", cpu_node=at, memory_node=at) for at in (0, 1)),
-        *(varied(RECORDED[case], name, RECORDED[case].where.device) for case in links.SIZES),
+        *(varied(RECORDED[case], name, RECORDED[case].where.device) for case in MPI_PARTS),
         *(varied(result, name, f"gpu:{gpu}") for result in on_gpu for gpu in gpus),
         *(varied(to_peer, name, f"gpu:{gpu}", peer=(gpu + 1) % len(gpus)) for gpu in gpus),
     ]
@@ -98,13 +100,13 @@ def node(name):
 
 def between(names):
     """The pairs that a check would measure."""
-    cases = [RECORDED[name] for name in links.SIZES]
+    cases = [RECORDED[name] for name in MPI_PARTS]
     for pair in (pair for pairs_at_once in pairs.rounds(len(names)) for pair in pairs_at_once):
         host, peer = ends = [names[at] for at in pair]
         is_slow = SLOW_NODE in ends or set(ends) == SLOW_LINK
         for case in cases:
             slow_case = is_slow and case.benchmark == "mpi.bibw"
-            yield varied(case, host, links.DEVICE, is_slow=slow_case, peer=peer)
+            yield varied(case, host, "network", is_slow=slow_case, peer=peer)
 
 
 def judge(nodes, file):
@@ -112,12 +114,12 @@ def judge(nodes, file):
     random.seed(0)
     names = [f"n{at:04}" for at in range(nodes)]
     runs = [*map(node, names), Run(results=list(between(names)))]
-    call = Call(NodeCheck(None, 60), None, {}, quiet=True)
+    gc.set_threshold(100_000)  # as the leader of a check does
     began = time.perf_counter()
-    run = call.judged(merge(runs), [])
-    judged = time.perf_counter()
+    run = judged(merge(runs), PARTS)
+    storing = time.perf_counter()
     Outputs({"json": str(file)}, [], table=False).write(run)
-    seconds = judged - began, time.perf_counter() - judged
+    seconds = storing - began, time.perf_counter() - storing
     flagged = (result for result in run.results if result.verdict in ("fail", "warn"))
     failures = {(r.where.host, r.where.device, r.benchmark) for r in flagged}
     return *seconds, 1024 * getrusage(RUSAGE_SELF).ru_maxrss, len(run.results), failures

@@ -8,8 +8,6 @@ import sys
 import pytest
 
 import gpudyno
-from gpudyno.cluster.board import Board
-from gpudyno.cluster.rank import Rank
 from gpudyno.results.model import Where
 
 from commands import ROOT, assert_refused, execute
@@ -117,19 +115,14 @@ def check(family, folder, nodes, *arguments, status=1, **options):
     return mpi.stored()
 
 
-def test_a_slow_node_is_measured_again_and_its_partners_pass(tmp_path):
-    run = check("openmpi", tmp_path, "a a b c", faults="b:slow-links")
-    assert failures(run) == [("check.links", "b")]
-    links = [r for r in run.results if r.benchmark == "mpi.bibw"]
-    twice = {(r.where.host, r.params["peer"]): "measured_twice" in r.settings for r in links}
-    assert twice == {("a", "b"): True, ("a", "c"): False, ("b", "c"): True}
-
-
-def test_what_only_siblings_show_is_measured_again(tmp_path):
-    run = check("mpich", tmp_path, "a b c d", faults="b:slow c:slow-once")
-    assert failures(run) == [("transfer.host", "b")]
+def test_what_only_siblings_show_is_measured_again_and_a_slow_nodes_partners_pass(tmp_path):
+    run = check("mpich", tmp_path, "a a b c d", faults="b:slow c:slow-once d:slow-links")
+    assert failures(run) == [("transfer.host", "b"), ("check.links", "d")]
     log = (tmp_path / "measured.log").read_text()
     assert [log.count(f"{node} transfer.host") for node in "abcd"] == [1, 2, 2, 1]
+    links = [r for r in run.results if r.benchmark == "mpi.bibw"]
+    twice = {r.where.host + r.params["peer"] for r in links if "measured_twice" in r.settings}
+    assert (len(links), twice) == (6, {"ad", "bd", "cd"})
 
 
 def test_nodes_that_share_a_name_do_not_pass_as_one(tmp_path):
@@ -147,15 +140,18 @@ def test_mpiexec_does_not_wait_for_a_hung_rank_0(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("family", "fault", "failed", "reason"),
+    ("family", "start", "timeout", "failed", "reason"),
     [
-        ("openmpi", "init-aborts", "b", "on b, starting Open MPI"),
-        ("mpich", "init-hangs", "ab", "stuck"),
+        ("openmpi", "abort()", 60, "b", "on b, starting Open MPI"),
+        ("mpich", "sleep(100)", 2, "ab", "stuck"),
     ],
 )
-def test_an_mpi_that_does_not_start_costs_no_results(tmp_path, family, fault, failed, reason):
-    timeout = 2 if fault == "init-hangs" else 60
-    run = check(family, tmp_path, "a b", "--hang-timeout", timeout, faults=f"b:{fault}")
+def test_an_mpi_that_does_not_start_costs_no_results(
+    tmp_path, family, start, timeout, failed, reason
+):
+    headers = "#include <stdlib.h>\n#include <unistd.h>"
+    Mpi("openmpi", tmp_path).preload(f"{headers}\nvoid MPI_Init_thread() {{ {start}; }}")
+    run = check(family, tmp_path, "a b", "--hang-timeout", timeout, faults="b:shim")
     assert failures(run) == [("check.links", node) for node in failed]
     assert reason in run.results[0].reason
     assert hosts_of(run, "hash") == ["a", "b"]
@@ -184,14 +180,9 @@ def test_a_signal_to_all_ranks_keeps_what_they_have(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "cause"), [("--json no/folder", "cannot write"), ("--shared-dir /proc", "meet")]
+    ("arguments", "cause"),
+    [("--json no/folder", "cannot write"), ("--shared-dir /proc", "cannot share")],
 )
 def test_ranks_refuse_with_one_message_before_measuring(tmp_path, arguments, cause):
     assert_refused(launch(Mpi("mpich", tmp_path), "a b c", *arguments.split()), cause)
     assert [path.name for path in tmp_path.iterdir()] == ["libmpi.so.12"]
-
-
-def test_a_killed_launchs_reports_are_not_taken_for_new_ones(tmp_path):
-    for number in 0, 1:
-        Board(tmp_path, Rank(number, 2, "same"), 60, b"old")
-    assert Board(tmp_path, Rank(0, 2, "same"), 60, b"new").reports() == {0: b"new"}

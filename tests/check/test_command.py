@@ -27,6 +27,13 @@ def quick(folder, *arguments, fault=""):
     return execute(*command, cwd=folder, env={"NODES": "n1", "FAULTS": f"n1:{fault}"})
 
 
+@pytest.fixture(scope="module")
+def healthy(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("healthy")
+    assert quick(folder).returncode == 0
+    return folder / "r.json"
+
+
 def test_the_manuals_prolog_checks_this_node_alone_in_a_bare_environment(tmp_path):
     mpi = Mpi("openmpi", tmp_path)
     prolog = {"SLURM_JOB_ID": "7", "SLURM_JOB_NODELIST": "n[1-4]", "SLURMD_NODENAME": "n3"}
@@ -57,11 +64,8 @@ def test_the_manuals_lines_run(tmp_path):
 
 
 @pytest.mark.parametrize(("fault", "verdict"), [("slow", "fail"), ("slow-once", "pass")])
-def test_a_suspect_is_measured_again_before_it_fails(tmp_path, fault, verdict):
-    assert quick(tmp_path).returncode == 0
-    (tmp_path / "r.json").rename(tmp_path / "good.json")
-    (tmp_path / "measured.log").unlink()
-    done = quick(tmp_path, "--baseline", "good.json", fault=fault)
+def test_a_suspect_is_measured_again_before_it_fails(tmp_path, healthy, fault, verdict):
+    done = quick(tmp_path, "--baseline", healthy, fault=fault)
     assert done.returncode == (verdict == "fail")
     assert verdicts(tmp_path) == {"transfer.host": verdict, "hash": "pass"}
     assert (tmp_path / "measured.log").read_text().count("transfer.host") == 2
@@ -79,10 +83,10 @@ def test_an_interruption_keeps_the_results_and_is_no_pass(tmp_path, number):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     command = *QUICK_CHECK, "--json", "r.json"
     with subprocess.Popen(command, cwd=tmp_path, env=environment, **pipes) as process:
-        assert "transfer.host" in process.stderr.readline()
+        first_line = process.stderr.readline()
         process.send_signal(number)
         table, _ = process.communicate(timeout=60)
-    assert process.returncode == 128 + number
+    assert (process.returncode, "transfer.host" in first_line) == (128 + number, True)
     assert verdicts(tmp_path) == {"transfer.host": "pass", "check.job": "fail"}
     assert "interrupted while" in table
 
@@ -100,6 +104,7 @@ def test_an_interruption_keeps_the_results_and_is_no_pass(tmp_path, number):
         ("--wait 0", "--wait must"),
         ("--shared-dir absent", "is not a folder"),
         ("-d banana", "unknown device"),
+        ("-d 99", "no device 99"),
     ],
 )
 def test_bad_input(tmp_path, arguments, cause):
@@ -113,8 +118,10 @@ def local_mpi(mpi, *, before="", env=None, hang_timeout=60):
     source = f"""
         import os, sys
         {before}
-        from gpudyno.check.local_mpi import measure
-        for run in measure({hang_timeout}):
+        from gpudyno.check.local_mpi import DEVICE, measure
+        from gpudyno.check.part import Task
+        tasks = [Task(name, DEVICE, {{"size": 8}}) for name in ("mpi.sendrecv", "mpi.bibw")]
+        for run in measure(tasks, {hang_timeout}):
             print(run.results[0].status, run.results[0].reason)
     """
     variables = mpi.env | {name: str(value) for name, value in (env or {}).items()}

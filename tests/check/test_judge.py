@@ -1,5 +1,6 @@
 """Verdicts on made-up checks, and their tables."""
 
+import json
 import random
 
 import pytest
@@ -7,15 +8,26 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from gpudyno.check.judge import NO_MATCH, judge, suspects, with_repeats
-from gpudyno.check.yardsticks import Siblings, Tolerance
+import gpudyno
+from gpudyno.check.judge.references import Siblings, Tolerance
+from gpudyno.check.judge.repeats import with_repeat
+from gpudyno.check.judge.verdicts import NO_MATCH, judged, suspects
+from gpudyno.check.parts import PARTS
+from gpudyno.errors import Cause
 from gpudyno.output.terminal import to_text
 from gpudyno.results.merge import merge
 from gpudyno.results.model import Finding, Gpu, Host, Metric, NumaNode, Result, Run, Sampling, Where
 
+from commands import TESTS
+
+RECORDED = TESTS / "data/h100-check.json"
 PEAK, LINK = 4e12, 63e9
 RATES = {"transfer.local": 3.6e12, "hash": 3e12, "check.load": 2e12, "transfer.h2d": 55e9}
 PEAKS = {"transfer.local": PEAK, "transfer.h2d": LINK}
+
+
+def judge(run, baseline):
+    return judged(run, PARTS, baseline)
 
 
 def about(value, unit="B/s", noise=0.005):
@@ -91,7 +103,7 @@ def test_half_a_job_may_be_slow_and_one_fast_gpu_fails_nobody():
     assert troubles(node(speeds=[1, 1, 1.8], parts=["hash"])) == {}
 
 
-def test_a_lone_gpu_is_held_against_its_own_peak():
+def test_a_lone_gpu_is_compared_with_its_own_peak():
     run = judge(node(speeds=[0.5], parts=["transfer.local", "hash"]), None)
     local = find(run, "transfer.local")
     assert (local.verdict, local.finding.against) == ("fail", "45% of the memory's peak 4.000 TB/s")
@@ -108,16 +120,16 @@ def test_siblings_that_differ_by_their_measured_noise_do_not_fail(seed, count, n
     draw = random.Random(seed)
     metrics = [about(1 + draw.uniform(-noise, noise), noise=noise) for _ in range(count)]
     siblings = Siblings(metrics)
-    assert "fail" not in {siblings.yardstick(m).hold(m, Tolerance(0.95, 0.65)) for m in metrics}
+    assert "fail" not in {siblings.reference(m).verdict(m, Tolerance(0.95, 0.65)) for m in metrics}
 
 
 @given(st.lists(st.integers(1, 1000), min_size=2, max_size=9), st.sampled_from(["s", "B/s"]))
-def test_each_sibling_is_held_against_the_median_of_the_others(values, unit):
+def test_each_sibling_is_compared_with_the_median_of_the_others(values, unit):
     metrics = [Metric(value, unit) for value in values]
     siblings = Siblings(metrics)
     for at, metric in enumerate(metrics):
         others = sorted(1 / v if unit == "s" else v for v in values[:at] + values[at + 1 :])
-        assert siblings.yardstick(metric).usual == others[(len(others) - 1) // 2]
+        assert siblings.reference(metric).usual == others[(len(others) - 1) // 2]
 
 
 def test_a_baseline_of_another_node_counts_and_one_of_other_hardware_does_not():
@@ -125,7 +137,7 @@ def test_a_baseline_of_another_node_counts_and_one_of_other_hardware_does_not():
     assert troubles(slow, baseline=judge(node("other"), None)) == {"n gpu:0 hash": "fail"}
     unlike = node("other", [1] * 8, model="B", processor="Y")
     assert troubles(slow, baseline=unlike) == {}
-    assert judge(judge(slow, unlike), unlike).notes == [NO_MATCH]
+    assert judge(slow, unlike).notes == [NO_MATCH]
     assert troubles(node("a", model="A"), node("b", [0.7] * 2, parts=["hash"])) == {}
 
 
@@ -145,7 +157,7 @@ def test_a_baselines_doubtful_figures_give_way_to_its_sound_ones(cause):
     assert troubles(slow, baseline=baseline) == {"n gpu:0 hash": "fail", "n gpu:1 hash": "fail"}
 
 
-def test_mig_slices_are_held_only_against_slices_and_only_in_what_they_own():
+def test_mig_slices_are_compared_only_with_slices_and_only_in_what_they_own():
     assert troubles(node("a", [0.1], "H MIG 1g", allotted=1), node("b")) == {}
     found = troubles(node("a", [0.1], "H MIG 1g"), node("b", [0.2], "H MIG 1g"))
     assert set(found) == {"a gpu:0 hash", "a gpu:0 transfer.local"}
@@ -237,7 +249,7 @@ def test_wiring_goes_by_a_gpus_place_and_not_by_its_index_in_the_job():
     assert found == {"n gpu:0 check.pcie": "fail"}
 
 
-def test_a_gpu_in_a_narrow_slot_is_held_against_that_slot():
+def test_a_gpu_in_a_narrow_slot_is_compared_with_that_slot():
     run = node(speeds=[1, 0.25], parts=["transfer.h2d"])
     assert troubles(run) == {"n gpu:1 transfer.h2d": "fail"}
     metrics = counts(lanes=4) | {"link_rate": Metric(LINK / 4, "B/s")}
@@ -309,46 +321,81 @@ def test_slow_host_memory_is_not_failed_where_others_or_a_hypervisor_explain_it(
     assert troubles(host("a", 1, 1.0), host("b", 2, 0)) == {"a cpu transfer.host": "warn"}
 
 
-def test_others_results_are_judged_alike_but_links_and_verdicts_are_left_alone():
-    def sendrecv(name, seconds, **fields):
+def test_mpi_within_a_node_is_compared_between_nodes_but_not_with_links():
+    def sendrecv(name, seconds, device="ranks:0-1", **fields):
         metrics = {"time": about(seconds, "s"), "bytes_per_second": about(8 / seconds)}
         fields = {"params": {"size": 8}, "metrics": metrics} | fields
-        return plus(node(name, []), "mpi.sendrecv", "ranks:0-1", **fields)
+        return plus(node(name, []), "mpi.sendrecv", device, **fields)
 
-    link = sendrecv("d", 1, params={"size": 8, "peer": "a"})
+    link = sendrecv("d", 1, "network", params={"size": 8, "peer": "a"})
     crashed = sendrecv("f", 1, metrics={}, status="failed", reason="crashed")
     nodes = sendrecv("a", 1e-6), sendrecv("b", 3e-6), sendrecv("c", 1e-3), link, crashed
-    run = judge(merge([*nodes, sendrecv("e", 1e-6, verdict="warn")]), None)
-    verdicts = [r.verdict for r in run.results if r.benchmark == "mpi.sendrecv"]
-    assert verdicts == ["pass", "pass", "fail", None, "fail", "warn"]
+    verdicts = [r.verdict for r in judge(merge(nodes), None) if r.benchmark == "mpi.sendrecv"]
+    assert verdicts == ["pass", "pass", "fail", "pass", "fail"]
 
 
-@pytest.mark.parametrize("was_judged", [False, True])
+def test_judging_leaves_the_run_as_it_was():
+    judge(run := node(speeds=[0.6, 1]), node("other", model="B"))
+    assert run == node(speeds=[0.6, 1])
+
+
 @pytest.mark.parametrize(("second", "verdict"), [(1, "pass"), (0.5, "fail")])
-def test_a_suspect_fails_only_if_it_is_bad_twice(second, verdict, was_judged):
+def test_a_suspect_fails_only_if_it_is_bad_twice(second, verdict):
     run = node(speeds=[0.6, 1], parts=["hash"])
-    (suspect,) = suspects(judged := judge(run, None))
-    again = replace(run, results=[find(node(speeds=[second]), suspect.benchmark)])
-    final = judge(with_repeats(judged if was_judged else run, again), None)
-    assert find(final, "hash").verdict == verdict
-    assert find(final, "hash").notes == [f"Measured twice: 1.800 TB/s, then {3 * second:.3f} TB/s."]
-    assert suspects(final) == []
+    (suspect,) = suspects(run, PARTS)
+    run = with_repeat(run, find(node(speeds=[second]), suspect.benchmark), PARTS)
+    assert find(judge(run, None), "hash").verdict == verdict
+    assert find(run, "hash").notes == [f"Measured twice: 1.800 TB/s, then {3 * second:.3f} TB/s."]
+    assert suspects(run, PARTS) == []
 
 
 def test_wrong_data_fails_whenever_it_is_seen():
-    wrong = plus(node(speeds=[]), "hash", status="failed", reason="gpu:0 gave a wrong hash")
-    assert suspects(judge(wrong, None)) == []
+    wrong = plus(node(speeds=[]), "hash", status="failed", reason="?", cause=Cause.WRONG_DATA)
+    assert suspects(wrong, PARTS) == []
     for first, second in (node(), wrong), (wrong, node()):
-        assert troubles(with_repeats(first, second))["n gpu:0 hash"] == "fail"
+        assert troubles(with_repeat(first, find(second, "hash"), PARTS))["n gpu:0 hash"] == "fail"
 
 
-def test_a_gpu_that_is_found_busy_at_the_second_look_is_not_failed():
-    def looked(load):
+@pytest.mark.parametrize(
+    ("cause", "verdict", "advice", "is_repeated"),
+    [
+        (Cause.ERROR, "fail", "Xid", True),
+        (Cause.WRONG_DATA, "fail", "corrupts data", False),
+        (Cause.OUT_OF_MEMORY, "warn", "busy", False),
+        (Cause.DEVICE_UNAVAILABLE, "warn", "busy", False),
+    ],
+)
+def test_the_cause_decides_and_the_wording_does_not(cause, verdict, advice, is_repeated):
+    reason = "wrong data, and no room"
+    run = plus(node(speeds=[]), "hash", status="failed", reason=reason, cause=cause)
+    result = find(judge(run, None), "hash")
+    assert (result.verdict, advice in result.finding.advice) == (verdict, True)
+    assert bool(suspects(run, PARTS)) == is_repeated
+
+
+def test_a_gpu_that_is_found_busy_at_the_second_reading_is_not_failed_nor_repeated():
+    def read(load):
         metrics = {"other_load": Metric(load, "1")}
         return plus(node(speeds=[0.6, 1], parts=["hash"]), "check.idle", metrics=metrics)
 
-    found = troubles(with_repeats(looked(0), looked(1)))
-    assert found == {"n gpu:0 hash": "warn", "n gpu:0 check.idle": "warn"}
+    run = with_repeat(read(0), find(read(1), "check.idle"), PARTS)
+    assert troubles(run) == {"n gpu:0 hash": "warn", "n gpu:0 check.idle": "warn"}
+    assert suspects(run, PARTS) == []
+
+
+@pytest.mark.parametrize("is_far", [False, True])
+def test_a_baseline_of_version_0_1_0_is_compared_only_with_memory_that_lay_as_far(tmp_path, is_far):
+    stored = json.loads(RECORDED.read_text())
+    for result in stored["results"]:
+        if is_far and result["benchmark"] == "transfer.h2d":
+            result["notes"] = ["Host memory is on node 1: the job has no memory on node 0."]
+    (tmp_path / "old.json").write_text(json.dumps(stored))
+    run = judge(gpudyno.load(RECORDED), gpudyno.load(tmp_path / "old.json"))
+    assert [r.verdict for r in run] == [result["verdict"] for result in stored["results"]]
+    compared = {r.benchmark for r in run if "the baseline's" in r.finding.against}
+    assert {r.benchmark for r in run if r.sampling} - compared == (
+        {"transfer.h2d"} if is_far else set()
+    )
 
 
 def test_a_process_that_only_the_timer_noticed_makes_the_gpu_busy():
@@ -357,11 +404,11 @@ def test_a_process_that_only_the_timer_noticed_makes_the_gpu_busy():
     assert troubles(run) == {"n gpu:0 check.idle": "warn"}
 
 
-def test_the_table_has_the_worst_first_with_its_figure_yardstick_and_advice():
+def test_the_table_has_the_worst_first_with_its_figure_reference_and_advice():
     lines = to_text(judge(node(speeds=[1, 0.6], parts=["hash"]), None)).splitlines()
     assert lines[0] == "FAIL on n: 1 fail, 8 pass"
     assert " ".join(lines[3].split()) == "fail gpu:1 hash 1.800 TB/s [1] its sibling's 3.000 TB/s"
-    assert lines[-1].startswith("[1] See its clocks")
+    assert lines[-1].startswith("[1] Check the GPU's clocks")
 
 
 def test_the_table_of_a_large_job_is_bounded_and_hides_no_kind_of_fault():

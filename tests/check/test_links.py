@@ -9,10 +9,15 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from gpudyno.check import links
-from gpudyno.check.job import judged
-from gpudyno.check.pairs import MOST_ROUNDS, rounds
+from gpudyno.check.job.pairs import MOST_ROUNDS, rounds
+from gpudyno.check.judge import verdicts
+from gpudyno.check.judge.links import ONE_LINK
+from gpudyno.check.parts import PARTS
 from gpudyno.results.model import Metric, Result, Run, Where
+
+
+def judged(run, baseline):
+    return verdicts.judged(run, PARTS, baseline)
 
 
 def figure(value, unit, noise):
@@ -26,7 +31,7 @@ def cluster(nodes, slowdown=lambda a, b: 1, *, delay=lambda a, b: 1, noise=0.01)
             "mpi.sendrecv": {"time": figure(1e-6 * delay(a, b), "s", noise)},
             "mpi.bibw": {"bytes_per_second": figure(4e10 / slowdown(a, b), "B/s", noise)},
         }
-        for name, size in links.SIZES.items():
+        for name, size in ("mpi.sendrecv", 8), ("mpi.bibw", 2**18):
             params, where = {"size": size, "peer": f"n{b}"}, Where(f"n{a}", "network")
             results.append(
                 Result(benchmark=name, params=params, where=where, metrics=figures[name])
@@ -60,7 +65,7 @@ def slow_nodes(*slow, by=2):
 @example(8)
 @example(9)
 @example(1025)
-def test_rounds_are_few_and_each_node_meets_others_near_and_far(nodes):
+def test_rounds_are_few_and_each_node_has_partners_near_and_far(nodes):
     partners = defaultdict(list)
     every = rounds(nodes)
     assert len(every) <= MOST_ROUNDS
@@ -93,7 +98,7 @@ def test_a_slow_link_fails_alone(nodes, data):
     a, b = slow = data.draw(st.sampled_from([pair for pairs in rounds(nodes) for pair in pairs]))
     run = cluster(nodes, lambda *pair: 2 if pair == slow else 1)
     assert troubles(run) == {(f"n{a}", f"n{b}"): "fail"}
-    assert "between these two" in advice(run).pop()
+    assert "between them" in advice(run).pop()
 
 
 @pytest.mark.parametrize(("nodes", "slow"), [(5, [0, 3]), (90, range(30))])
@@ -128,7 +133,7 @@ def test_noise_that_could_hide_a_fault_warns():
 def test_two_nodes_need_a_baseline_and_cannot_place_the_fault():
     slow = cluster(2, slow_nodes(1))
     assert troubles(slow) == {}
-    assert judged(slow, None).notes == [links.ONE_LINK]
+    assert judged(slow, None).notes == [ONE_LINK]
     assert troubles(slow, cluster(2)) == {("n0", "n1"): "fail"}
     assert "No third node" in advice(slow, cluster(2)).pop()
 
@@ -150,10 +155,11 @@ def test_a_slow_core_is_named_among_its_siblings():
 def test_a_network_that_is_slow_everywhere_blames_no_node():
     run = cluster(6, lambda a, b: 10)
     assert all(peer for _, peer in troubles(run, cluster(12)))
-    assert advice(run, cluster(12)) == {links._SLOW_NETWORK}
+    (only,) = advice(run, cluster(12))
+    assert only.startswith("No link is good")
 
 
-def test_a_baselines_bad_links_are_no_yardstick():
+def test_a_baselines_bad_links_are_no_reference():
     run = cluster(4, slow_nodes(2))
     baseline = judged(run, None)
     held = [r.finding.against for r in judged(run, baseline).results if r.benchmark == "mpi.bibw"]
@@ -165,9 +171,4 @@ def test_wrong_data_fails_and_is_not_measured_again():
     broken = replace(run.results[0], status="failed", reason="wrong data", metrics={})
     run = Run(results=[broken, *run.results[1:]])
     assert troubles(run)[broken.where.host, broken.params["peer"]] == "fail"
-    assert [r.where.host for r in links.suspects(judged(run, None))] == ["n2"]
-
-
-def test_judging_twice_changes_nothing():
-    once = judged(cluster(5, slow_nodes(1)), None)
-    assert judged(once, None) == once
+    assert [r.where.host for r in verdicts.suspects(run, PARTS)] == ["n2"]

@@ -1,37 +1,38 @@
 """Measuring and judging a node: this one, and made-up ones whose GPUs have faults."""
 
-import json
 import os
+import sys
+import textwrap
 
 import numpy as np
 import pytest
 import xxhash
-from msgspec.structs import replace
 
 import gpudyno
-from gpudyno.check import benchmarks, judge, node
+from gpudyno.check import host
+from gpudyno.check.judge.verdicts import judged
+from gpudyno.check.parts import PARTS
 from gpudyno.devices.cpu import CpuDevice
+from gpudyno.errors import Cause
 
-from commands import python
+from commands import cli, execute, python
 from rigs.fake_cuda import fake_environment, small_machine
 from rigs.fake_cuda.faults import NOT_SUPPORTED
 from rigs.trees import Tree
 
 UNSUPPORTED, LOST = {"error": NOT_SUPPORTED}, {"error": 15}
 PROGRAM = """
-    import json, os
-    from gpudyno.results.merge import merge
-    from gpudyno.check import judge, node
+    import os
+    from gpudyno.check import parts
+    from gpudyno.cli import main
 
-    parts, timeout, path = json.loads(os.environ["CHECK"])
-    if parts:  # to save time
-        node._PARTS = {name: case for name, case in node._PARTS.items() if name in parts}
-        node._host_cases = list
-    run = merge(list(node.measure(devices=None, hang_timeout=timeout)))
-    suspects = judge.suspects(judge.judge(run, None))
-    if again := list(node.measure_again(suspects, hang_timeout=timeout)):
-        run = judge.with_repeats(run, merge(again))
-    judge.judge(run, None).save(path)
+    wanted = os.environ["PARTS"].split()
+    parts.PARTS = [
+        part
+        for part in parts.PARTS
+        if part.scope in ("cpu", "gpu") and (not wanted or part.name in wanted)
+    ]
+    main()
 """
 
 
@@ -44,19 +45,21 @@ def machine(folder, gpus):
 
 def check(root, parts=(), timeout=60, **setup):
     """The results, by benchmark and device."""
-    path = root / "check.json"
-    call = {"CHECK": json.dumps([parts and ["check.idle", *parts], timeout, str(path)])}
-    done = python(PROGRAM, env=fake_environment(root, **setup) | call)
-    assert done.returncode == 0, done.stderr
-    return {(r.benchmark, r.where.device): r for r in gpudyno.load(path).results}
+    wanted = {"PARTS": " ".join(parts and ["check.gpus", "check.idle", *parts])}
+    flags = "check", "--hang-timeout", timeout, "--json", root / "check.json"
+    program = sys.executable, "-c", textwrap.dedent(PROGRAM)
+    done = execute(*program, *flags, env=fake_environment(root, **setup) | wanted)
+    run = gpudyno.load(root / "check.json")
+    assert done.returncode == any(result.verdict == "fail" for result in run), done.stderr
+    return {(r.benchmark, r.where.device): r for r in run}
 
 
 def troubles(results):
-    """Launches take real time here, and a check of some parts leaves its GPUs untested."""
+    """Without the launches, which take real time here."""
     return {
         case: result.verdict
         for case, result in results.items()
-        if result.verdict in ("warn", "fail") and case[0] not in ("check.launch", "check.gpus")
+        if result.verdict in ("warn", "fail") and case[0] != "check.launch"
     }
 
 
@@ -67,19 +70,15 @@ def test_a_healthy_node_passes_even_at_its_power_cap_and_is_stored_small(tmp_pat
     assert results["check.gpus", "cpu"].verdict == "pass"
     assert {result.status for result in results.values()} == {"ok"}
     assert {name for name, device in results if device == "gpu:1"} == {
-        *node._PARTS,
-        "transfer.peer_write",
+        part.name for part in PARTS if part.scope == "gpu"
     }
     load = results["check.load", "gpu:1"]
     assert "300 of 400 W, capped" in load.finding.against
     assert len(load.samples["elapsed"]) == len(load.samples["power"]) > 5
     assert "of NVLink's peak 150.0 GB/s" in results["transfer.peer_write", "gpu:0"].finding.against
-    assert (root / "check.json").stat().st_size < 12_000 * 2
+    assert (root / "check.json").stat().st_size < 13_000 * 2
     stored = gpudyno.load(root / "check.json")
-    anew = replace(stored, results=[replace(r, verdict=None) for r in stored.results])
-    held = {
-        r.benchmark for r in judge.judge(anew, stored).results if "baseline's" in r.finding.against
-    }
+    held = {r.benchmark for r in judged(stored, PARTS, stored) if "baseline's" in r.finding.against}
     assert held == {name for (name, _), result in results.items() if result.sampling}
 
 
@@ -90,7 +89,9 @@ def test_each_fault_fails_on_its_own_gpu(tmp_path):
         2: {"lanes": 8, "miscounts_at": 50, "nvml": {"NvLinkState": [1, 1, 1, 1, 1, 0]}},
     }
     parts = ["transfer.local", "check.pcie", "check.load", "check.ecc", "check.nvlink"]
-    results = check(machine(tmp_path, 3), parts, gpus=faults, no_peers=True)
+    results = check(
+        machine(tmp_path, 3), [*parts, "transfer.peer_write"], gpus=faults, no_peers=True
+    )
     assert troubles(results) == dict.fromkeys(
         [
             ("check.ecc", "gpu:0"),
@@ -137,25 +138,20 @@ def test_a_crash_fails_alone_and_a_single_one_warns(tmp_path):
 
 def test_a_gpu_that_hangs_every_part_is_given_up(tmp_path):
     program = """
-        import json
-        from gpudyno.check import lane
-        stuck = lane.Lane("gpu:0", 60)
-        reasons = []
-        for name in "check.ecc", "check.launch", "check.load":
-            stuck._worker._hang_timeout = 60  # for the start alone, which may be slow
-            stuck.run("check.nvlink", {})
-            stuck._worker._hang_timeout = 0.3
-            reasons.append(stuck.run(name, {}).results[0].reason)
-        print(json.dumps(reasons))
+        from gpudyno.check.parts import PARTS
+        from gpudyno.check.worker import PartWorker
+
+        worker = PartWorker(1, on_gpu=True)
+        for part in (part for part in PARTS if part.is_essential):
+            print(worker.measure(part, *part.tasks(["gpu:0"])).results[0].cause)
     """
-    faults = {0: {"hangs": ["all", "TotalEccErrors"]}}
-    done = python(program, env=fake_environment(machine(tmp_path, 1), gpus=faults), check=True)
-    starts = [reason.split(":")[0] for reason in json.loads(done.stdout)]
-    assert starts == ["stuck", "stuck", "not run, after 2 parts were stuck"]
+    environment = fake_environment(machine(tmp_path, 1), gpus={0: {"hangs": ["all"]}})
+    causes = python(program, env=environment, check=True).stdout.split()
+    assert causes == [Cause.HUNG, Cause.HUNG, Cause.NOT_RUN]
 
 
 def test_a_stuck_driver_spares_the_parts_on_the_cpu(tmp_path):
-    results = check(machine(tmp_path, 1), ["hash"], timeout=6, driver="stuck")
+    results = check(machine(tmp_path, 1), ["hash"], timeout=4, driver="stuck")
     assert results["check.gpus", "cpu"].verdict == "fail"
     assert results["check.gpus", "cpu"].reason.startswith("stuck")
     assert results["hash", "cpu"].verdict == "pass"
@@ -188,7 +184,7 @@ def test_a_gpu_without_room_for_any_part_is_busy_and_not_faulty(tmp_path):
     assert found == {(part, "gpu:0"): "warn" for part in parts}
 
 
-def test_a_gpu_whose_host_memory_is_far_is_not_held_against_a_near_one(tmp_path):
+def test_a_gpu_whose_host_memory_is_far_is_not_compared_with_a_near_one(tmp_path):
     root = small_machine(tmp_path, [0, 1])
     results = check(root, ["transfer.h2d"], near=[min(os.sched_getaffinity(0))] * 2)
     near, far = (results["transfer.h2d", gpu].finding.against for gpu in ("gpu:0", "gpu:1"))
@@ -205,27 +201,23 @@ def test_firmware_that_names_the_slower_node_warns(tmp_path):
 
 
 def test_the_known_hashes_are_the_librarys_and_a_wrong_one_fails(monkeypatch):
-    rows = np.arange(benchmarks.CPU_HASH["rows"] * 8, dtype="<u8").reshape(-1, 8)
+    rows = np.arange(host.CPU_HASH["rows"] * 8, dtype="<u8").reshape(-1, 8)
     total = sum(xxhash.xxh64_intdigest(row.tobytes()) for row in rows)
-    assert total % 2**64 == benchmarks.SUM_OF_HASHES
-    right, calls = benchmarks.hash_on_cpu, iter(range(10**6))
+    assert total % 2**64 == host.SUM_OF_HASHES
+    right, calls = host.hash_on_cpu, iter(range(10**6))
 
     def wrong_once(data, algorithm, out):
         right(data, algorithm, out)[1234] ^= np.uint64(next(calls) == 2)
 
-    monkeypatch.setattr(benchmarks, "hash_on_cpu", wrong_once)
-    result = benchmarks.cpu_hash.run_case(benchmarks.CPU_HASH, CpuDevice(), {})
-    assert (result.status, result.reason[:10]) == ("failed", "wrong data")
-
-
-def test_an_absent_device_is_refused_before_any_result():
-    with pytest.raises(gpudyno.UsageError, match="no device 99"):
-        next(node.measure(devices="99", hang_timeout=60))
+    monkeypatch.setattr(host, "hash_on_cpu", wrong_once)
+    result = host.cpu_hash.run_case(host.CPU_HASH, CpuDevice(), {})
+    assert (result.status, result.cause) == ("failed", Cause.WRONG_DATA)
 
 
 @pytest.mark.gpu
-def test_a_real_gpu_is_measured_in_every_part():
-    results = [run.results[0] for run in node.measure(devices="0", hang_timeout=60)]
+def test_a_real_gpu_is_measured_in_every_part(tmp_path):
+    cli("check", "-d", "0", "--json", tmp_path / "check.json")
+    results = gpudyno.load(tmp_path / "check.json").results
     timed = {result.benchmark for result in results if result.sampling}
     assert [result for result in results if result.status == "failed"] == []
     assert timed >= {"check.launch", "check.load", "hash", "transfer.local", "transfer.h2d"}

@@ -9,7 +9,7 @@ from gpudyno.topology.machine import machine_at
 from rigs.trees import Tree
 
 
-def take(tree, monkeypatch, devices="", why_none="no GPU is visible", **environment):
+def take(tree, monkeypatch, devices="", why_none="", **environment):
     monkeypatch.setattr(inventory, "usable_gpus", lambda: ([], why_none))
     monkeypatch.setattr(inventory.probe, "cuda_uuids", list)
     result = Result(benchmark="check.gpus", where=Where("n", "cpu"))
@@ -60,7 +60,7 @@ def test_a_mask_says_what_is_allotted(tree, monkeypatch, mask, allotted):
     assert take(on_bus(tree, 1), monkeypatch, CUDA_VISIBLE_DEVICES=mask)["allotted"] == allotted
 
 
-def test_amd_gpus_are_counted_apart_though_slurm_sets_cudas_mask(tree, monkeypatch):
+def test_amd_gpus_are_counted_separately_though_slurm_sets_cudas_mask(tree, monkeypatch):
     tree.amd(1, 0).amd(2, 0).write("dev/kfd", "")
     found = take(tree, monkeypatch, CUDA_VISIBLE_DEVICES="1", ROCR_VISIBLE_DEVICES="1")
     assert (found["allotted"], found["amd_gpus"]) == (0, 1)

@@ -1,40 +1,52 @@
-"""`gpudyno` with made-up parts of a node, and real ranks, cores and links.
+"""`gpudyno` with a table of made-up parts, on real ranks that start a real MPI.
 
 NODES names the node of each rank. FAULTS is a list of `node:fault`, from those below.
 """
 
+import ctypes
 import os
+import platform
 import signal
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
-from gpudyno.cluster import rank
-
-if nodes := os.environ.get("NODES"):
-    rank.node_name = lambda *_: nodes.split()[rank.Rank.current().number]
-
 from gpudyno.api.record import new_run, where
-from gpudyno.check import cores, links_child, local_mpi, node
+from gpudyno.check import parts
+from gpudyno.check.part import find_part
 from gpudyno.cli import main
-from gpudyno.results.model import Metric, Result
+from gpudyno.cluster.rank import Rank, node_name
+from gpudyno.results.model import Metric, Result, Run
 
-RANK_PID = os.getpid()
-
-
-def has(fault):
-    return f"{rank.node_name()}:{fault}" in os.environ.get("FAULTS", "").split()
-
-
-def part(name, rate):
-    with Path("measured.log").open("a") as log:
-        print(rank.node_name(), name, file=log)
-    metrics = {"bytes_per_second": Metric(rate, "B/s")}
-    return new_run([Result(benchmark=name, where=where("cpu"), metrics=metrics)])
+RANK_PID, LOG = os.getpid(), Path("measured.log")
+if nodes := os.environ.get("NODES"):
+    platform.node = lambda: nodes.split()[Rank.current().number]
 
 
-def measure(**_):
-    yield part("transfer.host", 1e9 if has("slow") or has("slow-once") else 1e11)
+def has(fault, node=None):
+    return f"{node or node_name()}:{fault}" in os.environ.get("FAULTS", "").split()
+
+
+def made_up(task, rate):
+    metrics = {"bytes_per_second": Metric(rate, "B/s"), "time": Metric(1e4 / rate, "s")}
+    place = where(task.device)
+    return new_run([Result(benchmark=task.name, params=task.params, where=place, metrics=metrics)])
+
+
+def times_measured(task):
+    entry = f"{node_name()} {task.name}\n"
+    with LOG.open("a") as log:
+        log.write(entry)
+    return LOG.read_text().count(entry)
+
+
+def memory(task, _):
+    is_first = times_measured(task) == 1
+    return made_up(task, 1e9 if has("slow") or (has("slow-once") and is_first) else 1e11)
+
+
+def hashing(task, _):
     for name in "KILL", "STOP", "TERM":
         if has(name):
             os.kill(RANK_PID, signal.Signals[f"SIG{name}"])
@@ -42,42 +54,36 @@ def measure(**_):
         os.abort()
     if any(map(has, ["KILL", "STOP", "TERM", "endless"])):
         time.sleep(100)
-    yield part("hash", 1e9)
+    times_measured(task)
+    return made_up(task, 1e9)
 
 
-def measure_again(suspects, **_):
-    return [part(r.benchmark, 1e9 if has("slow") else 1e11) for r in suspects if r.metrics]
+def link(task, _):
+    from mpi4py import MPI
+
+    if has("link-hangs"):
+        time.sleep(100)
+    if has("link-aborts"):
+        MPI.COMM_WORLD.Abort(1)
+    peer = task.params["peer"]
+    is_slow = has("slow-links") or has("slow-links", peer)
+    return made_up(task, 1e9 if is_slow else 1e10) if node_name() < peer else Run()
 
 
-def work_in_mpi(*arguments, work=links_child.work):
-    """The messages are real, but their figures are not."""
-    from gpudyno.check import messages
-    from gpudyno.comm import library
-
-    def start(level, real=library.start):
-        time.sleep(100 * has("init-hangs"))
-        return os.abort() if has("init-aborts") else real(level)
-
-    def measure_pair(pair, pulse, real=messages.measure_pair):
-        time.sleep(100 * has("link-hangs"))
-        if has("link-aborts"):
-            library.MPI.COMM_WORLD.Abort(1)
-        factor = max(pair.allgather(10 if has("slow-links") else 1))
-        for run in real(pair, pulse):
-            rate, latency = Metric(1e10 / factor, "B/s"), Metric(1e-6 * factor, "s")
-            run.results[0].metrics |= {"bytes_per_second": rate, "time": latency}
-            yield run
-
-    library.start, messages.measure_pair = start, measure_pair
-    messages._OPTIONS = messages.Options(iterations=2, timeout=0.01)
-    work(*arguments)
+def row(name, device, measure=None):
+    part = find_part(parts.PARTS, name, device)
+    return replace(part, measure=measure, places=None) if measure else part
 
 
-node.measure, node.measure_again, local_mpi.measure = measure, measure_again, lambda _: []
-if not os.environ.get("REAL_CORES"):  # other tests' work would fail them
-    cores.measure = lambda number: [cores.shared(number)]
-if not os.environ.get("REAL_LINKS"):
-    links_child.work = work_in_mpi
+parts.PARTS = [
+    *([row("check.core", "rank")] if os.environ.get("REAL_CORES") else []),
+    row("transfer.host", "cpu", memory),
+    row("hash", "cpu", hashing),
+    row("mpi.sendrecv", "network", link),
+    row("mpi.bibw", "network", link),
+]
+if has("shim"):  # its functions take the place of MPI's
+    ctypes.CDLL("./shim.so", ctypes.RTLD_GLOBAL)
 if has("absent"):
     sys.exit(0)
 main()

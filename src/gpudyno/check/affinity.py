@@ -1,10 +1,10 @@
-"""Whether the node that the firmware gives a GPU is really its fastest."""
+"""Whether the NUMA node that the firmware gives a GPU is really its fastest."""
 
 from collections import defaultdict
 
 from msgspec.structs import replace
 
-from gpudyno.check.lane import Lane
+from gpudyno.check.part import RunCase, Task
 from gpudyno.engine.axes import Case
 from gpudyno.engine.metrics import metric, over
 from gpudyno.results.merge import merge
@@ -18,19 +18,19 @@ from gpudyno.topology.sysfs import list_text
 _ROUNDS = (2, 3, 4)  # the suite's first is for its sweep of sizes
 
 
-def measure_affinity(lane: Lane) -> Run:
-    """One result. The nodes take turns, so that a change in load cannot pass for a better one."""
+def measure(task: Task, run_case: RunCase) -> Run:
+    """The nodes take turns, so that a change in load cannot pass for a faster node."""
     runs: list[Run] = []
     rates: dict[int, list[float]] = defaultdict(list)
     for round, node in ((round, node) for round in _ROUNDS for node in cpu_nodes()):
         case: Case = {"round": round, "node": node, "direction": "h2d", "size": REPEATED_SIZE}
-        runs.append(lane.run("affinity.copy", case))
+        runs.append(run_case(task._replace(params=case)))
         copy = runs[-1].results[0]
         if rate := copy.metrics.get("bytes_per_second"):
             rates[node].append(rate.value)
         if copy.status == "failed":
             break
-    run, result = merge(runs), Result(benchmark="affinity", where=copy.where)
+    run, result = merge(runs), Result(benchmark=task.name, where=copy.where)
     if copy.status == "failed" or not rates:
         result.status, result.reason, result.cause = copy.status, copy.reason, copy.cause
         return replace(run, results=[result])

@@ -1,4 +1,4 @@
-"""Check's own cases that give a GPU work."""
+"""The check's own benchmarks that give a GPU work."""
 
 import time
 from functools import partial
@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpudyno.api.benchmark import State
+from gpudyno.api.benchmark import State, benchmark
 from gpudyno.check.readings import ask
 from gpudyno.devices.cuda.driver import Kernel, check, cu
 from gpudyno.devices.cuda.links import pcie_links
@@ -23,7 +23,9 @@ from gpudyno.suites.transfer.gpu import resources
 from gpudyno.topology.machine import this_machine
 from gpudyno.topology.sysfs import number, read
 
-_LINK_BYTES, _COPIES_A_LOOK, _LOOKS_AT_THE_LINK = 1 << 25, 16, 20
+GPUDYNO_SUITE = "check"
+
+_LINK_BYTES, _COPIES_A_READING, _LINK_READINGS = 1 << 25, 16, 20
 _LOAD_BYTES, _WORD_BYTES, _TRIAL_ROUNDS = 1 << 29, 16, 256
 _LOAD_SECONDS, _LAUNCHES, _LAUNCHES_A_POINT = 10.0, 200, 16
 # NVML's bits. The others, such as a locked clock, hold nothing against the hardware.
@@ -36,8 +38,9 @@ _THROTTLES = {
 }
 
 
-def launch_latency(state: State) -> None:
-    """What the host waits for an empty kernel, from the call to the end of the synchronization."""
+@benchmark
+def launch(state: State) -> None:
+    """How long the host waits for an empty kernel, from the call until it has synchronized."""
     nothing = _kernel(state.device, "nothing")
     with Stream(state.device) as stream:
 
@@ -51,16 +54,17 @@ def launch_latency(state: State) -> None:
     result.metrics["latency"] = result.metrics["time"]
 
 
-def link_under_load(state: State) -> None:
-    """Asked while copies run, since an idle link slows down, and until it is at its best."""
+@benchmark
+def pcie(state: State) -> None:
+    """The PCIe link's speed and width. They are read during copies, as an idle link slows down."""
     label, gpu = state.device, gpu_of(state.device).gpu
     with resources(state) as stack:
         host = stack.enter_context(PinnedBuffer(label, _LINK_BYTES))
         device, stream = device_end(stack, label, _LINK_BYTES), stack.enter_context(Stream(label))
         start, end = (stack.enter_context(Event(label, timed=True)) for _ in range(2))
-        for _ in range(_LOOKS_AT_THE_LINK):
+        for _ in range(_LINK_READINGS):
             stream.record(start)
-            for _ in range(_COPIES_A_LOOK):
+            for _ in range(_COPIES_A_READING):
                 stream.copy(device.address, host.address, _LINK_BYTES)
             stream.record(end)
             now, best = pcie_links(gpu) or (None, None)
@@ -69,7 +73,7 @@ def link_under_load(state: State) -> None:
                 break
     if not now or not best or not now.peak or not best.peak:
         state.skip("NVML does not give this GPU's PCIe link")
-    if _COPIES_A_LOOK * _LINK_BYTES / seconds > now.peak:
+    if _COPIES_A_READING * _LINK_BYTES / seconds > now.peak:
         state.skip(f"the data takes another way than {now}, such as NVLink-C2C")
     # NVML gives the GPU's width even in a slot that is wired for less.
     best = best._replace(width=now.width if now.width == _slot_width(gpu) else best.width)
@@ -87,46 +91,47 @@ def _slot_width(gpu: Gpu) -> int | None:
     return number(read(device.resolve().parent / "max_link_width"))
 
 
-class _Look(NamedTuple):
+class _Reading(NamedTuple):
     at: float
     milliwatts: int | None
     throttles: int | None
     checksum: int
 
 
-def sustained_load(state: State) -> None:
-    """Launches of 50 ms, one after another. Between them we look at the GPU, and at its sums."""
+@benchmark
+def load(state: State) -> None:
+    """Launches of 50 ms, one after another. The GPU's state and sums are read between them."""
     label, gpu = state.device, gpu_of(state.device).gpu
-    blocks, looks = 8 * (gpu.sm_count or 1), []
+    blocks, readings = 8 * (gpu.sm_count or 1), []
     kernel = _kernel(label, "load", blocks=blocks, threads=THREADS)
     with resources(state) as stack:
         data, stream = device_end(stack, label, _LOAD_BYTES), stack.enter_context(Stream(label))
         checksum = stack.enter_context(DeviceBuffer(label, 8))
         data.apply(stream, "fill", _LOAD_BYTES, 1, 0)
 
-        def launch(rounds: int) -> None:
+        def work(rounds: int) -> None:
             stream.launch(
                 kernel, data.address, _LOAD_BYTES // _WORD_BYTES, rounds, checksum.address
             )
 
-        def look() -> None:
+        def read_state() -> None:
             total = int(checksum.read().view(np.uint64)[0])
             checksum.write(np.zeros(1, np.uint64))
             throttles = ask(gpu, "CurrentClocksEventReasons")
-            looks.append(_Look(time.monotonic(), ask(gpu, "PowerUsage"), throttles, total))
+            readings.append(_Reading(time.monotonic(), ask(gpu, "PowerUsage"), throttles, total))
 
         start, end = (stack.enter_context(Event(label, timed=True)) for _ in range(2))
         trials = []
         for _ in range(5):
             stream.record(start)
-            launch(_TRIAL_ROUNDS)
+            work(_TRIAL_ROUNDS)
             stream.record(end)
             trials.append(end.seconds_since(start))
         rounds = max(round(_TRIAL_ROUNDS * _LOAD_SECONDS / _LAUNCHES / min(trials)), 1)
         result = state.measure(
-            partial(launch, rounds),
+            partial(work, rounds),
             stream=stream,
-            setup=look,
+            setup=read_state,
             bytes=rounds * blocks * THREADS * _WORD_BYTES,
             target_samples=_LAUNCHES,
             timeout=_LOAD_SECONDS,
@@ -134,23 +139,23 @@ def sustained_load(state: State) -> None:
             flush=False,
             batch=False,
         )
-        look()
+        read_state()
     state.throughput(peak=0)
-    if len({each.checksum for each in looks[1:]}) > 1:  # the first has the trials' sums
+    if len({one.checksum for one in readings[1:]}) > 1:  # the first has the trials' sums
         raise WrongDataError(f"wrong data: the same work gave {label} different sums under load")
-    _add_condition(result, gpu, looks)
+    _add_condition(result, gpu, readings)
 
 
-def _add_condition(result: Result, gpu: Gpu, looks: list[_Look]) -> None:
-    """Of the second half, when the GPU has warmed up and NVML's mean power has caught up."""
-    late = looks[len(looks) // 2 :]
-    if watts := [look.milliwatts * 1e-3 for look in late if look.milliwatts]:
+def _add_condition(result: Result, gpu: Gpu, readings: list[_Reading]) -> None:
+    """Add the GPU's state in the second half, when it is warm and NVML's power has caught up."""
+    late = readings[len(readings) // 2 :]
+    if watts := [one.milliwatts * 1e-3 for one in late if one.milliwatts]:
         result.metrics["power"] = metric(median(watts), "W")
-        trace = [look for look in looks[::_LAUNCHES_A_POINT] if look.milliwatts]
-        result.samples["elapsed"] = [round(look.at - looks[0].at, 3) for look in trace]
-        result.samples["power"] = [round((look.milliwatts or 0) * 1e-3, 1) for look in trace]
+        trace = [one for one in readings[::_LAUNCHES_A_POINT] if one.milliwatts]
+        result.samples["elapsed"] = [round(one.at - readings[0].at, 3) for one in trace]
+        result.samples["power"] = [round((one.milliwatts or 0) * 1e-3, 1) for one in trace]
     for name, bit in _THROTTLES.items():
-        if share := mean(bool((look.throttles or 0) & bit) for look in late):
+        if share := mean(bool((one.throttles or 0) & bit) for one in late):
             result.metrics[name] = Metric(round(share, 3), "1")
     if limit := ask(gpu, "EnforcedPowerLimit"):
         result.metrics["power_limit"] = Metric(limit * 1e-3, "W")

@@ -55,9 +55,7 @@ def _allotted(machine: Machine, mask: str | None, visible: int) -> int:
         entries = {entry.strip() for entry in (named[0] if named else "").split(",")} - {""}
         return len({"MIG" if entry.startswith("MIG-") else entry for entry in entries})
     if driverless := _driverless(machine):
-        return sum(gpu.accessible and gpu not in driverless for gpu in _nvidia(machine)) + len(
-            driverless
-        )
+        return sum(gpu.accessible or gpu in driverless for gpu in _nvidia(machine))
     if _nvidia(machine):
         return visible
     files = (machine.root / "dev").glob("nvidia[0-9]*")  # a sandbox hides the bus
@@ -69,7 +67,7 @@ def _nvidia(machine: Machine) -> list[PciGpu]:
 
 
 def _driverless(machine: Machine) -> list[PciGpu]:
-    """Those on the bus that NVIDIA's driver lacks. In a share of a node they are not ours."""
+    """The GPUs on the bus that NVIDIA's driver lacks. In a share of a node they are not ours."""
     drivers = {gpu: _driver(machine, gpu) for gpu in _nvidia(machine)}
     if any(driver == "nvidia" and not gpu.accessible for gpu, driver in drivers.items()):
         return []
@@ -91,14 +89,14 @@ def _cause(machine: Machine, mask: str | None, why_none: str) -> str:
     if mask is None and (driverless := _driverless(machine)):
         addresses = ", ".join(gpu.pci for gpu in driverless)
         return f"on the PCI bus, but not seen by NVIDIA's driver: {addresses}"
-    if why_none and why_none != "no GPU is visible":
+    if why_none:
         return why_none
     source = "the machine has" if mask is None else f"{_MASK} names"
-    return f"CUDA shows fewer GPUs than {source}: see nvidia-smi, and dmesg for Xid errors"
+    return f"CUDA shows fewer GPUs than {source}: check nvidia-smi, and dmesg for Xid errors"
 
 
 def _processor(machine: Machine) -> dict[str, Param | None]:
-    """Its name is a part number on Arm. `is_shared` is for a VM, or a small part of a machine."""
+    """The CPU's name, the job's CPUs, and whether these are a VM or a small part of a machine."""
     text, cpus = read(machine.root / "proc/cpuinfo"), len(job_cpus(machine))
     name = re.search(r"^(?:model name|CPU part)\s*: (.*)", text, re.MULTILINE)
     is_shared = " hypervisor" in text or cpus < _MOST_OF_A_MACHINE * len(machine.cpus)

@@ -1,4 +1,7 @@
-"""What NVML says of a GPU's condition. A GPU that lacks a feature is skipped; a lost one fails."""
+"""Benchmarks that read a GPU's condition from NVML. A lost GPU fails them.
+
+They run on the CPU with the GPU as their pool, since they must do without a CUDA context.
+"""
 
 import time
 from collections.abc import Callable
@@ -8,14 +11,18 @@ from typing import Any
 
 import pynvml as nvml
 
+from gpudyno.api.benchmark import State, benchmark
+from gpudyno.devices.select import open_device
 from gpudyno.errors import MeasurementError
-from gpudyno.results.model import Gpu, Metric, Result
+from gpudyno.results.model import Gpu, Metric
+
+GPUDYNO_SUITE = "check"
 
 _FAULTS = (10, 11, 15, 16)  # NVML's errors: timeout, interrupts, GPU lost, reset required
 _CORRECTED, _UNCORRECTED = 0, 1
 _SINCE_RESET, _LIFETIME = 0, 1
 _LESS_THAN_A_CONTEXT = 64 << 20
-_LOOKS, _LOOKS_AT_THE_PAST, _SECONDS_A_LOOK = 10, 4, 0.15
+_READINGS, _STALE_READINGS, _SECONDS_A_READING = 10, 4, 0.15
 
 
 def ask(gpu: Gpu, query: str, *arguments: object) -> Any:
@@ -29,23 +36,26 @@ def ask(gpu: Gpu, query: str, *arguments: object) -> Any:
     return None
 
 
-def other_work(result: Result, gpu: Gpu) -> None:
-    """Before we have a context. NVML's list of processes is empty or wrong in a container."""
+@benchmark(device="pool")
+def idle(state: State) -> None:
+    """Others' load and memory. NVML's list of processes is empty or wrong in a container."""
+    result, gpu = state.report(), _gpu(state)
     memory = ask(gpu, "MemoryInfo", nvml.nvmlMemory_v2)
     if memory is None or ask(gpu, "UtilizationRates") is None:
-        _skip(result, "NVML gives no utilization here, as under MIG")
-        return
+        state.skip("NVML gives no utilization here, as under MIG")
     held = memory.used if memory.used > _LESS_THAN_A_CONTEXT else 0
-    looks = []
-    for _ in range(_LOOKS if held else 0):  # work needs a context, and that holds memory
-        time.sleep(_SECONDS_A_LOOK)
-        looks.append(getattr(ask(gpu, "UtilizationRates"), "gpu", 0) / 100)
-    result.metrics["other_load"] = Metric(mean(looks[_LOOKS_AT_THE_PAST:] or [0]), "1")
+    loads = []
+    for _ in range(_READINGS if held else 0):  # work needs a context, and that holds memory
+        time.sleep(_SECONDS_A_READING)
+        loads.append(getattr(ask(gpu, "UtilizationRates"), "gpu", 0) / 100)
+    result.metrics["other_load"] = Metric(mean(loads[_STALE_READINGS:] or [0]), "1")
     result.metrics["other_memory"] = Metric(held, "B")
 
 
-def memory_errors(result: Result, gpu: Gpu) -> None:
+@benchmark(device="pool")
+def ecc(state: State) -> None:
     """ECC's counts, and the repairs: remapped rows from Ampere on, and retired pages before."""
+    result, gpu = state.report(), _gpu(state)
     counts = {
         "uncorrected": ask(gpu, "TotalEccErrors", _UNCORRECTED, _SINCE_RESET),
         "corrected": ask(gpu, "TotalEccErrors", _CORRECTED, _SINCE_RESET),
@@ -59,18 +69,22 @@ def memory_errors(result: Result, gpu: Gpu) -> None:
         result.settings = {"repair_pending": bool(is_pending)}
     result.metrics = {name: Metric(n, "count") for name, n in counts.items() if n is not None}
     if not result.metrics and not result.settings:
-        _skip(result, "NVML gives no ECC counts, as where ECC is absent or off")
+        state.skip("NVML gives no ECC counts, as where ECC is absent or off")
 
 
-def nvlinks(result: Result, gpu: Gpu) -> None:
+@benchmark(device="pool")
+def nvlink(state: State) -> None:
+    result, gpu = state.report(), _gpu(state)
     states = [ask(gpu, "NvLinkState", link) for link in range(nvml.NVML_NVLINK_MAX_LINKS)]
-    known = [bool(state) for state in states if state is not None]
+    known = [bool(is_up) for is_up in states if is_up is not None]
     result.metrics["links_up"] = Metric(sum(known), "count")
     result.metrics["links"] = Metric(len(known), "count")
 
 
-def _skip(result: Result, reason: str) -> None:
-    result.status, result.reason = "skipped", reason
+def _gpu(state: State) -> Gpu:
+    gpu = open_device(state.devices[0]).gpu
+    assert gpu
+    return gpu
 
 
 @cache

@@ -55,7 +55,8 @@ def affinity(
     gpus, why_none = usable_gpus()
     pool = device_labels(flags.devices) if gpus and flags.devices else gpus
     if not pool or "cpu" in pool:
-        raise UsageError(f"affinity measures NVIDIA GPUs, and {why_none or '-d names the CPU'}")
+        why = "-d names the CPU" if gpus else why_none or "no GPU is visible"
+        raise UsageError(f"affinity measures NVIDIA GPUs, and {why}")
     inputs = [file] if file else []
     stream = sys.stderr if Outputs(flags.outputs, inputs).uses_stdout else sys.stdout
     run, status = run_sweep(

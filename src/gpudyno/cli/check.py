@@ -4,7 +4,6 @@ from pathlib import Path
 
 from gpudyno.cli.flags import DEVICES, HANG_TIMEOUT, PLAIN_OUTPUTS, QUIET, SHARED_DIR, WAIT, Flag
 from gpudyno.cli.typer_parser import with_flags
-from gpudyno.errors import UsageError
 
 _BASELINE = Flag(
     "baseline", "--baseline", Path, "Also compare the figures with this earlier check.", "RUN.json"
@@ -24,16 +23,9 @@ def check(
     outputs: dict[str, str],
 ) -> int:
     """Say whether this node is healthy; under srun or mpiexec, every node and its links."""
-    from gpudyno.check.apart import NodeCheck
-    from gpudyno.cli.check_call import Call, check_node
-    from gpudyno.cli.check_rank import check_job
-    from gpudyno.cluster.rank import Rank
-    from gpudyno.cluster.rendezvous import shared_folder
+    from gpudyno.check.parts import PARTS
+    from gpudyno.check.request import Request
+    from gpudyno.check.run import run_check
 
-    rank = Rank.current()
-    if shared_dir and not rank.number and not shared_dir.is_dir():
-        raise UsageError(f"--shared-dir {shared_dir} is not a folder")
-    call = Call(NodeCheck(devices, hang_timeout), baseline, outputs, quiet=quiet)
-    if rank.size == 1:
-        return check_node(call)
-    return check_job(call, rank, shared_folder(shared_dir), wait)
+    request = Request(PARTS, devices, hang_timeout, baseline, outputs, quiet, shared_dir, wait)
+    return run_check(request)

@@ -1,6 +1,7 @@
 """Which ranks of a rendezvous are alive, and which of them leads, where any may die or hang."""
 
 from contextlib import suppress
+from typing import NamedTuple
 
 from gpudyno.clock import Stopwatch
 from gpudyno.cluster.rendezvous import Rendezvous
@@ -9,10 +10,19 @@ _HEARTBEATS_IN_A_WAIT = 10
 _SECONDS_TO_ANSWER = 0.5  # Open MPI's SIGKILL comes a second after its SIGTERM
 
 
+class Progress(NamedTuple):
+    """The ranks that have yet to answer an instruction, and whether one that did gave up."""
+
+    working: set[int]
+    silent: set[int]
+    gave_up: bool
+
+
 class Membership:
     """A rank without a heartbeat for `wait` seconds is silent. Methods raise OSError.
 
     Rank 0 leads at first. When the leader falls silent, the first rank to notice takes over.
+    The leader posts one instruction at a time, and each rank's heartbeat says which it answered.
     """
 
     def __init__(self, rendezvous: Rendezvous, wait: float) -> None:
@@ -22,6 +32,7 @@ class Membership:
         self._now = Stopwatch(rendezvous.clock, longest_step=wait / 4).seconds
         self._seen: dict[int, tuple[bytes, float]] = {}
         self._last_arrival = self._now()
+        self._instructions = 0
         self.beat(b"")
 
     @property
@@ -61,6 +72,28 @@ class Membership:
     def status(self, rank: int) -> bytes | None:
         """That rank's status when `is_silent` last read it. None if it has never been seen."""
         return self._seen[rank][0].partition(b" ")[2] if rank in self._seen else None
+
+    def instruct(self, instruction: bytes) -> None:
+        """As the leader, post the next instruction."""
+        self._rendezvous.post(f"instruction-{self._instructions + 1}", instruction)
+
+    def new_instruction(self) -> bytes | None:
+        """The next instruction, once."""
+        if instruction := self._rendezvous.read(f"instruction-{self._instructions + 1}"):
+            self._instructions += 1
+        return instruction
+
+    def answer(self, *, gave_up: bool = False) -> None:
+        """Say that this rank has finished the latest instruction, or has joined."""
+        self.beat(b"%d %d" % (self._instructions, gave_up))
+
+    def progress(self, ranks: set[int]) -> Progress:
+        """How far these ranks have got with the latest instruction."""
+        answers = b"%d 0" % self._instructions, b"%d 1" % self._instructions
+        silent = {n for n in ranks if self.status(n) not in answers and self.is_silent(n)}
+        pending = {n for n in ranks if self.status(n) not in answers}
+        gave_up = any(self.status(n) == answers[1] for n in ranks)
+        return Progress(pending - silent, pending & silent, gave_up)
 
     def is_last_to_leave(self) -> bool:
         """For a rank that must go early. If no other carries on, one takes the rendezvous."""

@@ -26,7 +26,7 @@ if _GPUS:
 
 def _own(state: State) -> str:
     if state.device == "cpu":
-        state.skip(_WHY_NONE or "it needs a GPU, and -d is cpu")
+        state.skip("it needs a GPU, and -d is cpu" if _GPUS else _WHY_NONE or "no GPU is visible")
     return state.device
 
 

@@ -29,10 +29,10 @@ class Site(NamedTuple):
 
 
 def usable_gpus() -> tuple[list[str], str]:
-    """The GPUs that can be measured, or none and the reason."""
+    """The GPUs that can be measured, and the fault if one keeps CUDA from showing any."""
     try:
         if device_label() == "cpu":
-            return [], "no GPU is visible"
+            return [], ""
     except UnusableGpuError as error:
         return [], error.cause
     return device_labels("all"), ""

@@ -1,4 +1,4 @@
-"""Which nodes meet in which round. Nodes are numbered as the launcher lists them."""
+"""Which pairs of nodes measure in which round. Nodes are numbered as the launcher lists them."""
 
 from math import gcd
 
@@ -8,7 +8,7 @@ MOST_ROUNDS = 8
 
 
 def rounds(nodes: int) -> list[Round]:
-    """Every pair of up to 8 nodes. With more, each meets 4 to 8 others, near and far."""
+    """Up to 8 nodes make every pair. With more, each has 4 to 8 partners, near and far."""
     if nodes <= MOST_ROUNDS:
         every = _round_robin(nodes)
     else:
@@ -21,7 +21,7 @@ def _round_robin(nodes: int) -> list[Round]:
     turning = nodes - 1 + nodes % 2
     return [
         [((turn + k) % turning, (turn - k) % turning) for k in range(1, (turning + 1) // 2)]
-        + [(turn, turning)] * (turning < nodes)
+        + ([(turn, turning)] if turning < nodes else [])
         for turn in range(turning)
     ]
 
@@ -33,7 +33,7 @@ def _distances(nodes: int) -> list[int]:
 
 
 def _around_the_ring(nodes: int, step: int) -> tuple[Round, Round]:
-    """Two rounds, in which each node meets those `step` before and after it, or one of them."""
+    """Two rounds, which pair each node with those `step` before and after it, or one of them."""
     cycles = gcd(nodes, step)
     length = nodes // cycles
     first, second = (

@@ -1,4 +1,4 @@
-"""Check's own benchmarks. Importing them calls no driver, so a stuck one spares the CPU's."""
+"""The check's benchmarks on the host. Importing them calls no driver, which may be stuck."""
 
 import os
 import time
@@ -10,11 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from gpudyno.api.benchmark import State, benchmark
-from gpudyno.check import inventory, readings
-from gpudyno.devices.select import open_device
+from gpudyno.check import inventory
 from gpudyno.engine.axes import Case
 from gpudyno.errors import WrongDataError
-from gpudyno.results.model import Gpu, Metric
+from gpudyno.results.model import Metric
 from gpudyno.suites.hashing.algorithms import Algorithm
 from gpudyno.suites.hashing.reference import hash_on_cpu
 from gpudyno.suites.transfer.host import copy_on_node
@@ -23,7 +22,7 @@ from gpudyno.topology.machine import this_machine
 GPUDYNO_SUITE = "check"
 
 CPU_HASH: Case = {"algorithm": "xxh64", "size": 64, "rows": 2**18}
-# By the xxHash library: the sum of those rows' hashes, where the rows count up in 64-bit words.
+# The sum of the xxHash library's hashes of those rows, which count up in 64-bit words.
 SUM_OF_HASHES = 0x99373EF9A6554197
 
 
@@ -34,14 +33,14 @@ def gpus(state: State, devices: str) -> None:
 
 @benchmark(cpu_node=[0], memory_node=[0], size=[0], threads=[0])
 def host_memory(state: State, cpu_node: int, memory_node: int, size: int, threads: int) -> None:
-    """`threads` only tells siblings apart."""
+    """A copy within host memory. `threads` only keeps unlike results from being compared."""
     with _counting_other_work(state):
         copy_on_node(state, cpu_node, memory_node, size)
 
 
 @benchmark(cases=[CPU_HASH])
 def cpu_hash(state: State, algorithm: str, size: int, rows: int) -> None:
-    """The suite trusts the CPU, as its reference. Here the CPU is on trial."""
+    """Hashes on the CPU, which are checked against known ones."""
     data = np.arange(rows * size // 8, dtype="<u8").view(np.uint8).reshape(rows, size)
     hashes = np.zeros(rows, np.uint64)
     work = partial(hash_on_cpu, data, Algorithm.of(algorithm), hashes)
@@ -55,46 +54,9 @@ def cpu_hash(state: State, algorithm: str, size: int, rows: int) -> None:
         state.measure(work, check=verify, batch=False, bytes=rows * (size + 8))
 
 
-# These three run on the CPU with their GPU as the pool, since they must do without a context.
-@benchmark(device="pool")
-def idle(state: State) -> None:
-    readings.other_work(state.report(), _pooled(state))
-
-
-@benchmark(device="pool")
-def ecc(state: State) -> None:
-    readings.memory_errors(state.report(), _pooled(state))
-
-
-@benchmark(device="pool")
-def nvlink(state: State) -> None:
-    readings.nvlinks(state.report(), _pooled(state))
-
-
-@benchmark
-def launch(state: State) -> None:
-    from gpudyno.check import gpu
-
-    gpu.launch_latency(state)
-
-
-@benchmark
-def pcie(state: State) -> None:
-    from gpudyno.check import gpu
-
-    gpu.link_under_load(state)
-
-
-@benchmark
-def load(state: State) -> None:
-    from gpudyno.check import gpu
-
-    gpu.sustained_load(state)
-
-
 @contextmanager
 def _counting_other_work(state: State) -> Iterator[None]:
-    """Adds how many CPUs' worth of it there was, which would explain a low figure."""
+    """Add how many CPUs other work kept busy meanwhile, which would explain a low figure."""
     began, before = time.monotonic(), _others_seconds()
     yield
     cpus = (_others_seconds() - before) / (time.monotonic() - began)
@@ -102,12 +64,6 @@ def _counting_other_work(state: State) -> Iterator[None]:
 
 
 def _others_seconds() -> float:
-    """Of other processes, and of other guests on our CPUs."""
+    """The CPU time of other processes, and of other virtual machines on our CPUs."""
     user, nice, system, _, _, _, _, steal = map(int, Path("/proc/stat").read_text().split()[1:9])
     return (user + nice + system + steal) / os.sysconf("SC_CLK_TCK") - time.process_time()
-
-
-def _pooled(state: State) -> Gpu:
-    gpu = open_device(state.devices[0]).gpu
-    assert gpu
-    return gpu

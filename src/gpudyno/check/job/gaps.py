@@ -1,0 +1,128 @@
+"""Results that stand for what a job could not measure. They come with their verdicts."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from gpudyno.check.job.messages import MpiFailure, Reports, first_ranks
+from gpudyno.check.judge.links import LINKS_OF_A_NODE
+from gpudyno.check.part import Scope
+from gpudyno.check.request import Request
+from gpudyno.cluster.rank import Rank
+from gpudyno.cluster.rendezvous import shared_folder
+from gpudyno.results.kinds import Kind
+from gpudyno.results.model import Finding, Health, Result, Where
+from gpudyno.results.text import abridged
+
+_DOWN = "Check whether the node is up, and read its kernel's log. --wait gives it longer."
+_UNSEEN_GPUS = (
+    "The other GPUs went untested, through no fault of the node. Let its ranks see all of them: "
+    "add --gpu-bind=none to srun, or use --ntasks-per-node=1 --gpus-per-node=N."
+)
+_BROKEN_MPI = (
+    "Read MPI's own messages. Check that the launcher and srun's --mpi= suit the library, and "
+    "that the nodes' network ports are up. gpudyno mpi sendrecv tries MPI alone."
+)
+
+
+def gaps(reports: Reports, lost: set[int], request: Request) -> list[Result]:
+    """All that went wrong with the job itself."""
+    absent = [*_silent(reports, lost), *_unheard(reports, lost, request)]
+    for report in reports.values():
+        if report.refusal:
+            advice = "Check that this node has the GPUs that -d names."
+            absent.append(gap("check.node", report.place.host, "fail", report.refusal, advice))
+    unlinked = _without_links(reports, [result.where.host for result in absent])
+    links = unlinked if request.parts_in(Scope.LINK) else []
+    return [*absent, *_namesakes(reports), *links, *_unseen_gpus(reports, request.devices)]
+
+
+def gap(name: str, host: str, verdict: Health, reason: str, advice: str = "") -> Result:
+    """A result that stands for something that could not be measured."""
+    return Result(
+        benchmark=name,
+        kind=Kind.HEALTH,
+        where=Where(host, "network" if name == LINKS_OF_A_NODE else "cpu"),
+        status="failed" if verdict == "fail" else "skipped",
+        reason=reason,
+        verdict=verdict,
+        finding=Finding(None, reason, advice),
+    )
+
+
+def _silent(reports: Reports, lost: set[int]) -> Iterator[Result]:
+    by_node = defaultdict(list)
+    for rank in sorted(lost & reports.keys()):
+        by_node[reports[rank].place.host].append(str(rank))
+    for node, ranks in by_node.items():
+        yield gap("check.node", node, "fail", f"rank {abridged(ranks, ', ')} died or hung", _DOWN)
+
+
+def _unheard(reports: Reports, lost: set[int], request: Request) -> Iterator[Result]:
+    missing, heard = sorted(lost - reports.keys()), first_ranks(reports)
+    nodes = [node for node in Rank.current().nodes() if node not in heard]
+    if not 0 < len(nodes) <= len(missing):  # an mpiexec need not use all of a job's nodes
+        nodes = [f"rank {rank}" for rank in missing]
+    reason = f"no report from it reached {shared_folder(request.shared_dir)}"
+    advice = f"{_DOWN} Every node must be able to write to --shared-dir."
+    return (gap("check.node", node, "fail", reason, advice) for node in nodes)
+
+
+def _unseen_gpus(reports: Reports, devices: str | None) -> Iterator[Result]:
+    """A launcher may share a node's GPUs out among its ranks, of which only one measures."""
+    verdict: Health = "fail" if (devices or "all").strip().lower() == "all" else "warn"
+    allotted: dict[str, set[str]] = defaultdict(set)
+    for report in reports.values():
+        allotted[report.place.host].update(report.gpus)
+    for node, rank in first_ranks(reports).items():
+        if (seen := len(set(reports[rank].gpus))) < len(allotted[node]):
+            reason = f"its first rank sees only {seen} of its ranks' {len(allotted[node])} GPUs"
+            yield gap("check.allotment", node, verdict, reason, _UNSEEN_GPUS)
+
+
+def _namesakes(reports: Reports) -> Iterator[Result]:
+    """Nodes are known by name, so of those that share one, all but the first go untested."""
+    by_name = defaultdict(list)
+    for report in reports.values():
+        by_name[report.place.host].append(report)
+    for name, own in by_name.items():
+        local_firsts = sum(report.local_rank == 0 for report in own)
+        if (nodes := max(local_firsts, len({report.place.machine for report in own}))) > 1:
+            reason = f"{nodes} of the launch's nodes have this name, and only one was checked"
+            advice = "Give each node a host name of its own, and list it only once."
+            yield gap("check.node", name, "fail", reason, advice)
+
+
+def _without_links(reports: Reports, absent: list[str]) -> list[Result]:
+    nodes = [node for node in first_ranks(reports) if node not in absent]
+    if absent:
+        reason = f"MPI cannot go on without {abridged(list(dict.fromkeys(absent)), ', ')}"
+        advice = "To measure the links, run the check again on the other nodes."
+        return [gap(LINKS_OF_A_NODE, node, "skipped", reason, advice) for node in nodes]
+    failures = {rank: report.mpi_failure for rank, report in reports.items() if report.mpi_failure}
+    if not failures:
+        return []
+    # A crash leaves others stuck, so only the failures of the earliest kind count.
+    kinds = {failure.kind for failure in failures.values()}
+    kind = min(kinds, key=("absent", "mismatch", "crashed", "stuck").index)
+    failures = {rank: failure for rank, failure in failures.items() if failure.kind == kind}
+    reason = _in_words(failures, reports)
+    if kind in ("absent", "mismatch"):
+        has_none = kind == "absent" and len(failures) == len(reports)
+        verdict: Health = "skipped" if has_none else "warn"
+        return [gap(LINKS_OF_A_NODE, node, verdict, reason) for node in nodes]
+    # Of ranks that are stuck with no partner, the first to say so need not be the cause.
+    pairs = [(rank, failure.peer) for rank, failure in failures.items() if failure.peer is not None]
+    involved = set(failures) if kind == "crashed" else {rank for pair in pairs for rank in pair}
+    failed = {reports[rank].place.host for rank in involved} or set(nodes)
+    return [
+        gap(LINKS_OF_A_NODE, node, "fail" if node in failed else "skipped", reason, _BROKEN_MPI)
+        for node in nodes
+    ]
+
+
+def _in_words(failures: dict[int, MpiFailure], reports: Reports) -> str:
+    places: dict[str, dict[str, None]] = defaultdict(dict)
+    for rank, failure in failures.items():
+        partner = "" if failure.peer is None else f" with {reports[failure.peer].place.host}"
+        places[failure.text][reports[rank].place.host + partner] = None
+    return abridged([f"on {abridged(list(on), ', ')}, {text}" for text, on in places.items()], "; ")

@@ -1,0 +1,80 @@
+"""The instructions that the leader of a check gives, and the reports that the ranks give back."""
+
+import json
+from enum import Enum
+from typing import Literal, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from gpudyno.check.job.pairs import Round
+from gpudyno.check.part import Task
+from gpudyno.comm.placement import Place
+from gpudyno.results.model import Run
+
+T = TypeVar("T")
+
+
+class Step(Enum):
+    """The steps of a check, in their order. One with nothing to do is left out."""
+
+    JOIN = "waiting for all ranks"
+    CORES = "measuring each rank's core"
+    NODES = "measuring each node"
+    LOAD_MPI = "loading MPI"
+    LINKS = "measuring the links"
+    END = "ending"
+
+
+class Instruction(Struct):
+    """What to do next. Every rank that is not `lost` answers, and those in `ranks` work first."""
+
+    step: Step = Step.JOIN
+    lost: set[int] = set()
+    ranks: set[int] = set()
+    repeat: int = 0  # above 0, only the step's suspect results are measured again
+    suspects: dict[int, list[Task]] = {}  # by the rank that measures them again
+    rounds: list[Round] = []  # of pairs of ranks
+    nodes: dict[int, str] = {}  # the names of those ranks' nodes
+
+    def __str__(self) -> str:
+        return "measuring suspect results again" if self.repeat else self.step.value
+
+
+class MpiFailure(Struct, frozen=True):
+    """Why a rank's MPI work ended early. `peer` is the rank with which it was measuring."""
+
+    kind: Literal["absent", "mismatch", "crashed", "stuck"]
+    text: str
+    peer: int | None = None
+
+
+class Report(Struct):
+    """All that one rank has measured or met so far."""
+
+    place: Place
+    gpus: list[str]  # those that it may use
+    run: Run
+    local_rank: int | None = None  # as the launcher counts
+    refusal: str | None = None  # why -d does not fit its node
+    mpi_failure: MpiFailure | None = None
+    interrupted: bool = False
+
+
+Reports = dict[int, Report]  # by rank
+
+
+def first_ranks(reports: Reports, lost: set[int] | None = None) -> dict[str, int]:
+    """The first living rank of each node, which does the node's measuring, in the ranks' order."""
+    found: dict[str, int] = {}
+    for rank in sorted(reports.keys() - (lost or set())):
+        found.setdefault(reports[rank].place.host, rank)
+    return found
+
+
+def encode(message: Instruction | Report) -> bytes:
+    return json.dumps(msgspec.to_builtins(message)).encode()  # json can escape stray bytes
+
+
+def decode(data: bytes, kind: type[T]) -> T:
+    return msgspec.convert(json.loads(data), kind, str_keys=True)

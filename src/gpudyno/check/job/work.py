@@ -1,0 +1,130 @@
+"""One rank's measuring. It never blocks for long, and never calls a driver or MPI itself."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+
+from gpudyno.api.record import new_run, where
+from gpudyno.check import local_mpi, node
+from gpudyno.check.job import mpi_child
+from gpudyno.check.job.gaps import gap
+from gpudyno.check.job.messages import Instruction, MpiFailure, Report, Step
+from gpudyno.check.judge.repeats import with_repeat
+from gpudyno.check.part import Scope, Task
+from gpudyno.check.request import Request
+from gpudyno.check.worker import PartWorker
+from gpudyno.cluster.launcher import current_launcher
+from gpudyno.cluster.local import job_cpus
+from gpudyno.cluster.variables import count
+from gpudyno.comm.placement import Place
+from gpudyno.errors import Cause, UsageError
+from gpudyno.results.merge import merge
+from gpudyno.results.model import Result, Run
+from gpudyno.runner.messages import Doing, Idle, Measured
+from gpudyno.runner.process import Child, ChildError, Parent
+from gpudyno.topology.machine import this_machine
+from gpudyno.topology.visible import view_of
+
+# A run for each result, and None several times a second in between.
+Runs = Iterator[Run | None]
+
+# Each part has a timeout of its own, which must end first.
+_TIMEOUTS_FOR_A_NODE, _SPARE_SECONDS = 3, 30
+
+
+class Work:
+    """It carries out one rank's instructions. `report` has all that it has measured."""
+
+    def __init__(self, rank: int, request: Request) -> None:
+        self._rank, self._request = rank, request
+        view, launcher = view_of(this_machine(), os.environ), current_launcher()
+        gpus = [seen.gpu.pci if seen.gpu else seen.entry for seen in view.gpus]
+        self.report = Report(Place.here(), gpus if view.vendor == "NVIDIA" else [], new_run([]))
+        self.report.local_rank = count(launcher.local_rank, os.environ) if launcher else None
+        self._child: Child | None = None
+
+    def carry_out(self, instruction: Instruction) -> Runs:
+        """Each run comes once it is in the report."""
+        report = self.report
+        try:
+            for run in self._measure(instruction):
+                if run and instruction.repeat:
+                    report.run = with_repeat(report.run, run.results[0], self._request.parts)
+                elif run:
+                    report.run = merge([report.run, run])
+                yield run
+        except UsageError as error:
+            report.refusal = str(error)
+
+    def close(self) -> None:
+        """End its child process."""
+        if self._child:
+            self._child.kill()
+            self._child = None
+
+    def _measure(self, instruction: Instruction) -> Iterable[Run | None]:
+        works = self._rank in instruction.ranks
+        if instruction.step is Step.CORES and (works or not instruction.repeat):
+            return self._on_core(has_core=works)
+        if instruction.step is Step.NODES and works:
+            return self._on_node(instruction.suspects.get(self._rank))
+        return self._on_links(instruction) if works else []
+
+    def _on_core(self, *, has_core: bool) -> Runs:
+        for part in self._request.parts_in(Scope.CORE):
+            task = Task(part.name, f"rank:{self._rank}", part.case)
+            if has_core:
+                yield PartWorker(self._request.hang_timeout, on_gpu=False).measure(part, task)
+            else:
+                result = Result(benchmark=task.name, where=where(task.device), status="skipped")
+                result.reason = "there are more ranks than CPUs here"
+                yield Run(results=[result])
+
+    def _on_node(self, suspects: list[Task] | None) -> Runs:
+        request = self._request
+        in_mpi = [Task(p.name, local_mpi.DEVICE, p.case) for p in request.parts_in(Scope.LOCAL_MPI)]
+        if suspects:
+            in_mpi = [task for task in suspects if task.device == local_mpi.DEVICE]
+            yield from self._in_child("check.node", partial(node.measure_again, request, suspects))
+        else:
+            yield from self._in_child("check.node", partial(node.measure, request))
+        if in_mpi:
+            measure = partial(local_mpi.measure, in_mpi, request.hang_timeout)
+            yield from self._in_child("check.mpi", measure)
+
+    def _in_child(self, name: str, measure: Callable[[], Iterable[Run]]) -> Runs:
+        """If the child is lost, a failed result of that name says so."""
+
+        def tell_runs(parent: Parent) -> None:
+            os.sched_setaffinity(0, job_cpus(this_machine()))  # a launcher binds ranks to a core
+            for run in measure():
+                parent.tell(Measured(run))
+
+        timeout = _TIMEOUTS_FOR_A_NODE * self._request.hang_timeout + _SPARE_SECONDS
+        self._child = Child(tell_runs, timeout)
+        try:
+            yield from (m.run if isinstance(m, Measured) else None for m in self._child.messages())
+        except ChildError as error:
+            reason, advice = f"the measuring process was lost: {error}", "Look in dmesg."
+            yield Run(results=[gap(name, self.report.place.host, "fail", reason, advice)])
+        finally:
+            self.close()
+
+    def _on_links(self, instruction: Instruction) -> Runs:
+        """One child does all the rank's MPI work. This ends when it waits for more."""
+        request = self._request
+        self._child = self._child or Child(partial(mpi_child.work, request), request.hang_timeout)
+        self._child.answer(instruction if instruction.rounds else None)
+        try:
+            for message in self._child.messages():
+                if isinstance(message, MpiFailure):
+                    self.report.mpi_failure = message
+                if isinstance(message, Idle | MpiFailure):
+                    return
+                yield message.run if isinstance(message, Measured) else None
+        except (ChildError, UsageError) as error:
+            doing = self._child.doing or Doing("loading MPI")
+            is_stuck = isinstance(error, ChildError) and error.cause is Cause.HUNG
+            self.report.mpi_failure = MpiFailure(
+                "stuck" if is_stuck else "crashed", f"{doing.what}: {error}", doing.peer
+            )

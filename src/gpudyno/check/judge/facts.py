@@ -1,0 +1,120 @@
+"""What the judges of all parts are given, and what they give back."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from gpudyno.check.part import IDLE, INVENTORY, Part, Scope, scope_of
+from gpudyno.results.model import Health, Result, Run, Where
+from gpudyno.results.text import quantity
+
+BUSY_GPU = "The GPU is busy with other work. Check it again when it is idle."
+
+_BUSY_SHARE_OF_TIME, _BUSY_CPUS = 0.05, 0.5
+
+
+class Judgement(NamedTuple):
+    """A result's verdict, and the fields of its `Finding`."""
+
+    verdict: Health
+    metric: str | None
+    against: str
+    advice: str = ""
+    is_final: bool = False  # a second measurement could not clear it
+    used_baseline: bool = False
+
+
+class Facts:
+    """A run's results by part, the hardware behind them, and the other work that they met."""
+
+    def __init__(self, run: Run, parts: Sequence[Part], baseline: Run | None = None) -> None:
+        self.run, self.parts, self.gpus = run, parts, run.gpus()
+        self._baseline = baseline
+        self.slices = {where for where, gpu in self.gpus.items() if "MIG" in gpu.name}
+        self._partly_ours = {h.name for h in run.hosts if any(g.index is None for g in h.gpus)}
+        self._busy_hosts = {result.where.host for result in run if _has_busy_cpus(result)}
+        self.busy: dict[Where, str] = {}  # what keeps each busy GPU busy, in words
+        self._results: dict[tuple[str, str], list[Result]] = defaultdict(list)
+        for result in run:
+            self._results[result.benchmark, scope_of(result.where.device)].append(result)
+            if result.status == "partial" and result.sampling and result.where in self.gpus:
+                self.busy[result.where] = "another process took turns on it"
+        for idle in self.results(IDLE, Scope.GPU):
+            if (load := value_of(idle, "other_load")) >= _BUSY_SHARE_OF_TIME:
+                held = quantity(value_of(idle, "other_memory"), "B")
+                self.busy[idle.where] = f"other work runs {load:.0%} of the time and holds {held}"
+        self.inventories = {r.where.host: r for r in self.results(INVENTORY, Scope.HOST)}
+        # Two GPUs of one model, or two machines of one kind, have equal values here.
+        self.models = {
+            where: f"{gpu.name} {gpu.sm_count} {gpu.peak_bytes_per_second}"
+            for where, gpu in self.gpus.items()
+        }
+        self.machines = {
+            host.name: f"{self.setting(host.name, 'processor')} "
+            f"{[len(node.cpus) for node in host.numa_nodes]}"
+            for host in run.hosts
+        }
+        self._by_place = {(r.benchmark, r.where): r for r in run if r.where in self.gpus}
+
+    @cached_property
+    def baseline(self) -> "Facts":
+        """The facts of the baseline. Without one, they are those of a run without results."""
+        return Facts(self._baseline or Run(), self.parts)
+
+    def results(self, name: str, scope: Scope) -> list[Result]:
+        """All results of a part, also those that failed or were skipped."""
+        return self._results[name, scope]
+
+    def measured(self, part: Part) -> list[Result]:
+        """The results that the part's own judge is to judge."""
+        return [r for r in self.results(part.name, part.scope) if r.status in ("ok", "partial")]
+
+    def of_same_gpu(self, result: Result, name: str) -> Result:
+        """The result of that name on the same GPU. It has no metrics if there is none."""
+        found = self._by_place.get((name, result.where))
+        return found or Result(benchmark=name, where=result.where)
+
+    def setting(self, host: str, name: str) -> object:
+        """What the node's inventory says under that name."""
+        return self.inventories[host].settings.get(name) if host in self.inventories else None
+
+    def slot(self, where: Where) -> object:
+        """A GPU's place in its machine. Its index depends on which GPUs the job was given."""
+        gpu = self.gpus.get(where)
+        return where.device if gpu is None or gpu.number is None else gpu.number
+
+    def is_disturbed(self, result: Result) -> bool:
+        """Whether other work shared the result's GPU, its peer or the CPUs on which it depends."""
+        name, host = result.benchmark, result.where.host
+        is_exposed = name == "check.launch" or scope_of(result.where.device) == Scope.LOCAL_MPI
+        # Another job's GPU may share the uplink.
+        is_exposed |= name in ("transfer.h2d", "transfer.d2h") and host in self._partly_ours
+        is_slowed = is_exposed and host in self._busy_hosts
+        return is_slowed or _has_busy_cpus(result) or self.had_busy_gpu(result)
+
+    def had_busy_gpu(self, result: Result) -> bool:
+        return bool(self.busy) and (result.where in self.busy or peer_of(result) in self.busy)
+
+
+def value_of(result: Result, name: str) -> float:
+    """The value of a metric, or 0 if the result lacks it."""
+    return result.metrics[name].value if name in result.metrics else 0.0
+
+
+def count_of(result: Result, name: str) -> int:
+    return round(value_of(result, name))
+
+
+def chosen_gpus(inventory: Result) -> list[str]:
+    """The GPUs that a node's `check.gpus` says are to be tested."""
+    return [label for label in str(inventory.settings.get("chosen", "")).split(",") if label]
+
+
+def peer_of(result: Result) -> Where:
+    """The GPU to which a copy between two GPUs wrote."""
+    return Where(result.where.host, f"gpu:{result.params.get('peer')}")
+
+
+def _has_busy_cpus(result: Result) -> bool:
+    return value_of(result, "other_cpus") >= _BUSY_CPUS

@@ -1,0 +1,80 @@
+"""Judging a whole run by the table of parts, for one node or a thousand."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from gpudyno.check.judge.facts import BUSY_GPU, Facts, Judgement
+from gpudyno.check.judge.links import assign_blame
+from gpudyno.check.judge.repeats import FIRST_FAILURE, MEASURED_TWICE
+from gpudyno.check.part import IDLE, INVENTORY, Part, Scope
+from gpudyno.errors import Cause
+from gpudyno.results.kinds import builtin_kind
+from gpudyno.results.model import Finding, Result, Run
+
+NO_MATCH = "The baseline has no results from hardware like this, so no speed was compared with it."
+
+_CORRUPTS = "The hardware corrupts data. Take it out of service, and check its ECC errors."
+_UNTESTED = "The GPU went untested. Remove the cause, and check again."
+_AFTER_A_FAILURE = {
+    Scope.GPU: "Check nvidia-smi, and look for Xid errors in dmesg.",
+    Scope.LOCAL_MPI: "Run gpudyno mpi sendrecv, which tries MPI alone and shows all its messages.",
+}
+
+
+def judged(run: Run, parts: Sequence[Part], baseline: Run | None = None) -> Run:
+    """A copy of a measured run in which each result of a part has a verdict and a finding."""
+    run = replace(run, results=[replace(result) for result in run], notes=list(run.notes))
+    used_baseline = False
+    for _, result, own in _judgements(Facts(run, parts, baseline)):
+        result.verdict, result.finding = own.verdict, Finding(own.metric, own.against, own.advice)
+        result.kind = builtin_kind(result.benchmark)
+        used_baseline |= own.used_baseline
+    assign_blame(run)
+    if baseline and not used_baseline:
+        run.notes.append(NO_MATCH)
+    return run
+
+
+def suspects(run: Run, parts: Sequence[Part], baseline: Run | None = None) -> list[Result]:
+    """The results that would warn or fail, and that a second measurement could clear."""
+    return [
+        result
+        for part, result, own in _judgements(Facts(run, parts, baseline))
+        if own.verdict in ("warn", "fail")
+        and not (own.is_final or result.settings.get(MEASURED_TWICE))
+        and (not part.is_reading or (result.status == "failed" and part.name != INVENTORY))
+    ]
+
+
+def _judgements(facts: Facts) -> Iterator[tuple[Part, Result, Judgement]]:
+    for part in facts.parts:
+        for result, own in zip(facts.measured(part), part.judge(part, facts), strict=True):
+            if own.verdict == "pass" and (failure := result.settings.get(FIRST_FAILURE)):
+                advice = f"It failed once ({failure}). Look in dmesg, and check again."
+                own = own._replace(verdict="warn", advice=advice)
+            yield part, result, own
+        for result in facts.results(part.name, part.scope):
+            if result.status in ("failed", "skipped"):
+                yield part, result, _unmeasured(part, result, facts)
+
+
+def _unmeasured(part: Part, result: Result, facts: Facts) -> Judgement:
+    reason = result.reason or result.status
+    if result.cause is Cause.WRONG_DATA:  # which is never noise
+        return Judgement("fail", None, reason, _CORRUPTS, is_final=True)
+    if part.scope is Scope.GPU and _was_crowded_out(result, facts):
+        return Judgement("warn", None, reason, BUSY_GPU, is_final=True)
+    if result.status == "failed":
+        advice = _AFTER_A_FAILURE.get(part.scope, "Look for the cause in dmesg.")
+        return Judgement("fail", None, reason, advice, is_final=part.scope is Scope.LINK)
+    if part.is_essential:
+        return Judgement("fail", None, reason, _UNTESTED)
+    return Judgement("skipped", None, reason)
+
+
+def _was_crowded_out(result: Result, facts: Facts) -> bool:
+    """Whether another process may have left no room for it, on its GPU or on its peer."""
+    held = facts.of_same_gpu(result, IDLE).metrics.get("other_memory")
+    may_be_shared = held is None or held.value > 0 or "peer" in result.params
+    return may_be_shared and result.cause in (Cause.OUT_OF_MEMORY, Cause.DEVICE_UNAVAILABLE)

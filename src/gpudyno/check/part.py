@@ -1,0 +1,84 @@
+"""What a row in the table of parts consists of."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from enum import StrEnum
+from typing import TYPE_CHECKING, NamedTuple
+
+from gpudyno.check.judge.references import Tolerance
+from gpudyno.engine.axes import Case
+from gpudyno.results.model import Result, Run
+
+if TYPE_CHECKING:
+    from gpudyno.check.judge.facts import Facts, Judgement
+
+INVENTORY, IDLE = "check.gpus", "check.idle"
+
+
+class Scope(StrEnum):
+    """Where a part runs. The value is its results' device, without the numbers."""
+
+    CORE = "rank"  # in every rank of a job, on the core that the launcher gave it
+    HOST = "cpu"
+    GPU = "gpu"
+    LOCAL_MPI = "ranks"  # between two MPI ranks that the check starts on the node
+    LINK = "network"  # between pairs of nodes
+
+
+class Task(NamedTuple):
+    """One case of a part, on one device. It gives one result."""
+
+    name: str
+    device: str
+    params: Case
+
+
+RunCase = Callable[[Task], Run]
+
+
+class Limits(NamedTuple):
+    """How much slower than its siblings or the baseline a result may be, and what to do then."""
+
+    tolerance: Tolerance = Tolerance(0, 0)
+    advice: str = ""
+    of_peak: Tolerance | None = None  # as shares of the hardware's peak
+    peak_of_link: str = ""  # names the link, where the peak is not that of the GPU's memory
+    needs_host: bool = True  # the speed depends on the machine, and not on the GPU alone
+
+
+@dataclass(frozen=True)
+class Part:
+    """One thing that a check measures and judges. Its results have its name."""
+
+    name: str
+    scope: Scope
+    judge: "Callable[[Part, Facts], Iterable[Judgement]]"  # one for each of facts.measured(part)
+    _: KW_ONLY
+    benchmark: str = ""  # the one that it runs, if that has another name
+    case: Case = field(default_factory=dict)
+    # Given the GPUs to test: the devices on which it runs, and what each adds to the case.
+    places: Callable[[list[str]], Iterable[tuple[str, Case]]] | None = None
+    measure: Callable[[Task, RunCase], Run] = lambda task, run_case: run_case(task)
+    metric: str = "bytes_per_second"  # the figure that is judged
+    limits: Limits = field(default_factory=Limits)
+    limits_if: "tuple[Callable[[Result, Facts], bool], Limits] | None" = None
+    is_reading: bool = False  # it needs no CUDA context, and would read the same a second time
+    is_essential: bool = False  # a GPU without its result counts as untested
+    in_turn: bool = False  # one GPU at a time, since they share the host's CPUs, memory or uplinks
+    whole_gpu: bool = False  # a MIG slice shares what it measures with other slices
+
+    def tasks(self, gpus: list[str]) -> list[Task]:
+        """The cases of a part of the host or of a GPU, on a node with these GPUs to test."""
+        devices = gpus if self.scope is Scope.GPU else ["cpu"]
+        places = self.places(gpus) if self.places else [(device, {}) for device in devices]
+        return [Task(self.name, device, own | self.case) for device, own in places]
+
+
+def scope_of(device: str) -> str:
+    """The scope of the parts whose results are on this device."""
+    return device.partition(":")[0]
+
+
+def find_part(parts: Sequence[Part], name: str, device: str) -> Part | None:
+    """The row that a task or a result belongs to."""
+    return next((p for p in parts if p.name == name and p.scope == scope_of(device)), None)

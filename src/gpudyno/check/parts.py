@@ -1,0 +1,93 @@
+"""The table of parts: what a check measures, in which order, and how slow each figure may be."""
+
+from gpudyno.check import affinity, cores, places
+from gpudyno.check.host import CPU_HASH
+from gpudyno.check.judge import conditions, gpu_count, links, speeds
+from gpudyno.check.judge.references import Tolerance
+from gpudyno.check.part import IDLE, INVENTORY, Limits, Part, Scope
+from gpudyno.engine.axes import Case
+
+_HASH: Case = {"algorithm": "xxh64", "size": 64, "rows": 2**22, "hash_bits": 64, "chunk_bits": 64}
+_PINNED: Case = {"memory": "pinned", "engine": "copy", "size": 2**26}
+
+_CPU_ADVICE = "Look for other work on the CPUs, and check their governor and the job's binding."
+_HOST_LINK = Limits(
+    Tolerance(0.7, 0.55),
+    "Look at this GPU's check.pcie result, then run gpudyno transfer and gpudyno affinity.",
+    of_peak=Tolerance(0.4, 0.2),
+    peak_of_link="the link",
+)
+_NVLINK = Limits(
+    Tolerance(0.85, 0.7),
+    "Check both GPUs with nvidia-smi nvlink -s and -e, then run gpudyno transfer -b peer_write.",
+    of_peak=Tolerance(0.5, 0.3),
+    peak_of_link="NVLink",
+    needs_host=False,
+)
+
+# Tolerances are wide where healthy machines differ much, as a virtual machine's CPUs do.
+# fmt: off
+PARTS = [
+    # A core's other hardware thread may take nearly half of its speed.
+    Part("check.core", Scope.CORE, speeds.core, measure=cores.measure, metric="cpu_share",
+         limits=Limits(Tolerance(0.45, 0.25),
+                       "This rank's core is slow. Check its clock, governor and temperature.")),
+
+    Part(INVENTORY, Scope.HOST, gpu_count.judge, is_reading=True),
+    Part("transfer.host", Scope.HOST, speeds.judge, benchmark="check.host_memory",
+         places=places.numa_nodes,
+         limits=Limits(Tolerance(0.75, 0.55), "Look for other work on these CPUs, then check "
+                       "the memory modules with dmidecode -t memory."),
+         # A few cores' share of the memory's rate varies twofold with where they happen to lie.
+         limits_if=(speeds.is_on_shared_machine, Limits(Tolerance(0.45, 0.35), _CPU_ADVICE))),
+    Part("hash", Scope.HOST, speeds.judge, benchmark="check.cpu_hash", case=CPU_HASH,
+         places=places.cpu_without_gpus, limits=Limits(Tolerance(0.55, 0.4), _CPU_ADVICE)),
+
+    Part(IDLE, Scope.GPU, conditions.idle, is_reading=True),
+    Part("transfer.local", Scope.GPU, speeds.judge, case={"engine": "kernel", "size": 2**29},
+         is_essential=True,
+         limits=Limits(Tolerance(0.9, 0.8), "Check the memory's clock and temperature with "
+                       "nvidia-smi -q -d CLOCK,TEMPERATURE,ECC.",
+                       of_peak=Tolerance(0.6, 0.5), needs_host=False)),
+    Part("hash", Scope.GPU, speeds.judge, case=_HASH | {"gpus": 1, "mode": "independent"},
+         is_essential=True,
+         limits=Limits(Tolerance(0.85, 0.7), "Check the GPU's clocks with nvidia-smi -q -d CLOCK.",
+                       needs_host=False)),
+    Part("check.launch", Scope.GPU, speeds.judge, metric="latency", in_turn=True,
+         limits=Limits(Tolerance(0.5, 0.25),
+                       "Check the CPU's load and governor, and the driver's version.")),
+    Part("check.pcie", Scope.GPU, conditions.pcie, metric="link_rate", in_turn=True),
+    Part("transfer.h2d", Scope.GPU, speeds.judge, case=_PINNED, in_turn=True, whole_gpu=True,
+         limits=_HOST_LINK),
+    Part("transfer.d2h", Scope.GPU, speeds.judge, case=_PINNED, in_turn=True, whole_gpu=True,
+         limits=_HOST_LINK),
+    Part("affinity", Scope.GPU, conditions.affinity, benchmark="affinity.copy",
+         measure=affinity.measure, in_turn=True,
+         limits=Limits(Tolerance(0.85, 0), "The firmware names a slow NUMA node for this GPU. "
+                       "Run gpudyno affinity -o FILE, and give that file to gpudyno bind.")),
+    Part("check.load", Scope.GPU, conditions.load, is_essential=True, whole_gpu=True,
+         limits=Limits(Tolerance(0.85, 0.7), "Check the GPU's clock, power limit and temperature "
+                       "with nvidia-smi -q -d CLOCK,POWER,TEMPERATURE.", needs_host=False)),
+    # These two follow the load, to count the errors that it has brought out.
+    Part("check.ecc", Scope.GPU, conditions.ecc, is_reading=True),
+    Part("check.nvlink", Scope.GPU, conditions.nvlink, is_reading=True),
+    Part("transfer.peer_write", Scope.GPU, speeds.judge, places=places.ring,
+         case={"ways": 1, "engine": "copy", "size": 2**28},
+         limits=Limits(Tolerance(0.7, 0.5), "Check the route with nvidia-smi topo -m, and the "
+                       "IOMMU and ACS settings."),
+         limits_if=(speeds.is_over_nvlink, _NVLINK)),
+
+    # Between the cores of a virtual machine, a message's time varies fourfold from run to run.
+    Part("mpi.sendrecv", Scope.LOCAL_MPI, speeds.judge, case={"size": 8}, metric="time",
+         limits=Limits(Tolerance(0.2, 0.1), _CPU_ADVICE)),
+    Part("mpi.bibw", Scope.LOCAL_MPI, speeds.judge, case={"size": 2**18},
+         limits=Limits(Tolerance(0.4, 0.2), _CPU_ADVICE)),
+
+    # Both load the two directions alike. A healthy far link may take twice as long as a near one,
+    # and a port at half its width or speed must fail. The advice depends on who is to blame.
+    Part("mpi.sendrecv", Scope.LINK, links.judge, case={"size": 8}, metric="time",
+         limits=Limits(Tolerance(0.4, 0.25))),
+    Part("mpi.bibw", Scope.LINK, links.judge, case={"size": 2**18},
+         limits=Limits(Tolerance(0.75, 0.6))),
+]
+# fmt: on

@@ -1,0 +1,74 @@
+"""Running parts in the worker process of one device, and keeping little of each result."""
+
+from functools import partial
+
+from gpudyno.api.benchmark import unmeasured
+from gpudyno.api.record import new_run, where
+from gpudyno.check.part import Part, Task
+from gpudyno.errors import Cause
+from gpudyno.results.model import Flag, Metric, Result, Run
+from gpudyno.runner.worker import MOST_HANGS, Worker
+from gpudyno.suites.hashing import plan as hashing
+from gpudyno.suites.transfer import plan as transfer
+
+_HOST_MODULES = ["gpudyno.check.host"]
+_GPU_MODULES = [
+    *("gpudyno.check.gpu", "gpudyno.check.readings", "gpudyno.suites.affinity.benchmarks"),
+    *(transfer.MODULE, hashing.MODULE),
+]
+_UNUSED_METRICS = {
+    *("time_mean", "noise", "host_time", "host_time_mean", "host_noise", "event_time"),
+    *("timer_overhead", "items_per_second", "input_bytes_per_second", "copy_share"),
+    *("avalanche_bias", "collisions"),
+}
+
+
+class PartWorker(Worker):
+    """A worker for the host or for GPUs. It gives up on a device that keeps hanging."""
+
+    def __init__(self, hang_timeout: float, *, on_gpu: bool) -> None:
+        if on_gpu:  # CUPTI would slow the launches that are judged
+            super().__init__(_GPU_MODULES, "default", {"timer": "events"}, hang_timeout)
+        else:
+            super().__init__(_HOST_MODULES, "default", {"timeout": 0.5}, hang_timeout)
+
+    def measure(self, part: Part, task: Task) -> Run:
+        """A run with the task's one result, whatever befalls the process."""
+        return part.measure(task, partial(self._run, part))
+
+    def _run(self, part: Part, task: Task) -> Run:
+        name, device, params = task
+        if self.hangs >= MOST_HANGS:
+            reason = f"not run, after {self.hangs} parts were stuck"
+            run = new_run([unmeasured(device, "skipped", reason, Cause.NOT_RUN)])
+        else:
+            pool = [device, f"gpu:{params['peer']}"] if "peer" in params else [device]
+            runs_on = "cpu" if part.is_reading else device
+            run = self.run_case(part.benchmark or name, params, runs_on, pool)
+        (result,) = run.results
+        result.benchmark, result.params, result.where = name, dict(params), where(device)
+        result.pow2_axes = [axis for axis in ("size", "rows") if axis in params]
+        _trim(result)
+        return run
+
+
+def _trim(result: Result) -> None:
+    """Drop what no judge or report needs, since a thousand nodes give 100,000 results."""
+    is_load = result.benchmark == "check.load"
+    result.metrics = {
+        name: _rounded(metric)
+        for name, metric in result.metrics.items()
+        if name not in _UNUSED_METRICS and (is_load or name != "clock")
+    }
+    result.samples = {n: own for n, own in result.samples.items() if n in ("elapsed", "power")}
+    result.flags = {flag: note for flag, note in result.flags.items() if flag is Flag.FAR_MEMORY}
+    result.notes = list(result.flags.values())
+    if result.sampling:
+        result.settings = {}
+
+
+def _rounded(metric: Metric) -> Metric:
+    if metric.unit == "count":
+        return metric
+    low, high = (bound and float(f"{bound:.5g}") for bound in (metric.low, metric.high))
+    return Metric(float(f"{metric.value:.5g}"), metric.unit, low, high)
