@@ -18,7 +18,7 @@ _MOST_WAITS = 4
 
 
 class Gather:
-    """`wait` is how long to wait, in seconds, after the last sign that an absent rank lives."""
+    """One rank's part. It waits `wait` seconds after the last sign that an absent rank lives."""
 
     def __init__(self, rendezvous: Rendezvous, wait: float, warn: Callable[[str], None]) -> None:
         self._rendezvous, self._wait, self._warn = rendezvous, wait, warn
@@ -54,7 +54,7 @@ class Gather:
                 return self._collect()
             if not complete and now >= next_look:
                 next_look = now + self._wait / 4
-                self._vouch_for_this_node()
+                self._speak_for_this_node()
             if (latest := self._rendezvous.read("sign-of-life")) != sign:
                 sign, last_sign = latest, now
                 if not complete and must_exit():
@@ -79,7 +79,7 @@ class Gather:
         self._warn("WARNING: some ranks have not reported; the last to do so prints the job total")
         return {}
 
-    def _vouch_for_this_node(self) -> None:
+    def _speak_for_this_node(self) -> None:
         """Give a sign of life for the ranks here that have not made their call yet."""
         if not all(map(self._rendezvous.has_joined, running_here(self._rank) or ())):
             self._give_sign()

@@ -5,7 +5,7 @@ from itertools import product
 
 
 def expand(hostlist: str) -> list[str]:
-    """Every name, in order."""
+    """The names in a host list, in order."""
     names: list[str] = []
     for pattern in re.findall(r"(?:[^,\[]|\[[^\]]*\])+", hostlist):
         parts = re.split(r"\[([^\]]*)\]", pattern)

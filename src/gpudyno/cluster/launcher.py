@@ -9,7 +9,7 @@ import re
 import struct
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -72,7 +72,7 @@ def _slurm_local_size(environment: Environment) -> int | None:
 
 
 def _hydra_address(environment: Environment) -> str:
-    """MPICH's mpiexec sets no variable that names the launch, but its proxy's arguments do."""
+    """The address of mpiexec in its proxy's arguments, since no variable names the launch."""
     with suppress(OSError):
         if proxy := nearest_ancestor([_HYDRA_PROXY]):
             return dict(pairwise(proxy.arguments())).get("--control-port", "")
@@ -80,14 +80,14 @@ def _hydra_address(environment: Environment) -> str:
 
 
 def _under_pals(environment: Environment) -> bool:
-    """Slurm's plugin for Cray systems sets the same variables, with JOB.STEP as the id."""
+    """Whether PALS started us. Slurm's Cray plugin sets its variables too, with the id JOB.STEP."""
     step = environment.get("SLURM_STEP_ID")
     is_srun = environment.get("PALS_APID", "").endswith(f".{step}") and _in_slurm_step(environment)
     return bool(environment.get("PALS_RANKID")) and not is_srun
 
 
 def _pals_size(environment: Environment) -> int | None:
-    """With PMIx, PALS has the number of ranks only in its application file."""
+    """The number of ranks in PALS's application file, which is its only place under PMIx."""
     path = Path(environment.get("PALS_APINFO", ""))
     with suppress(OSError, struct.error), path.open("rb") as file:
         return int(_PALS_HEADER.unpack(file.read(_PALS_HEADER.size))[-1])
@@ -95,19 +95,19 @@ def _pals_size(environment: Environment) -> int | None:
 
 
 def _flux_local_size(environment: Environment) -> int | None:
-    """Flux does not say, so its tasks are taken to be spread evenly."""
+    """The ranks on a node if they are spread evenly, since Flux does not say."""
     tasks, nodes = count("FLUX_JOB_SIZE", environment), count("FLUX_JOB_NNODES", environment)
     return math.ceil(tasks / (nodes or 1)) if tasks else None
 
 
 def _torchrun_local_rank(environment: Environment) -> int | None:
-    """--virtual-local-rank makes every LOCAL_RANK 0. A worker's log folder has the true one."""
+    """The local rank in the log folder's name, as --virtual-local-rank makes LOCAL_RANK 0."""
     found = re.search(r"/([0-9]{1,4})/error\.json$", environment.get("TORCHELASTIC_ERROR_FILE", ""))
     return int(found[1]) if found else count("LOCAL_RANK", environment)
 
 
 def _torchrun_id(environment: Environment) -> str:
-    """Launches on one node may all have localhost:29500, but each has a log folder of its own."""
+    """The launch's name. On one node it has the log folder, as all may use localhost:29500."""
     rendezvous = _values("TORCHELASTIC_RUN_ID", "MASTER_ADDR", "MASTER_PORT")(environment)
     logs = environment.get("TORCHELASTIC_ERROR_FILE", "").rpartition("/attempt_")[0]
     return f"{rendezvous} {logs}" if environment.get("GROUP_WORLD_SIZE") == "1" else rendezvous
@@ -136,18 +136,6 @@ OPEN_MPI = Launcher(
     copies_environment=True,
     daemons=("orted", "prted"),
 )
-INTEL_MPI = Launcher(
-    name="Intel MPI's mpiexec",
-    programs=("mpiexec", "mpirun", "mpiexec.hydra"),
-    started_us=_sets("I_MPI_HYDRA_UUID"),
-    rank="PMI_RANK",
-    size="PMI_SIZE",
-    local_rank="MPI_LOCALRANKID",
-    local_size="MPI_LOCALNRANKS",
-    launch_id=_values("I_MPI_HYDRA_UUID"),
-    copies_environment=True,
-    daemons=(_HYDRA_PROXY,),
-)
 MPICH = Launcher(  # MVAPICH's mpiexec is the same program
     name="MPICH's mpiexec (Hydra)",
     programs=("mpiexec", "mpirun", "mpiexec.hydra", "mpiexec.mpich", "mpirun.mpich"),
@@ -159,6 +147,13 @@ MPICH = Launcher(  # MVAPICH's mpiexec is the same program
     launch_id=_hydra_address,
     copies_environment=True,
     daemons=(_HYDRA_PROXY,),
+)
+INTEL_MPI = replace(
+    MPICH,
+    name="Intel MPI's mpiexec",
+    programs=("mpiexec", "mpirun", "mpiexec.hydra"),
+    started_us=_sets("I_MPI_HYDRA_UUID"),
+    launch_id=_values("I_MPI_HYDRA_UUID"),
 )
 MVAPICH = Launcher(  # version 3 renamed MV2_ to MVP_, and kept the variables of mpispawn
     name="MVAPICH's mpirun_rsh",

@@ -18,7 +18,7 @@ MAX_RANKS = 4096
 
 @dataclass(frozen=True)
 class LocalRank:
-    """`size` is None where the launcher does not say."""
+    """A rank among those on its node. `size` is None where the launcher does not say."""
 
     number: int
     size: int | None
@@ -29,7 +29,7 @@ class LocalRank:
 
     @classmethod
     def current(cls, environment: Environment = os.environ) -> "LocalRank | None":
-        """None outside a launcher, as in a batch script itself."""
+        """This process's local rank. None outside a launcher, as in a batch script itself."""
         if not (launcher := _local_launcher(environment)):
             return None
         rank = count(launcher.local_rank, environment) or 0
@@ -44,7 +44,7 @@ class LocalRank:
 
 
 def job_cpus(machine: Machine, environment: Environment = os.environ) -> frozenset[int]:
-    """What the user gave the launcher, or else this process. A rank's own binding is narrower."""
+    """The CPUs that the user gave the launcher, or else this process. A rank may have fewer."""
     if machine.root != LIVE:
         return _slurm_cpus(machine, environment)
     launcher = current_launcher(environment) or _local_launcher(environment)
@@ -70,7 +70,7 @@ def _local_launcher(environment: Environment) -> Launcher | None:
 
 
 def _is_narrowed_in_a_shell(environment: Environment) -> bool:
-    """As by taskset in the one task of `srun --pty bash`."""
+    """Whether the user narrowed our CPUs, as by taskset in the one task of `srun --pty bash`."""
     is_only_task = count(SLURM.size, environment) == 1
     return is_only_task and os.sched_getaffinity(0) < _slurm_binding(environment)
 
@@ -93,12 +93,12 @@ def position_among(near: frozenset[int], rank: int, environment: Environment) ->
     masks = _task_masks(environment)
     if "closest" not in _gpu_binding(environment) or rank >= len(masks):
         return rank
-    # Slurm deals tasks to the sockets in turn, and shows each the GPUs of its socket.
+    # Slurm assigns tasks to the sockets in turn, and shows each the GPUs of its socket.
     return sum(not mask.isdisjoint(near) for mask in masks[:rank])
 
 
 def _task_masks(environment: Environment) -> list[frozenset[int]]:
-    """Slurm writes masks in hex, with or without 0x, and a map's CPUs as the user did."""
+    """Each task's CPUs. Slurm writes masks in hex, and a map's CPUs as the user did."""
     kind = environment.get("SLURM_CPU_BIND_TYPE", "")
     listed = environment.get("SLURM_CPU_BIND_LIST", "").split(",")
     with suppress(ValueError):
@@ -143,7 +143,7 @@ def _slurm_binding(environment: Environment) -> frozenset[int]:
 
 
 def _own_gpus(environment: Environment, tasks: int, gpus: int | None) -> int:
-    """By --gpus-per-task and --gpu-bind, or one where there are as many GPUs as tasks."""
+    """How many GPUs each task has to itself, going by --gpus-per-task and --gpu-bind."""
     binding = _gpu_binding(environment)
     if found := re.search("per_task:([0-9]{1,4})", binding):
         return int(found[1]) if gpus is None or int(found[1]) * tasks <= gpus else 0

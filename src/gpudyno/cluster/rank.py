@@ -16,7 +16,7 @@ from gpudyno.errors import UsageError
 
 @dataclass(frozen=True)
 class Rank:
-    """`launch` is the same for all ranks of one launcher's call, and None outside of one."""
+    """A rank of a job. `launch` names the launcher's call that started it, if one did."""
 
     number: int = 0
     size: int = 1
@@ -49,7 +49,7 @@ def node_name(environment: Environment = os.environ) -> str:
 
 
 def _number_and_size(launcher: Launcher, environment: Environment) -> tuple[int, int]:
-    """Never a guess: ranks that each took themselves for the only one would all report a total."""
+    """The rank and the count of ranks, never guessed: each might take itself for the only one."""
 
     def required(source: Count, what: str, variable: str) -> int:
         if (value := count(source, environment)) is None:

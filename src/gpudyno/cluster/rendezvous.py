@@ -59,7 +59,7 @@ class Rendezvous:
 
     def has_joined(self, rank: int) -> bool:
         """Whether that rank has a report there."""
-        return self._refresh() and os.path.exists(self._folder / str(rank))  # noqa: PTH110
+        return self._refresh() and os.path.lexists(self._folder / str(rank))
 
     def is_open(self) -> bool:
         """Whether this rank has joined, and no other has taken the folder since."""

@@ -22,14 +22,14 @@ class SlurmError(Exception):
 
 
 class Step(NamedTuple):
-    """Its srun has a pipe for its input, and one for both its outputs."""
+    """A running step. Its srun has a pipe for its input, and one for both its outputs."""
 
     nodes: list[str]
     srun: subprocess.Popen[bytes]
 
 
 def nodes_with_tasks() -> set[str]:
-    """Where this step still has processes. Once one of its nodes is done, Slurm may name none."""
+    """The nodes on which this step still runs. Once one is done, Slurm may name none."""
     step = f"{os.environ['SLURM_JOB_ID']}.{os.environ['SLURM_STEP_ID']}"
     listed = _ask("sstat", "--noheader", "--parsable2", "--pidformat", "--jobs", step)
     rows = re.findall(r"(?m)^[^|]+\|([^|]+)\|[0-9]", listed)

@@ -13,7 +13,7 @@ _LARGEST_COUNT = 10_000_000  # more ranks than any machine has run
 
 
 def count(source: Count, environment: Environment) -> int | None:
-    """None where the launcher does not say."""
+    """The number that a variable or function gives. None where the launcher does not say."""
     if callable(source):
         return source(environment)
     if not (text := environment.get(source, "").strip()):

@@ -29,7 +29,7 @@ class Estimate(NamedTuple):
 
 
 class Trace(Struct):
-    """Joules so far at times. When full it drops every other point, so no joule is lost."""
+    """The running sum of joules over time. When full it drops every other point."""
 
     points: list[tuple[float, float]] = []
     spacing: float = 0.2
@@ -111,7 +111,7 @@ class Accumulator(Struct):
         return self.info.may_be_silent and counts == [0, 0]
 
     def power_trace(self) -> list[tuple[float, float]]:
-        """Seconds from the start, and the mean watts since the point before."""
+        """Pairs of the seconds from the start, and the mean watts since the pair before."""
         points = (self.by_counter if self.counted else self.by_power).points
         return [
             (end - points[0][0], (after - before) / (end - start))

@@ -59,7 +59,7 @@ def snapshot(found: Discovery, rank: Rank, *, whole_node: bool) -> Snapshot:
 
 
 def change_since(snapshots: Sequence[Snapshot], found: Discovery, rank: Rank) -> Report:
-    """For each sensor, from its earliest saved reading to now."""
+    """The energy of each sensor, from its earliest saved reading to now."""
     if (node := snapshots[0].node) != node_name():
         raise UsageError(f"the state was saved on {node}, and this is {node_name()}")
     saved: dict[str, Saved] = {}

@@ -39,12 +39,12 @@ class Discovery(NamedTuple):
 
     @property
     def gap(self) -> str | None:
-        """Names the drivers that hang, since they may have sensors that the totals then lack."""
+        """The drivers that hang, since they may have sensors that the totals then lack."""
         hung = [source for source, error in self.absent.items() if error.cause is Cause.HUNG]
         return f"the {' and '.join(hung)} driver does not answer" if hung else None
 
     def warnings(self) -> list[str]:
-        """Names the sources that are there, but out of reach."""
+        """A warning for each of the sources that are there, but out of reach."""
         return [
             f"{source} is left out: {error}."
             for source, error in self.absent.items()

@@ -29,7 +29,7 @@ class Poller:
         self._thread = in_background(self._poll)
 
     def steps(self) -> list[Step]:
-        """Those so far."""
+        """The counter's steps so far."""
         return steps_of(list(self.polls), self._sensor.info.period)
 
     def stop(self) -> None:
@@ -82,15 +82,15 @@ class Probe:
 
 
 def probe_of(gpus: Sequence[Gpu]) -> Probe:
-    """For the whole boards of these GPUs, or with none for the CPU's packages."""
+    """A probe of the whole cards of these GPUs, or of the CPU's packages if there are none."""
     found = discover()
     if not gpus:
         return Probe([s for s in found.sensors if s.info.kind == "cpu"], found.why_none())
-    boards = [(sensor, sensor.info.gpu) for sensor in found.sensors if sensor.info.gpu]
+    cards = [(sensor, sensor.info.gpu) for sensor in found.sensors if sensor.info.gpu]
     sensors = {}
     for gpu in gpus:  # a MIG slice has a UUID of its own, but its parent's address
-        own = [s for s, board in boards if board.uuid == gpu.uuid]
-        if not (own := own or [s for s, board in boards if board.pci == gpu.pci]):
+        own = [s for s, card in cards if card.uuid == gpu.uuid]
+        if not (own := own or [s for s, card in cards if card.pci == gpu.pci]):
             return Probe([], f"gpu:{gpu.index} has no sensor: {found.why_none()}")
         sensors[own[0].info.id] = own[0]
     return Probe(list(sensors.values()), "")

@@ -31,7 +31,7 @@ class Recorder:
             event.wait(deadline - clock.now())
 
     def so_far(self) -> list[Accumulator]:
-        """As of the latest readings."""
+        """A copy of each sensor's readings so far."""
         return deepcopy(self._accumulators)
 
     def stop(self) -> list[Accumulator]:
@@ -56,7 +56,7 @@ class Recorder:
 
 
 def read_all(sensors: Sequence[Sensor]) -> list[Accumulator]:
-    """One reading of each, side by side."""
+    """Read each sensor once, side by side."""
     accumulators = [Accumulator(sensor.info) for sensor in sensors]
     polls = (
         partial(accumulator.poll, sensor)

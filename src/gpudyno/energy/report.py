@@ -37,7 +37,7 @@ def energy_results(
     left_out: Sequence[str] = (),
     carbon_intensity: float | None = None,
 ) -> list[Result]:
-    """Each physical sensor counts once. `left_out` names what the totals are known to lack."""
+    """A result for each physical sensor, and the totals. `left_out` names what those lack."""
     by_sensor: dict[tuple[str, str, str], list[Accumulator]] = defaultdict(list)
     for report in reports:
         for entry in [*report.entries, *report.others]:
@@ -84,7 +84,7 @@ def add_up(reports: Sequence[Report]) -> bool:
 
 
 def problems_of(reports: Sequence[Report]) -> list[str]:
-    """Names each node on which no rank could measure, and why."""
+    """Each node on which no rank could measure, and why."""
     heard = {(report.node, report.boot) for report in reports if not report.problem}
     silent = (report for report in reports if (report.node, report.boot) not in heard)
     return list(dict.fromkeys(f"{report.node}: {report.problem}" for report in silent))

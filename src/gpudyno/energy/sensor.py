@@ -56,7 +56,7 @@ class Reading(Struct, frozen=True, kw_only=True):
 
 
 class Sensor(NamedTuple):
-    """`read` raises SensorError. `in_job` is whether the job may use the hardware."""
+    """A sensor, whose `read` raises SensorError. `in_job` says if the job may use its hardware."""
 
     info: Info
     read: Callable[[], Reading]
@@ -83,14 +83,14 @@ def read_number(path: Path) -> int:
 
 
 def checked_count(count: int) -> int:
-    """Firmware fills a field that it lacks with ones, and drivers pass that on as a value."""
+    """Refuse a count of all ones, with which firmware fills a field that it lacks."""
     if count == 2**32 - 1 or count >= 2**64 - 1:
         raise SensorError("its counter is all ones, which means unsupported")
     return count
 
 
 def module_epoch(root: Path, name: str) -> str:
-    """Differs after the kernel module is loaded again, since its sysfs folder is then new."""
+    """A text that changes when the kernel module is loaded again, as its sysfs folder is new."""
     with suppress(OSError):
         return str((root / "sys/module" / name).stat().st_ino)
     return ""

@@ -44,14 +44,14 @@ class Snapshot(Struct, kw_only=True):
 
 
 def write_snapshot(path: Path, snapshot: Snapshot) -> None:
-    """Only a state file is ever replaced by one. Raises UsageError or OSError."""
+    """Write a state file, over no file of another kind. Raises UsageError or OSError."""
     if not path.is_symlink():  # which is refused unread
         require_replaceable(path, ENERGY_STATE)
     write_privately(path, json.dumps(msgspec.to_builtins(snapshot)).encode())
 
 
 def read_snapshot(path: Path) -> Snapshot:
-    """Raises UsageError or OSError."""
+    """Read a state file. Raises UsageError or OSError."""
     try:
         status = path.lstat()
         if not stat.S_ISREG(status.st_mode) or status.st_size > _MAX_BYTES:

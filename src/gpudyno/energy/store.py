@@ -141,7 +141,7 @@ class Store:
                 write_snapshot(state.path, marked)
 
     def _states(self) -> list[_State]:
-        """Earliest first."""
+        """This job's saves on this node, the earliest first."""
         if not self._named and self._stem.parent.exists():
             private_folder(self._stem.parent)
         states = []

@@ -9,7 +9,7 @@ from gpudyno.results.text import abridged
 
 
 def total_of(kind: str, parts: Sequence[Result], gaps: Sequence[str], host: str) -> Result:
-    """`gaps` names what the parts are known to lack."""
+    """The sum of these results. `gaps` names what they are known to lack."""
     total = Result(
         benchmark="energy.total",
         kind=Kind.TOTAL_ENERGY,

@@ -16,7 +16,7 @@ _PERIODS_TO_WAIT = 6
 
 
 class Window:
-    """Opens on creation. At each end it waits for the steps that show the power outside."""
+    """A metered time, from its creation. Each end waits for steps that show the power outside."""
 
     def __init__(self, sensors: Sequence[Sensor]) -> None:
         self._coarse = [

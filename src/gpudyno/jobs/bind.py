@@ -21,7 +21,7 @@ _MASKS_OF_NO_GPU = {"", "-1", "NoDevFiles"}
 
 
 class BindCall:
-    """Outside a launcher, a plan is for a rank on each GPU, and a start is for one rank."""
+    """The plan for this node. Outside a launcher it has a rank on each GPU, or one to start."""
 
     def __init__(
         self, root: Path | None, affinity: Path | None, ranks: int | None, *, planning: bool

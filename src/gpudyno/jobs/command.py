@@ -29,7 +29,7 @@ _NOT_EXECUTABLE, _NOT_FOUND = 126, 127
 
 
 class Command:
-    """Create it before any thread starts. From then on no such signal can end this process."""
+    """A wrapped command. Create it before any thread starts, since it blocks our signals."""
 
     def __init__(self, arguments: Sequence[str]) -> None:
         self.arguments, self._status = list(arguments), 0
@@ -43,7 +43,7 @@ class Command:
         every_second: Callable[[], None],
         if_it_lingers: Callable[[], None],
     ) -> int:
-        """Gives its exit status, or minus its signal. After SIGTERM, a SIGKILL may end us both."""
+        """Give its exit status, or minus its signal. `if_it_lingers` is called after a SIGTERM."""
         early = signal.sigpending()  # not even the keyboard's have reached the command
         try:
             pid = os.posix_spawnp(

@@ -31,7 +31,7 @@ def is_in_the_job() -> bool:
 
 
 def missing_ranks(rank: Rank, reports: Mapping[int, Report], shared: Path) -> list[str]:
-    """Names the ranks that did not report, and their nodes if Slurm tells them."""
+    """A message on the ranks that did not report, with their nodes if Slurm tells them."""
     if not (ranks := [str(number) for number in range(rank.size) if number not in reports]):
         return []
     heard = {report.node for report in reports.values()}
@@ -42,7 +42,7 @@ def missing_ranks(rank: Rank, reports: Mapping[int, Report], shared: Path) -> li
 
 
 def out_of_reach(rank: Rank, command: Sequence[str], *, reached_others: bool = False) -> list[str]:
-    """Names the nodes that a call outside srun or mpiexec cannot see, and the call that can."""
+    """A message on the nodes that a call outside a launcher cannot see, and the call that can."""
     program = Path(command[0]).name if command else ""
     spreads = is_launcher(program) and program not in TORCHRUN.programs
     if rank.launch and not (spreads and rank.size == 1):
@@ -62,7 +62,7 @@ def out_of_reach(rank: Rank, command: Sequence[str], *, reached_others: bool = F
 
 
 def unmetered_gpus(rank: Rank, report: Report) -> str | None:
-    """Says if a step that only meters has got fewer GPUs than the steps that work."""
+    """A message if a step that only meters has got fewer GPUs than the steps that work."""
     # Slurm names the job's GPUs for its first node alone.
     held = os.environ.get("SLURM_JOB_GPUS", "").count(",") + 1
     given = os.environ.get("SLURM_GPUS_ON_NODE", "")

@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 
+from gpudyno.clock import Countdown
 from gpudyno.cluster.slurm import SlurmError, Step, start_beside
 from gpudyno.energy.report import Report
 from gpudyno.jobs import node_meter
@@ -24,7 +25,7 @@ _READY, _STARTED = 1, 2  # reports so far
 
 
 class OtherNodes:
-    """Create it, `start` it before the command, and `stop` it after. Each step waits `wait` s."""
+    """The other nodes' meters. `start` them before the command, and `stop` them after."""
 
     def __init__(self, job: str, nodes: Sequence[str], *, whole_node: bool, wait: float) -> None:
         self._nodes = nodes
@@ -66,7 +67,7 @@ class OtherNodes:
         return [own, *reports] if is_in_the_job() or not reports else reports
 
     def gaps(self) -> list[str]:
-        """Names the nodes that did not start in time."""
+        """A message on the nodes that did not start in time."""
         started = set(self._started)
         if not (missing := [node for node in self._nodes if node not in started]):
             return []
@@ -77,11 +78,11 @@ class OtherNodes:
         self, count: int, nodes: Sequence[str], must_exit: Callable[[], bool]
     ) -> list[str]:
         """Those of the nodes that give so many reports in time."""
-        deadline = time.monotonic() + self._wait
+        countdown = Countdown(self._wait)
         for step, reader in zip(self._steps, self._readers, strict=True):
             awaited = set(step.nodes).intersection(nodes)
             while reader.is_alive() and any(self._counts[node] < count for node in awaited):
-                if must_exit() or time.monotonic() > deadline:
+                if must_exit() or countdown.is_over():
                     break
                 time.sleep(0.01)
         return [node for node in nodes if self._counts[node] >= count]

@@ -25,7 +25,7 @@ class Entry(NamedTuple):
 
 
 def lines_of(choices: Mapping[int, Collection[int]]) -> list[str]:
-    """With every CPU spelled out, as cudawrapper reads them."""
+    """The lines for these GPUs, with every CPU spelled out, as cudawrapper reads them."""
     return [
         f"{_KEYWORD} {gpu} {','.join(map(str, sorted(choices[gpu])))}" for gpu in sorted(choices)
     ]
@@ -34,7 +34,7 @@ def lines_of(choices: Mapping[int, Collection[int]]) -> list[str]:
 def read_entries(
     path: Path, on_foreign: Callable[[int], None] = lambda line: None
 ) -> dict[int, Entry]:
-    """By the GPU's number. `on_foreign` is told each line that has another keyword."""
+    """The file's entries by GPU number. `on_foreign` is told each line with another keyword."""
     entries: dict[int, Entry] = {}
     for line, text in enumerate(_lines(_read(path)), 1):
         try:

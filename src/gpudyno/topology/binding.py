@@ -21,28 +21,28 @@ class Binding(NamedTuple):
 
 @dataclass(frozen=True)
 class Planner:
-    """`measured` has an affinity file's CPUs, by the GPU's number."""
+    """Plans bindings within the allowed CPUs. `measured` is an affinity file's CPUs by GPU."""
 
     machine: Machine
     allowed: Cpus
     measured: Mapping[int, Cpus] | None = None
 
     def bindings(self, gpus: Sequence[VisibleGpu], ranks: int) -> list[Binding]:
-        """For ranks that all see these GPUs, and take them in turn."""
+        """The binding of each rank, where all see these GPUs and take them in turn."""
         taken = [gpus[rank % len(gpus)] if gpus else None for rank in range(ranks)]
         pools = {gpu: self._pool(gpu) for gpu in dict.fromkeys(taken)}
         cores, distance = self._cores(pools.values()), cache(self.machine.distance)
-        # GPUs that share a node get its rows of cores in their own order, whatever the mask's.
+        # GPUs that share a node get its cores in their own order, whatever the mask's.
         numbers = [gpu.number or 0 for gpu in gpus] or [0]
         order = sorted(range(ranks), key=lambda r: (r // len(numbers), numbers[r % len(numbers)]))
-        rows = share_out(cores, [pools[taken[rank]] for rank in order], distance)
-        shares = dict(zip(order, rows, strict=True))
+        parts = share_out(cores, [pools[taken[rank]] for rank in order], distance)
+        shares = dict(zip(order, parts, strict=True))
         return [self._binding(gpu, shares[rank], ranks) for rank, gpu in enumerate(taken)]
 
     def binding_alone(
         self, gpu: VisibleGpu, rank: int, ranks: int, *, is_exclusive: bool
     ) -> Binding:
-        """For a rank that cannot see the others' GPUs.
+        """The binding of a rank that cannot see the others' GPUs.
 
         All must split the CPUs alike, or their shares overlap. So the split, among the machine's
         GPUs or else among the ranks, never depends on which GPU this rank has.
@@ -63,7 +63,7 @@ class Planner:
         return self._binding(gpu, self.machine.within(own, self._near(gpu)), ranks)
 
     def shortfall(self, binding: Binding, ranks: int) -> list[str]:
-        """A warning, if a lone binding has less than an even share though more cores are near."""
+        """A warning if `binding_alone` gave less than an even share, though more cores are near."""
         own, near, every = (
             len(self.machine.cores(cpus))
             for cpus in (binding.cpus, self._pool(binding.gpu), self.allowed)

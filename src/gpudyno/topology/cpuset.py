@@ -11,7 +11,7 @@ from gpudyno.topology.sysfs import number, parse_list, read, read_fields
 
 
 class Cpuset(NamedTuple):
-    """Empty where nothing says."""
+    """The CPUs and memory nodes of a job. A set is empty if it is unknown."""
 
     cpus: frozenset[int]
     nodes: frozenset[int]
@@ -33,7 +33,7 @@ def live_cpuset(online: frozenset[int]) -> Cpuset:
 
 
 def recorded_cpuset(root: Path) -> Cpuset:
-    """From the cgroup's files, of version 1 or 2, else from the process's status."""
+    """A recorded machine's cpuset, from its cgroup files or else from the process's status."""
     folders = _groups(root, "cpuset", read(root / "proc/self/cpuset"))
 
     def limit(kind: str) -> frozenset[int]:

@@ -15,7 +15,7 @@ _GPU_CLASSES = ("0x03", "0x12")  # display controllers, and accelerators such as
 
 
 class PciLink(NamedTuple):
-    """Speeds are in transfers a second. An idle GPU lowers its speed."""
+    """A PCIe link, with speeds in transfers a second. An idle GPU lowers its speed."""
 
     speed: float | None
     width: int | None
@@ -25,7 +25,7 @@ class PciLink(NamedTuple):
 
 @dataclass(frozen=True)
 class PciGpu:
-    """`number` counts its vendor's GPUs in the whole machine, so no mask or cgroup changes it."""
+    """A GPU. `number` is its place among its vendor's in the machine, which no mask changes."""
 
     vendor: Vendor
     pci: str
@@ -40,7 +40,7 @@ class PciGpu:
 
 
 def find_gpus(root: Path) -> list[PciGpu]:
-    """NVIDIA's in PCI order, then AMD's in ROCm's."""
+    """The machine's GPUs: NVIDIA's in PCI order, and then AMD's in ROCm's order."""
     known = root / "proc/driver/nvidia/gpus"
     found: dict[Vendor, list[PciGpu]] = {"NVIDIA": [], "AMD": []}
     devices = root / "sys/bus/pci/devices"
@@ -76,7 +76,7 @@ def _on_bus(folder: Path, vendor: Vendor) -> PciGpu:
 
 
 def _outer_end(folder: Path) -> Path:
-    """An AMD GPU sits behind bridges of its own, and the card's link is the outermost one's."""
+    """The device that has the card's link. An AMD GPU sits behind bridges of its own."""
     end = folder.resolve() if folder.exists() else folder
     while read(end.parent / "vendor") == "0x1002":
         end = end.parent
@@ -122,7 +122,7 @@ def _with_driver(root: Path, gpu: PciGpu, count: int) -> PciGpu:
 
 
 def _in_rocm_order(root: Path, gpus: list[PciGpu]) -> list[PciGpu]:
-    """One for each of KFD's nodes, so one for each partition. Other jobs' nodes are unreadable."""
+    """A GPU for each of KFD's nodes, and so for each partition. Other jobs' are inaccessible."""
     if not (agents := find_agents(root)):
         return [replace(gpu, accessible=_may_open(root, "kfd")) for gpu in gpus]
     by_pci = {gpu.pci: gpu for gpu in gpus}
@@ -138,5 +138,5 @@ def _in_rocm_order(root: Path, gpus: list[PciGpu]) -> list[PciGpu]:
 
 
 def _may_open(root: Path, device: str) -> bool:
-    """Asking obeys the job's device cgroup, and unlike opening does not start the GPU."""
+    """Whether the job's cgroup allows the device file. Opening it would start the GPU."""
     return not (root / "dev").exists() or os.access(root / "dev" / device, os.R_OK | os.W_OK)

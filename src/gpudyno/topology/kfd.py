@@ -15,7 +15,7 @@ class Agent(NamedTuple):
 
 
 def find_agents(root: Path) -> list[Agent | None]:
-    """By KFD's nodes, whose order need not be PCI's. None is another job's, and unreadable."""
+    """The GPUs in KFD's order, which need not be PCI's. None stands for another job's."""
     folders = (root / "sys/class/kfd/kfd/topology/nodes").glob("[0-9]*")
     nodes = [_properties(folder) for folder in sorted(folders, key=lambda f: int(f.name))]
     return [_agent(node) if node else None for node in nodes if not node or node.get("simd_count")]

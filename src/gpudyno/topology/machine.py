@@ -22,7 +22,7 @@ _UNKNOWN_DISTANCE = 255
 
 @dataclass(frozen=True)
 class Node:
-    """`cpus` are those that are online."""
+    """A NUMA node, with those of its CPUs that are online."""
 
     id: int
     cpus: frozenset[int]
@@ -44,7 +44,7 @@ class Machine:
 
     @cached_property
     def memory_nodes(self) -> list[int]:
-        """Where the job may have host memory. A GPU's own memory is none."""
+        """The nodes on which the job may have host memory. A GPU's own memory does not count."""
         # The driver names one node for a GPU. Its MIG slices have more, none with normal memory.
         normal = parse_list(read(self.root / _NODES / "has_normal_memory"))
         of_gpus = {gpu.memory_node for gpu in self.gpus}
@@ -69,12 +69,12 @@ class Machine:
         return sorted(chosen)
 
     def distance(self, cpus: frozenset[int], others: frozenset[int]) -> int:
-        """Between the nearest of their nodes."""
+        """The NUMA distance between the nearest nodes of two sets of CPUs."""
         pairs = product(self.nodes_of(cpus), self.nodes_of(others))
         return min(self.nodes[one].distance_to(other) for one, other in pairs)
 
     def cpus_near(self, gpu: PciGpu) -> frozenset[int]:
-        """By the firmware. All of them, where it says nothing."""
+        """The CPUs that the firmware reports as near this GPU, or all if it reports none."""
         if gpu.node is None:
             return gpu.local_cpus & self.cpus or self.cpus
         nodes = self.nearest([gpu.node], self.nodes_of(self.cpus))
@@ -110,7 +110,7 @@ class Machine:
         return sum(sizes.values())
 
     def rated_bandwidth(self, cpu_node: int, memory_node: int) -> float:
-        """Bytes a second, half read and half written, by the firmware's HMAT table. 0 is unknown.
+        """The firmware's figure in bytes a second, half read and half written. 0 is unknown.
 
         Linux gives it only for the CPUs that are nearest to the memory.
         """
@@ -182,7 +182,7 @@ def _read_machine(root: Path) -> Machine:
 
 
 def _online_cpus(root: Path, in_nodes: frozenset[int]) -> frozenset[int]:
-    """Old kernels have no list, but a file for each CPU that can be taken offline."""
+    """The CPUs that are online. Old kernels have no list, but a file for each CPU."""
     if online := parse_list(read(root / _CPUS / "online")):
         return online
     present = in_nodes | {int(folder.name[3:]) for folder in (root / _CPUS).glob("cpu[0-9]*")}
@@ -190,7 +190,7 @@ def _online_cpus(root: Path, in_nodes: frozenset[int]) -> frozenset[int]:
 
 
 def _unlisted_node(root: Path, cpu: int, ids: list[int]) -> int:
-    """For a CPU that no node lists, as when its node has no memory and so is offline."""
+    """The node of a CPU that none lists, as when its node has no memory and so is offline."""
     linked = (int(link.name[4:]) for link in (root / _CPUS).glob(f"cpu{cpu}/node[0-9]*"))
     return next(linked, min(set(range(len(ids) + 1)) - set(ids)))
 

@@ -22,7 +22,7 @@ _Mask = ctypes.c_uint8 * (_MASK_BITS // 8)
 
 
 class Policy(IntEnum):
-    """Linux's names and numbers."""
+    """A memory policy, by Linux's name and number."""
 
     PREFERRED = 1
     BIND = 2
@@ -48,7 +48,7 @@ def on_cpus(cpus: Collection[int]) -> Iterator[None]:
 
 
 def set_policy(policy: Policy, nodes: Collection[int]) -> None:
-    """For this thread's later pages, across exec too. It is read back."""
+    """Set the policy of this thread's later pages, which lasts across exec, and verify it."""
     _call("set_mempolicy", policy, _mask(nodes), _MASK_BITS + 1)
     mode, mask = ctypes.c_int(), _Mask()
     _call("get_mempolicy", ctypes.byref(mode), mask, _MASK_BITS + 1, 0, 0)

@@ -21,7 +21,7 @@ class PlacementError(MeasurementError):
 
 
 class HostPages:
-    """`array` is on the node. Where that could not be checked, `unverified` says why."""
+    """An array on one NUMA node. If its place could not be checked, `unverified` says why."""
 
     def __init__(self, machine: Machine, size: int, node: int, cpus: Collection[int]) -> None:
         # Past a bound node's memory or the job's limit, the kernel kills instead of failing.

@@ -37,7 +37,7 @@ def host_of(machine: Machine, name: str, used: Sequence[Gpu] = ()) -> Host:
 
 
 def with_indices(host: Host, machine: Machine, indices: Mapping[PciGpu, int]) -> Host:
-    """For a host on which nothing was used: mark the GPUs that a program there would see."""
+    """The host with an index for each GPU that a program there would see."""
     return replace(host, gpus=[replace(_record(g), index=indices.get(g)) for g in machine.gpus])
 
 

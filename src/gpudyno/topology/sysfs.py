@@ -9,7 +9,7 @@ MAX_CPUS = 16_384  # twice what Linux can be built for
 
 
 def read(path: Path) -> str:
-    """Empty where the file is absent or forbidden. Old kernels end some files with a NUL."""
+    """The file's text, without the NUL of old kernels. It is empty if it cannot be read."""
     try:
         return path.read_text(errors="replace").strip("\0 \n")
     except OSError:
@@ -23,7 +23,7 @@ def read_fields(path: Path) -> dict[str, str]:
 
 
 def number(text: str) -> int | None:
-    """None for anything else, such as the -1 of a device without a node."""
+    """The whole number in the text. None for anything else, such as a node of -1."""
     return int(text) if re.fullmatch("[0-9]{1,20}", text) else None
 
 
@@ -44,14 +44,14 @@ def parse_list(text: str) -> frozenset[int]:
 
 
 def list_text(numbers: Iterable[int]) -> str:
-    """As `0-3,8`."""
+    """The numbers as Linux lists them, such as `0-3,8`."""
     groups = groupby(enumerate(sorted(numbers)), key=lambda pair: pair[1] - pair[0])
     runs = [[value for _, value in group] for _, group in groups]
     return ",".join(f"{run[0]}-{run[-1]}" if run[1:] else f"{run[0]}" for run in runs)
 
 
 def read_set(folder: Path, list_name: str, mask_name: str) -> frozenset[int]:
-    """From the list, or from the mask of comma-separated words that old kernels have alone."""
+    """The numbers in the list file, or else in the mask file, which old kernels have alone."""
     if text := read(folder / list_name):
         return parse_list(text)
     return numbers_of(int(read(folder / mask_name).replace(",", "") or "0", 16))

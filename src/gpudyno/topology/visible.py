@@ -17,7 +17,7 @@ MASKS = (_CUDA, _ROCR, _HIP, _OPENCL)
 
 
 class VisibleGpu(NamedTuple):
-    """`entry` selects it in its vendor's mask. `gpu` is None if the kernel does not show it."""
+    """A GPU and its `entry` in the vendor's mask. `gpu` is None if the kernel does not show it."""
 
     entry: str
     gpu: PciGpu | None
@@ -28,7 +28,7 @@ class VisibleGpu(NamedTuple):
 
     @property
     def is_slice(self) -> bool:
-        """Other processes may have other slices of the same GPU."""
+        """Whether it is a MIG slice, so that other processes may have others of the same GPU."""
         return self.entry.startswith(_SLICE)
 
     def __str__(self) -> str:
@@ -48,7 +48,7 @@ class View:
         return {name: other for name in MASKS if name in self.environment} | {main: chosen.entry}
 
     def masks_for_all(self) -> dict[str, str]:
-        """What must change for all to stay visible: ROCm would apply a repeated list twice."""
+        """The variables that keep all visible: ROCm would apply a repeated list twice."""
         outer = self.environment.get(_ROCR)
         if self.vendor != "AMD" or not outer:
             return {}
@@ -59,7 +59,7 @@ class View:
 def view_of(
     machine: Machine, environment: Mapping[str, str], ask_cuda: Callable[[], list[str]] = list
 ) -> View:
-    """`ask_cuda` gives CUDA's own list of UUIDs. It is slow, so it is asked only where needed."""
+    """The GPUs that a process sees. `ask_cuda` gives CUDA's UUIDs, and is slow, so it is rare."""
     nvidia, amd = (
         [gpu for gpu in machine.gpus if gpu.vendor == vendor and gpu.accessible]
         for vendor in ("NVIDIA", "AMD")
@@ -91,7 +91,7 @@ def _numbered(gpus: list[PciGpu]) -> list[VisibleGpu]:
 
 
 def _select(among: Sequence[VisibleGpu], mask: str | None) -> list[VisibleGpu]:
-    """An entry that we cannot look up, such as a MIG slice, is taken on trust."""
+    """The GPUs that a mask selects. An unknown entry, such as a MIG slice, is taken on trust."""
     if mask is None:
         return list(among)
     names = [_names(choice) for choice in among]

@@ -6,18 +6,11 @@ from functools import partial
 from pathlib import Path
 
 from gpudyno import clock
-from gpudyno.energy.sensor import (
-    Info,
-    Reading,
-    Sensor,
-    checked_count,
-    module_epoch,
-    read_number,
-    read_text,
-)
+from gpudyno.energy.sensor import Info, Reading, Sensor, checked_count, module_epoch, read_number
 from gpudyno.energy.sensors.amd_library import Die, Library, open_library
 from gpudyno.errors import SensorError
 from gpudyno.results.model import Gpu
+from gpudyno.topology import sysfs
 from gpudyno.topology.kfd import Agent, find_agents
 from gpudyno.topology.masks import visible_to_hip
 
@@ -71,14 +64,14 @@ def find(root: Path) -> list[Sensor]:
             epoch=f"{epoch} {uuids.get(pci, '')}",
             may_be_silent=pci in silent,
             gpu=Gpu(
-                name=_text(folder / "product_name") or "AMD GPU",
+                name=sysfs.read(folder / "product_name") or "AMD GPU",
                 pci=pci,
                 uuid=uuids.get(pci) or None,
                 index=index,
             ),
             notes=(notes[pci],) if pci in notes else (),
         )
-        if _text(folder / "device") == _MODULE_MODEL:
+        if sysfs.read(folder / "device") == _MODULE_MODEL:
             info = info.as_module()
         meters = [*folder.glob("hwmon/*/power1_average"), *folder.glob("hwmon/*/power1_input")]
         power = meters[0] if meters else None
@@ -87,8 +80,10 @@ def find(root: Path) -> list[Sensor]:
 
 
 def _two_die_cards(folders: dict[str, Path]) -> list[tuple[str, str]]:
-    """From sysfs, which unlike the library also shows the dies of other jobs."""
-    dies = sorted(pci for pci, path in folders.items() if _text(path / "device") in _TWO_DIE_MODELS)
+    """The pairs of dies that share a card. Unlike the library, sysfs shows other jobs' too."""
+    dies = sorted(
+        pci for pci, path in folders.items() if sysfs.read(path / "device") in _TWO_DIE_MODELS
+    )
     return list(zip(dies[::2], dies[1::2], strict=False))
 
 
@@ -131,9 +126,3 @@ def _read(library: Library, die: Die, power: Path | None) -> Reading:
         device_seconds=counter.nanoseconds * 1e-9 if stamped else None,
         device_clock=library.path,  # its releases stamp with different clocks
     )
-
-
-def _text(path: Path) -> str:
-    with suppress(SensorError):
-        return read_text(path)
-    return ""

@@ -15,7 +15,7 @@ _MIRROR_MICROJOULES = 50_000_000
 
 
 def find(root: Path) -> list[Sensor]:
-    """Core and uncore lie within a package, and psys and the mmio zones repeat it: none counts."""
+    """The packages and their DRAM. Core, uncore, psys and the mmio zones would count twice."""
     folder = root / "sys/class/powercap"
     zones = sorted(folder.glob("intel-rapl:*"), key=lambda zone: (len(zone.name), zone.name))
     sensors = []
