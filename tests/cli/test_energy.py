@@ -308,6 +308,15 @@ def test_a_command_that_outlasts_sigterm_leaves_a_report_before_sigkill(rig):
     assert gpudyno.load(rig.folder / "r.json").results[-1].status == "partial"
 
 
+def test_a_signal_ends_the_wait_for_a_pipe_that_nobody_reads(rig):
+    done = rig.run("""
+        mkfifo pipe; gpu-energy --csv pipe --json r.json -- dies 11 2 4 &
+        until [ -s r.json ]; do sleep 0.1; done; while kill $!; do sleep 0.1; done; wait $!
+    """)
+    assert done.returncode == 128 + signal.SIGTERM
+    assert "TOTAL: 3.00 Wh" in done.stderr
+
+
 def test_the_command_gets_the_environment_as_it_came(rig):
     assert rig.run("env -i PATH=$PATH LANG=C gpu-energy -- env | grep LC_").stdout == ""
 

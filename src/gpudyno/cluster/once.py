@@ -18,7 +18,7 @@ def print_once(text: str) -> None:
     The ranks return together, since one's exit may end the one that has yet to print.
     """
     is_printed = False
-    with suppress(OSError, UsageError):  # ranks that cannot meet must each speak
+    with suppress(OSError, UsageError, KeyboardInterrupt):  # ranks that cannot meet must each speak
         if (rank := Rank.current()).size > 1:
             rendezvous = Rendezvous(shared_folder(None), rank, "usage")
             rendezvous.join(None)

@@ -1,12 +1,14 @@
 """This process and its ancestors, as /proc shows them. A launcher tells some things only there."""
 
 import os
+import sys
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 _PARENT, _SESSION, _TERMINAL, _START_TIME = 1, 3, 4, 19  # in /proc/PID/stat, after the name
+_NOT_EXECUTABLE, _NOT_FOUND = 126, 127
 
 
 class Process(NamedTuple):
@@ -36,6 +38,12 @@ def original_environment(pid: int | str = "self") -> dict[str, str]:
     """The environment with which a process started, without the locale that Python then sets."""
     entries = os.fsdecode(Path(f"/proc/{pid}/environ").read_bytes()).split("\0")
     return {name: value for name, _, value in (entry.partition("=") for entry in entries) if name}
+
+
+def cannot_run(program: str, error: OSError) -> int:
+    """Say why a program did not start, and give the status that a shell would."""
+    sys.stderr.write(f"gpudyno: cannot run {program!r}: {error.strerror}\n")
+    return _NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_EXECUTABLE
 
 
 def ancestors() -> Iterator[Process]:

@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import TextIO
 
 from gpudyno.cluster.local import MAX_RANKS, LocalRank, job_cpus, position_among
-from gpudyno.cluster.processes import original_environment
+from gpudyno.cluster.processes import cannot_run, original_environment
 from gpudyno.errors import UsageError
-from gpudyno.jobs.command import cannot_run
 from gpudyno.results.text import printable
 from gpudyno.topology import numa
 from gpudyno.topology.binding import Binding, Planner

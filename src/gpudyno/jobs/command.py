@@ -4,12 +4,11 @@ import math
 import os
 import resource
 import signal
-import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
-from gpudyno.cluster.processes import original_environment
+from gpudyno.cluster.processes import cannot_run, original_environment
 
 _FORWARDED = {
     signal.SIGALRM,
@@ -25,7 +24,6 @@ _FORWARDED = {
 _ENDING = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM}
 _SECONDS_TO_END = 3.0
 _FROM_THE_KERNEL = 0x80
-_NOT_EXECUTABLE, _NOT_FOUND = 126, 127
 
 
 class Command:
@@ -80,12 +78,6 @@ class Command:
     def must_exit(self) -> bool:
         """Whether a launcher may be waiting for our exit, in order to end the other ranks."""
         return self._status != 0 or self.is_told_to_end()
-
-
-def cannot_run(program: str, error: OSError) -> int:
-    """Say why a program did not start, and give the status that a shell would."""
-    sys.stderr.write(f"gpudyno: cannot run {program!r}: {error.strerror}\n")
-    return _NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_EXECUTABLE
 
 
 def block_signals() -> Iterable[int]:
