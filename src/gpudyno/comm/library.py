@@ -38,7 +38,7 @@ HANDLE_BYTES = MPI._sizeof(MPI.Comm)
 
 
 def library_name() -> str:
-    """Such as `Open MPI 4.1.4`."""
+    """The library's name and version, such as `Open MPI 4.1.4`."""
     vendor, version = MPI.get_vendor()
     # The vendor is whom mpi4py was built against. The library itself knows better.
     words = MPI.Get_library_version().strip("\0").splitlines()[0].partition(",")[0].split()
@@ -54,13 +54,13 @@ def library_path() -> Path:
 
 
 def is_open_mpi() -> bool:
-    """Or a library derived from it. The others in use are of MPICH's family."""
+    """Whether it is Open MPI or derived from it. The others in use are of MPICH's family."""
     return library_name().startswith("Open MPI") if _IS_STANDARD_ABI else _ABI == "Open MPI"
 
 
 @cache
 def function_address(name: str) -> int:
-    """Of the function that mpi4py would call: a preloaded profiler's, else the library's."""
+    """The address that mpi4py would call: a preloaded profiler's, else the library's."""
     function = getattr(ctypes.CDLL(None), name, None) or getattr(ctypes.CDLL(MPI.__file__), name)
     return ctypes.cast(function, ctypes.c_void_p).value or 0
 

@@ -111,7 +111,7 @@ def test_collectives_start_together_on_skewed_clocks(mpich):
 
 
 @needs_two_cores
-def test_late_samples_are_taken_again_with_a_wider_window(mpich):
+def test_late_samples_are_taken_again_with_a_longer_lead(mpich):
     result = on_the_clock(mpich, mpich.preload(LATE % 300))
     assert result.sampling.count == 40
     assert result.sampling.dropped > 0

@@ -8,7 +8,7 @@ from gpudyno.suites.mpi.options import Bounds, Options, parse_size, thinned
 DEFAULT = Bounds(0, 128 * 2**20, 1.4)
 
 
-def test_the_series_are_the_originals():
+def test_the_series_are_madmpis():
     sizes = Options().sizes(DEFAULT)
     assert sizes[:13] == [0, 1, 2, 3, 4, 5, 7, 9, 12, 16, 22, 30, 42]
     assert (len(sizes), sizes[-1]) == (57, 109_931_522)

@@ -123,7 +123,7 @@ class _DryRun:
         return StandIn(name)
 
     def _is_harmless(self, value: Any) -> bool:
-        """Plain data, or Python code that the tracer will see."""
+        """Whether it is plain data, or Python code that the tracer will see."""
         if isinstance(value, MethodType):
             return isinstance(value.__self__, StandIn) or value.__self__ is self._owner
         return (

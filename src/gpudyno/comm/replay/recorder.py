@@ -81,7 +81,7 @@ class Work:
 
 
 class Recorder(StandIn):
-    """Takes down steps, and runs none."""
+    """A stand-in for the helpers, which collects the steps of a tape and runs none."""
 
     def __init__(self, *, computes: bool = True) -> None:
         super().__init__("the benchmark's helpers")
@@ -97,7 +97,7 @@ class Recorder(StandIn):
         return Tape(self._steps, self.keep, self._moved)
 
     def call(self, name: str, *arguments: int) -> "Request | None":
-        """MPI_<name>. One that lacks its last argument, the request, is non-blocking."""
+        """Record MPI_<name>. A call that lacks its last argument, the request, is non-blocking."""
         signature, words = SIGNATURES[name], list(map(operator.index, arguments))
         for letter, word in zip(signature, words, strict=False):
             if letter == "i" and not -(2**31) <= word < 2**31:
@@ -114,7 +114,7 @@ class Recorder(StandIn):
         return request
 
     def statuses(self, count: int = 1) -> int:
-        """Real ones only where they must be: filling them in slows small messages."""
+        """The statuses to pass: ignored where possible, as filling them in slows small messages."""
         return self._scratch(count * _STATUS_BYTES) if STATUS_IGNORE is None else STATUS_IGNORE
 
     def cells(self, requests: Sequence["Request"]) -> int:
@@ -176,7 +176,7 @@ class Recorder(StandIn):
 
 
 class Request(StandIn):
-    """Its source is the step that starts it, or a real persistent request."""
+    """A recorded request. Its source is the step that starts it, or a real persistent request."""
 
     def __init__(self, recorder: Recorder, source: Any) -> None:
         super().__init__("Request")
@@ -190,7 +190,7 @@ class Request(StandIn):
 
 
 class Requests(StandIn):
-    """The classes MPI.Request and MPI.Prequest."""
+    """A stand-in for the classes MPI.Request and MPI.Prequest."""
 
     def __init__(self, recorder: Recorder) -> None:
         super().__init__("MPI.Request")

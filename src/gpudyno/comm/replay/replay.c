@@ -66,7 +66,7 @@ typedef struct {
     int64_t (*times)[3]; /* of each sample: when it was due, began and ended */
     int64_t least, most, time_limit, taken;
     int64_t streak;        /* how many brief samples may follow one barrier */
-    int64_t window;        /* how far ahead the start lies; 0 starts at once */
+    int64_t lead;          /* how far ahead the start lies; 0 starts at once */
     int64_t local, shared; /* one moment on both clocks */
     double rate;           /* of the shared clock over ours */
 } Batch;
@@ -80,10 +80,10 @@ int take_batch(Batch *batch) {
         vote->stop = batch->taken >= batch->least && arrival > deadline;
         vote->is_slow = elapsed > BRIEF_NANOSECONDS;
         vote->start =
-            batch->shared + (int64_t)((arrival - batch->local) * batch->rate) + batch->window;
+            batch->shared + (int64_t)((arrival - batch->local) * batch->rate) + batch->lead;
         int code = play(batch->barrier);
         if (code || vote->stop) return code;
-        if (batch->window)
+        if (batch->lead)
             due = batch->local + (int64_t)((vote->start - batch->shared) / batch->rate);
         int64_t left = vote->is_slow ? 1 : batch->streak;
         for (; left && batch->taken < batch->most; left--) {

@@ -10,11 +10,11 @@ from gpudyno.comm.library import MPI
 
 
 class NotReplayable(BaseException):
-    """The message says what the function does. It is no Exception, which users' code may catch."""
+    """A function cannot be replayed. It is no Exception, which users' code may catch."""
 
 
 class StandIn:
-    """Refuses every use, except those that a subclass knows how to record."""
+    """An object that refuses every use, except those that a subclass knows how to record."""
 
     def __init__(self, name: str) -> None:
         self._name = name
@@ -69,7 +69,7 @@ def _word(unsigned: int) -> int:
 
 
 def address(buffer: object, *, writable: bool) -> int:
-    """Of a buffer that MPI can take whole."""
+    """The address of a buffer that MPI can take whole."""
     if not isinstance(buffer, Buffer):
         raise NotReplayable("makes its own buffer")
     flags = buffer._array.flags

@@ -38,7 +38,7 @@ Step = list[int]  # the C function that runs it, the MPI function if any, and it
 
 
 def mpi_step(name: str, signature: str, words: Sequence[int]) -> Step:
-    """A call of MPI_<name>. replay_calls.c explains the signature."""
+    """The step that calls MPI_<name>. replay_calls.c explains the signature."""
     suffix = f"{signature}_{'int' if HANDLE_BYTES == 4 else 'pointer'}"
     call, loop = (_address(getattr(_native, f"{kind}_{suffix}")) for kind in ("call", "loop"))
     _loop_of_call[call] = loop
@@ -46,7 +46,7 @@ def mpi_step(name: str, signature: str, words: Sequence[int]) -> Step:
 
 
 def own_step(name: str, *words: int, calling: str | None = None) -> Step:
-    """One of the steps in replay.c."""
+    """The step that runs `step_<name>` of replay.c, which may call one MPI function."""
     step = _address(getattr(_native, f"step_{name}"))
     return [step, _function(calling) if calling else 0, *words]
 
@@ -154,7 +154,7 @@ class Times(NamedTuple):
 class _Batch(ctypes.Structure):
     _fields_ = (
         *((name, c_void_p) for name in ("barrier", "work", "vote", "times")),
-        *((name, c_int64) for name in ("least", "most", "time_limit", "taken", "streak", "window")),
+        *((name, c_int64) for name in ("least", "most", "time_limit", "taken", "streak", "lead")),
         *(("local", c_int64), ("shared", c_int64), ("rate", c_double)),
     )
 
@@ -171,7 +171,7 @@ def take_batch(
 ) -> Times:
     """Play and time the work, until a rank votes that the seconds are over.
 
-    A streak of brief samples shares one barrier. `start` is the shared clock and a window: each
+    A streak of brief samples shares one barrier. `start` is the shared clock and a lead: each
     sample then starts so many seconds after the last rank reached the barrier.
     """
     times = np.full((most, 3), -1, np.int64)  # touched now, so that no page fault comes later
@@ -179,14 +179,14 @@ def take_batch(
     batch.least, batch.most, batch.streak, batch.rate = least, most, streak, 1.0
     batch.time_limit = round(seconds * 1e9)
     if start:
-        (point, batch.rate, _), window = start
-        batch.local, batch.shared, batch.window = point.local, point.shared, round(window * 1e9)
+        (point, batch.rate, _), lead = start
+        batch.local, batch.shared, batch.lead = point.local, point.shared, round(lead * 1e9)
     _check(_native.take_batch(ctypes.byref(batch)))
     return Times(*times[: batch.taken].T)
 
 
 def read_clock() -> int:
-    """Nanoseconds on the clock that times the samples."""
+    """The nanoseconds on the clock that times the samples."""
     return int(_native.read_clock())
 
 

@@ -97,7 +97,7 @@ class Benchmark:
         return size
 
     def amounts(self, size: int) -> Amounts:
-        """What the rates are made of."""
+        """The bytes and messages of one operation, from which the rates are computed."""
         return Amounts(bytes=size)
 
     def memory(self, size: int) -> int:

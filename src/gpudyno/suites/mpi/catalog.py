@@ -38,7 +38,7 @@ OF_LONG_SUITES = {*OVERLAP, *RMA, *RMAOVERLAP, *COLLOVERLAP}  # hours, with ever
 
 
 class Choice(NamedTuple):
-    """A suite takes fewer of the cases of a benchmark that has many or slow ones."""
+    """A chosen benchmark. As part of a suite it runs fewer cases, if it has many or slow ones."""
 
     kind: type[Benchmark]
     in_suite: bool = False
@@ -68,7 +68,7 @@ def choose(targets: Sequence[str], options: Options, *, only: Sequence[str] = ()
 
 
 def thread_level(choices: Sequence[Choice]) -> str:
-    """The lowest that serves them all."""
+    """The lowest thread level that serves all of these benchmarks."""
     return max((choice.kind.thread_level for choice in choices), key=THREAD_LEVELS.__getitem__)
 
 

@@ -14,13 +14,13 @@ _PERIOD = 65_521  # a prime, so that a block in the wrong place shows
 
 
 def zeros(length: int) -> Bytes:
-    """Page-aligned and already touched, as a careful C program has them."""
+    """A buffer of zeros that is page-aligned and already touched, as in a careful C program."""
     flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | mmap.MAP_POPULATE
     return np.frombuffer(mmap.mmap(-1, max(length, 1), flags), np.uint8)[:length]
 
 
 def pattern(seed: int, length: int) -> Bytes:
-    """No byte is 0, and every byte differs from that of a nearby seed."""
+    """A buffer in which no byte is 0, and every byte differs from that of a nearby seed."""
     array, tile = zeros(length), _tile(seed % 255)
     whole = length - length % _PERIOD
     array[:whole].reshape(-1, _PERIOD)[:] = tile

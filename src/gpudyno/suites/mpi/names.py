@@ -29,7 +29,7 @@ _RELATIVES = {
 
 
 def own_name(name: str) -> str:
-    """What we call it, if we have it."""
+    """Our name for a benchmark, which may be given as another suite spells it."""
     bare = _PREFIX.sub("", name)
     return _SYNONYMS.get(bare, bare)
 

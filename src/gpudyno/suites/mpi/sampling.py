@@ -27,10 +27,10 @@ _SECONDS_IN_A_BATCH, _SAMPLES_IN_A_BATCH = 0.05, 1024
 _WARM_UP_ROUNDS, _WARM_UP_SECONDS = 100, 0.002
 # Libraries connect and register memory during their first calls, which may be slow and yet agree.
 _ROUNDS_BEFORE_CONVERGING = 32
-_STREAK = 32
+_STREAK = 32  # brief samples after one barrier
 _RECEIVES = {"MPI_Recv", "MPI_Irecv"}
-_NARROWEST_WINDOW, _WIDEST_WINDOW = 4e-6, 2e-3
-_TRIAL_ROUNDS = _TRIES_AT_THE_WIDEST = 8
+_SHORTEST_LEAD, _LONGEST_LEAD = 4e-6, 2e-3  # from the last rank's arrival to the shared start
+_TRIAL_ROUNDS = _TRIES_AT_THE_LONGEST = 8
 _WORST_CLOCK_ERROR = 1e-4
 
 
@@ -75,7 +75,7 @@ class Sampler:
         self.rounds = 0  # the iterations so far, timed or not
         self.start, self.clock_error = "barrier", 0.0
         self.why_no_clock: str | None = None
-        self._window, self._misses, self._trial = _NARROWEST_WINDOW, 0, True
+        self._lead, self._misses, self._trial = _SHORTEST_LEAD, 0, True
         calls: list[Any] = [("Allreduce", MPI.IN_PLACE, VOTE, MPI.MAX)]
         if not has_one_result(type(benchmark)):  # each server tells its client that it waits
             self.start = "handshake"
@@ -113,7 +113,7 @@ class Sampler:
         fewest = _ROUNDS_BEFORE_CONVERGING - self.rounds
         # A rank's rare pauses are the host's, so no skew counts.
         grain = Grain(batches.scale.resolution, fewest, skew=math.inf, enough_seconds=math.inf)
-        has_no_say = self.benchmark.is_server
+        has_no_say = self.benchmark.is_server  # its own times are no result
         rule = SampleCount(target_samples=1) if has_no_say else settings.new_rule(grain)
         stop = sample_until_done(
             batches, [rule], settings, host_clock, fewest=FEWEST_SAMPLES, most=most
@@ -157,26 +157,26 @@ class Sampler:
         """The samples that all ranks began on time. None if they must start from the barrier."""
         self._clock.synchronize()
         most = min(most, _TRIAL_ROUNDS) if self._trial else most
-        start = self._clock.model, self._window
+        start = self._clock.model, self._lead
         times = take_batch(self._barrier, tape, most=most, seconds=seconds, start=start)
         own = self._counted(times), (times.began - times.due) * 1e-9
         error, *rest = self.control.maximum(np.concatenate([[self._clock.error()], *own]))
         elapsed, lateness = np.reshape(rest, (2, -1))
         on_time = lateness <= 1e-7 + 2 * self.world.timer_cost  # the spin sees it only so late
         self.clock_error = max(self.clock_error, error)
-        self._widen_window(late=int(np.count_nonzero(~on_time)), of=len(on_time))
+        self._lengthen_lead(late=int(np.count_nonzero(~on_time)), of=len(on_time))
         if error > _WORST_CLOCK_ERROR:
             self.why_no_clock = "the ranks could not agree on the time"
-        elif self._misses >= _TRIES_AT_THE_WIDEST:
+        elif self._misses >= _TRIES_AT_THE_LONGEST:
             self.why_no_clock = "ranks kept arriving late"
         else:
             return np.asarray(elapsed[on_time])
         self.start = "barrier"
         return None
 
-    def _widen_window(self, *, late: int, of: int) -> None:
+    def _lengthen_lead(self, *, late: int, of: int) -> None:
         self._trial = 2 * late > of
-        if self._window >= _WIDEST_WINDOW:
+        if self._lead >= _LONGEST_LEAD:
             self._misses = self._misses + late if self._trial else 0
         if late:
-            self._window = min(self._window * (4 if self._trial else 2), _WIDEST_WINDOW)
+            self._lead = min(self._lead * (4 if self._trial else 2), _LONGEST_LEAD)

@@ -17,7 +17,7 @@ _LEAST_SHARE_OF_COMPUTE = 0.75  # under 1, as a server that computes has a head 
 
 
 class Timing(Enum):
-    """What a sample is."""
+    """Which part of an iteration a sample is."""
 
     HALF = "half round trip"
     FULL = "full"
@@ -48,7 +48,7 @@ class Scale(NamedTuple):
 
     @property
     def resolution(self) -> float:
-        """How much of the timer's cost hides behind the work is unknown, so half is in doubt."""
+        """Half of the timer's cost per sample, as how much hides behind the work is unknown."""
         return self.timer_cost / 2 / self.divisor
 
     def samples(self, elapsed: Array) -> Array:

@@ -59,16 +59,16 @@ class World:
         return self.everyone if kind.collective else self._pairs
 
     def sits_out(self, kind: type[Benchmark]) -> bool:
-        """The last of an odd number of ranks has no peer."""
+        """Whether this rank has no peer, as the last of an odd number of ranks."""
         return self._is_spare and not kind.collective
 
-    def crosses_nodes(self, kind: type[Benchmark], client: int | None = None) -> bool:
-        """Whether the messages of that client's pair go between nodes, or else those of any."""
+    def crosses_nodes(self, kind: type[Benchmark], rank: int | None = None) -> bool:
+        """Whether the messages of that rank's pair go between nodes, or else those of any."""
         if kind.collective:
             return self.node_count > 1
         places, paired = self.places, len(self.places) - len(self.places) % 2
-        ranks = range(paired) if client is None else [client]
-        return any(places[rank].host != places[_peer_of(kind, rank, paired)].host for rank in ranks)
+        ranks = range(paired) if rank is None else [rank]
+        return any(places[each].host != places[_peer_of(kind, each, paired)].host for each in ranks)
 
     def new_benchmark(self, kind: type[Benchmark]) -> Benchmark:
         """An instance that knows its communicator, its rank and its peer."""
@@ -95,9 +95,7 @@ class World:
         """A note for results that cross nodes, if MPI leaves a fast fabric unused."""
         # A rank that has not yet talked to another node need not have opened the fabric.
         using = {place.host for place in self.places if not place.idle_fabrics}
-        unused = {
-            place.host: place.idle_fabrics for place in self.places if place.host not in using
-        }
+        unused = {p.host: p.idle_fabrics for p in self.places if p.host not in using}
         idle = [f"{name} on {host}" for host, names in unused.items() for name in names]
         if not idle:
             return None
@@ -113,10 +111,8 @@ class World:
         run.versions |= {"mpi": library_name(), "mpi4py": BINDING_VERSION}
         hosts = self.everyone.control.allgather(run.hosts[0])
         run.hosts = list({host.name: host for host in hosts}.values())
-        run.notes = [
-            f"{library_name()}, at thread level {self.thread_level}.",
-            *describe(self.places),
-        ]
+        run.notes = [f"{library_name()}, at thread level {self.thread_level}."]
+        run.notes += describe(self.places)
         if not any(map(self.crosses_nodes, kinds)):
             cause = _HOW_TO_CROSS if self.node_count > 1 else "All ranks are on one node."
             run.notes.append(f"No result crossed nodes. {cause}")
