@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 CUDA := $(shell PYTHONPATH=src $(PYTHON) -m gpudyno.devices.probe)
 READY := $(VENV)/.ready-$(or $(CUDA),cpu)
 
-.PHONY: run test lint
+.PHONY: run test test-torch lint
 # Two pips must not write to one environment at once.
 .NOTPARALLEL:
 
@@ -20,6 +20,15 @@ run: $(VENV)/.extra-openmpi
 test: $(VENV)/.extra-openmpi $(VENV)/.extra-$(or $(CUDA),cuda13) $(VENV)/.extra-test
 	$(BIN)/python -m compileall -q src tests/rigs
 	$(BIN)/python -m pytest -n 2 --dist loadgroup --no-loadscope-reorder
+
+# PyTorch is large, so it has a folder of its own, and only the tests of torchrun see it.
+test-torch: $(VENV)/.extra-openmpi $(VENV)/.extra-test $(VENV)/torch/.ready
+	REQUIRE_TORCH=1 PYTHONPATH=$(abspath $(VENV))/torch PATH=$(abspath $(VENV))/torch/bin:$$PATH \
+		$(BIN)/python -m pytest -k torchrun
+
+$(VENV)/torch/.ready: | $(READY)
+	$(BIN)/pip install --quiet --upgrade --target $(@D) torch==2.13.0
+	touch $@
 
 lint: $(VENV)/.extra-openmpi $(VENV)/.extra-lint
 	$(BIN)/ruff check .

@@ -5,7 +5,6 @@ import os
 import sys
 import textwrap
 from dataclasses import fields
-from importlib.util import find_spec
 
 import pytest
 
@@ -14,7 +13,7 @@ from gpudyno.api.options import Options
 from gpudyno.engine.settings import Settings
 
 from commands import execute
-from rigs import require
+from rigs import require_torch
 from rigs.mpis import Mpi
 
 PROGRAM = """
@@ -94,7 +93,7 @@ def test_without_a_library_the_ranks_meet_in_the_folder(tmp_path):
 
 
 def torchrun(source, folder):
-    require(find_spec("torch"), "PyTorch")
+    require_torch()
     (folder / "script.py").write_text(textwrap.dedent(source))
     launcher = sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"
     loopback = {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo", "NCCL_IB_DISABLE": "1"}

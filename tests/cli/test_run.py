@@ -138,9 +138,18 @@ def test_no_failure_stops_the_sweep(tmp_path):
         assert result["metrics"] == {}
 
 
-def test_long_sampling_is_no_hang(tmp_path):
-    source = "slow = gpudyno.benchmark(lambda s: s.measure(lambda: __import__('time').sleep(0.1)))"
-    options = "-d cpu --target-samples 45 --no-batch --hang-timeout 4"
+def test_long_sampling_and_a_pause_of_every_process_are_no_hang(tmp_path):
+    source = """
+        import os, subprocess, time
+
+        @gpudyno.benchmark
+        def slow(state):
+            both = f"{os.getppid()} {os.getpid()}"
+            subprocess.run(f"kill -STOP {both}; sleep 3.2; kill -CONT {both}", shell=True)
+            time.sleep(0.3)
+            state.measure(lambda: time.sleep(0.1))
+    """
+    options = "-d cpu --target-samples 33 --no-batch --hang-timeout 3"
     assert cli("run", write_benchmarks(tmp_path, source), *options.split()).returncode == 0
 
 
@@ -173,13 +182,77 @@ def test_a_signal_keeps_the_finished_results_and_leaves_no_worker(tmp_path, numb
     assert run.notes == ["Interrupted after 1 of 3 cases."]
 
 
-def test_a_closed_pipe_costs_no_file(tmp_path):
-    command = [*GPUDYNO, "run", write_benchmarks(tmp_path, FATES), *QUICK, "--json", "r.json"]
+def test_a_closed_pipe_costs_no_case_and_no_file(tmp_path):
+    path = write_benchmarks(tmp_path, SWEEP.replace("state.throughput", "print(n); dict"))
     reader, writer = os.pipe()
     os.close(reader)
-    subprocess.run(command, cwd=tmp_path, stdout=writer, stderr=writer, timeout=60)
+    command = [*GPUDYNO, "run", path, *QUICK, "--json", "r.json"]
+    done = subprocess.run(command, cwd=tmp_path, stdout=writer, stderr=writer, timeout=60)
     os.close(writer)
-    assert len(gpudyno.load(tmp_path / "r.json").results) == 1
+    assert done.returncode == 0
+    assert [result.status for result in gpudyno.load(tmp_path / "r.json")] == ["ok"] * 5
+
+
+def test_a_run_with_no_good_case_replaces_nothing(tmp_path):
+    gpudyno.Run(notes=["older"]).save(tmp_path / "r.json")
+    options = "-a", "fate=raise,skip", "--json", "r.json", "--csv", "new.csv"
+    done = cli("run", write_benchmarks(tmp_path, FATES), *QUICK, *options, cwd=tmp_path)
+    assert (done.returncode, gpudyno.load(tmp_path / "r.json").notes) == (1, ["older"])
+    assert "r.json.failed" in done.stderr
+    assert len(gpudyno.load(tmp_path / "r.json.failed")) == 2
+    assert "KeyError" in (tmp_path / "new.csv").read_text()
+
+
+@pytest.mark.parametrize("fates", ["fine", "fine,hang"])
+def test_one_signal_ends_the_wait_for_a_reader(tmp_path, fates):
+    os.mkfifo(tmp_path / "fifo")
+    options = "-a", f"fate={fates}", "--json", "r.json", "--csv", "fifo"
+    command = [*GPUDYNO, "run", write_benchmarks(tmp_path, FATES), *QUICK, *options]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE) as process:
+        if "hang" in fates:
+            wait_until((tmp_path / "pid").exists)
+        else:
+            process.stdout.readline()  # the table comes just before
+        process.send_signal(signal.SIGINT)
+    assert process.returncode == 130
+    assert len(gpudyno.load(tmp_path / "r.json")) == 1
+
+
+def test_a_fork_of_the_worker_gives_no_answers(tmp_path):
+    source = """
+        import os
+
+        @gpudyno.benchmark(n=[1, 2, 3])
+        def case(state, n):
+            if n == 1 and not os.fork():
+                os.execvp("no-such-program", ["no-such-program"])
+            if n == 1:
+                os.wait()
+            state.report().notes.append(str(n))
+    """
+    done = cli("run", write_benchmarks(tmp_path, source), *QUICK, "--json", "-")
+    assert [result["notes"] for result in results_of(done)] == [["1"], ["2"], ["3"]]
+
+
+def test_files_of_two_folders_keep_their_own_neighbours(tmp_path):
+    source = """
+        import sys, pathlib
+        sys.path.append(str(pathlib.Path(__file__).parent / "src"))
+        import impl, package.part
+        GPUDYNO_SUITE = pathlib.Path(__file__).parent.name
+
+        @gpudyno.benchmark
+        def case(state):
+            import late
+            state.report().notes += [impl.NAME, package.part.NAME, late.NAME]
+    """
+    for name in "old", "new":
+        (tmp_path / name / "src/package").mkdir(parents=True)
+        write_benchmarks(tmp_path / name, source)
+        for module in "impl", "late", "src/package/part":
+            (tmp_path / name / f"{module}.py").write_text(f"NAME = {name!r}")
+    done = cli("run", "old/bench.py", "new/bench.py", *QUICK, "--json", "-", cwd=tmp_path)
+    assert [result["notes"] for result in results_of(done)] == [["old"] * 3, ["new"] * 3]
 
 
 def test_an_output_that_fails_late_costs_no_other(tmp_path):

@@ -141,12 +141,11 @@ def test_taskset_holds_in_the_shell_of_an_srun(tmp_path):
     assert f"CPUs {cpu} " in execute(*under(tmp_path, "bash"), *bind, env=shell).stdout
 
 
-def test_run_says_which_rank_it_is(tmp_path):
+def test_run_names_its_node(tmp_path):
     source = "@gpudyno.benchmark()\ndef f(state): state.measure(list)"
     flags = "-d", "cpu", "--timeout", "0.01", "--json", "-"
-    environment = OUTER_STEP | variables(TORCHRUN)
+    environment = OUTER_STEP | variables(TORCHRUN) | {"WORLD_SIZE": "1"}
     run = json.loads(cli("run", write_benchmarks(tmp_path, source), *flags, env=environment).stdout)
-    assert run["notes"] == ["These are the results of rank 6 of 8 alone."]
     assert run["results"][0]["where"]["host"] == "n2"
 
 

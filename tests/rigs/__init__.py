@@ -5,6 +5,7 @@ import os
 import shutil
 import sys
 import textwrap
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -28,6 +29,14 @@ def require(present, what):
 def require_programs(*names):
     for name in names:
         require(shutil.which(name), name)
+
+
+def require_torch():
+    """`make test` does without PyTorch, which is large. `make test-torch` brings it."""
+    if not find_spec("torch"):
+        (pytest.fail if os.environ.get("REQUIRE_TORCH") else pytest.skip)(
+            "needs PyTorch: make test-torch"
+        )
 
 
 def require_slurm():

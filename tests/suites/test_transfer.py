@@ -4,10 +4,13 @@ import json
 
 import pytest
 
-from gpudyno.api.benchmark import SHARED_LANES, Spec
+from gpudyno.api.benchmark import SHARED_LANES, Spec, unmeasured
 from gpudyno.engine.axes import Space
+from gpudyno.errors import Cause
 from gpudyno.results.model import Metric, Result, Run, Where
 from gpudyno.runner import sweep
+from gpudyno.runner.plan import Task
+from gpudyno.runner.request import Request
 from gpudyno.runner.worker import Worker
 
 from commands import assert_refused, cli
@@ -136,8 +139,7 @@ def test_two_lanes_on_a_peer_are_labelled_and_go_one_way(tmp_path):
 def test_a_gpu_that_keeps_hanging_is_given_up_and_its_peer_is_not(monkeypatch):
     def run_case(worker, name, params, device, pool):
         if device == "gpu:1" or name == "peer":
-            worker.hangs += 1
-            return Run(results=[Result(benchmark=name, where=Where("n", device), status="failed")])
+            return Run(results=[unmeasured(device, "failed", "stuck", Cause.HUNG)])
         return Run(
             results=[
                 Result(benchmark=name, where=Where("n", device), metrics={"t": Metric(1, "s")})
@@ -146,10 +148,9 @@ def test_a_gpu_that_keeps_hanging_is_given_up_and_its_peer_is_not(monkeypatch):
 
     monkeypatch.setattr(Worker, "run_case", run_case)
     monkeypatch.setattr(sweep, "device_labels", lambda text: text.split(","))
-    specs = [Spec(name, Space.of({})) for name in ("own", "peer", "latency")]
-    tasks = [sweep.Task(spec, {}, lane) for lane in (0, 1) for spec in specs for _ in range(3)]
-    flags = {"benchmarks": [], "axes": [], "overrides": {}, "hang_timeout": 60}
-    runs = sweep.Sweep(["suite"], devices="gpu:0,gpu:1", **flags).run(tasks)
+    specs = [Spec(name, Space.of({}), is_builtin=True) for name in ("own", "peer", "latency")]
+    tasks = [Task(spec, {}, gpu) for gpu in ("gpu:0", "gpu:1") for spec in specs for _ in range(3)]
+    runs = sweep.Sweep(["suite"], Request(outputs={}, devices="gpu:0,gpu:1")).run(tasks)
     assert "".join(run.results[0].status[0] for run in runs) == "oooffsooo" + "ffsssssss"
 
 

@@ -278,4 +278,5 @@ def unmeasured(
     device: str, status: Literal["skipped", "failed"], reason: str, cause: Cause | None = None
 ) -> Result:
     """A result without metrics, for `Spec.identify` to name."""
-    return Result(benchmark="", where=where(device), status=status, reason=reason, cause=cause)
+    place = where("gpu:0" if device == "gpu" else device)
+    return Result(benchmark="", where=place, status=status, reason=reason, cause=cause)

@@ -1,9 +1,9 @@
 """gpudyno mpi"""
 
 import sys
+from pathlib import Path
 from typing import Annotated, Any
 
-import typer
 from typer import Argument
 
 from gpudyno.cli.flags import (
@@ -23,6 +23,7 @@ from gpudyno.cli.flags import (
 )
 from gpudyno.cli.typer_parser import with_flags
 from gpudyno.errors import UsageError
+from gpudyno.runner.request import Request
 
 _MOST_LOCAL_RANKS = 4096
 
@@ -64,38 +65,33 @@ def mpi(
     sampling: dict[str, Any],
     series: dict[str, Any],
     outputs: dict[str, str],
-) -> None:
+) -> int:
     """Run MPI benchmarks: under mpiexec or srun, or alone on ranks that it starts itself."""
-    from gpudyno.cli.mpi_job import Job
     from gpudyno.cluster.launcher import TORCHRUN
     from gpudyno.cluster.mpi_launch import mpi_launcher, no_pmi
     from gpudyno.cluster.rank import Rank
+    from gpudyno.runner.local_ranks import run_local_ranks
+    from gpudyno.runner.ranks import in_child, run_rank
     from gpudyno.suites.mpi.options import Options
+    from gpudyno.suites.mpi.program import MpiProgram
 
-    launcher, rank = mpi_launcher(), Rank.current()
+    launcher = mpi_launcher()
     if launcher is TORCHRUN and not list_only:
         raise UsageError(no_pmi(launcher))
-    if list_only and outputs:
-        raise UsageError("--list gives no results to write")
     if ranks is not None and not 2 <= ranks <= _MOST_LOCAL_RANKS:
         raise UsageError(f"-n must be from 2 to {_MOST_LOCAL_RANKS:,}")
-    job = Job(
-        targets=targets or ["all" if list_only or benchmarks else "base"],
-        only=benchmarks or [],
-        options=Options.parse(series, axes or [], sampling),
-        ranks=ranks,
-        outputs=outputs,
-        hang_timeout=hang_timeout,
-        quiet=quiet,
-        command=sys.argv,
+    targets = targets or ["all" if list_only or benchmarks else "base"]
+    files = [Path(target) for target in targets if target.endswith(".py")]
+    request = Request(
+        outputs=outputs, inputs=files, list_only=list_only, hang_timeout=hang_timeout, quiet=quiet
     )
-    if list_only:
-        sys.stdout.write("" if launcher and rank.number else job.listing())
-        return
-    if launcher:
-        from gpudyno.cli.mpi_rank import run_rank
-
-        raise typer.Exit(run_rank(job))
-    from gpudyno.cli.mpi_local import run_locally
-
-    raise typer.Exit(run_locally(job))
+    options = Options.parse(series, axes or [], sampling)
+    program = MpiProgram(targets, benchmarks or [], options, ranks, is_local=not launcher)
+    if launcher and not list_only:
+        return run_rank(program, request)
+    # Refused here, a mistake costs no launch and gets no banner from it.
+    listing = in_child(program.listing, targets, hang_timeout)
+    if not list_only:
+        return run_local_ranks(program, request, program.launch)
+    sys.stdout.write(listing if Rank.current().number == 0 else "")
+    return 0

@@ -46,21 +46,15 @@ def mismatch(launcher: Launcher | None, library: str) -> str:
     return f"{pair}, don't match. {_advice(launcher)}"
 
 
-def end_job(launcher: Launcher | None) -> None:
-    """srun lets the other ranks wait for one that failed. An mpiexec ends them itself."""
-    if launcher is SLURM:
-        _signal_step("TERM")
-
-
-def end_hung_ranks(launcher: Launcher | None) -> None:
-    """Also those that are stopped, or never started MPI, for which Hydra would wait."""
+def end_hung_ranks(launcher: Launcher | None, status: int = 1) -> None:
+    """End the other ranks, for which srun and Hydra would wait. Other launchers do that."""
     if launcher is SLURM:
         _signal_step("CONT")
         _signal_step("TERM")
     elif launcher in (MPICH, INTEL_MPI):
         time.sleep(_SECONDS_TO_PASS_ON_OUTPUT)
         with suppress(OSError, KeyError):  # this is what MPI_Abort says to it
-            os.write(int(os.environ["PMI_FD"]), b"cmd=abort exitcode=1\n")
+            os.write(int(os.environ["PMI_FD"]), b"cmd=abort exitcode=%d\n" % status)
 
 
 def _advice(launcher: Launcher | None) -> str:
@@ -72,4 +66,5 @@ def _advice(launcher: Launcher | None) -> str:
 def _signal_step(name: str) -> None:
     step = f"{os.environ['SLURM_JOB_ID']}.{os.environ['SLURM_STEP_ID']}"
     with suppress(OSError, subprocess.TimeoutExpired):
-        subprocess.run(["scancel", f"--signal={name}", step], timeout=_SECONDS_TO_ANSWER)
+        command = ["scancel", f"--signal={name}", step]
+        subprocess.run(command, capture_output=True, timeout=_SECONDS_TO_ANSWER)

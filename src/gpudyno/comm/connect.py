@@ -19,6 +19,8 @@ from gpudyno.comm.mailboxes import FolderStore, MpiMailbox, StoreMailbox
 from gpudyno.comm.tree import Mailbox, Tree
 from gpudyno.errors import UsageError
 
+_TOPIC = "group"
+
 
 @cache
 def job_group() -> Group:
@@ -50,7 +52,7 @@ def connect(
             mailbox = StoreMailbox(store, f"gpudyno-{attempt}", rank)
         else:
             rank, size = launch.number, launch.size
-            folder = FolderStore(Rendezvous(shared_folder(shared), launch, "group"))
+            folder = FolderStore(Rendezvous(shared_folder(shared), launch, _TOPIC))
             mailbox = StoreMailbox(folder, "message", rank, on_close=folder.close)
     except OSError as error:
         raise GroupLostError(f"the ranks could not meet: {error}") from None
@@ -67,6 +69,11 @@ def connect(
             f"{error}. Without MPI or torch.distributed the ranks meet in {shared_folder(shared)}, "
             "which every node must be able to write"
         ) from None
+
+
+def remove_folder(shared: Path | None) -> None:
+    """Clean up after a group that met in a folder, and whose processes could not close it."""
+    Rendezvous(shared_folder(shared), Rank.current(), _TOPIC).close()
 
 
 def _started_mpi(launch: Rank) -> Any:

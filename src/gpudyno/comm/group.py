@@ -108,10 +108,7 @@ class Group:
 
     def name(self, ranks: list[int]) -> str:
         """Such as `ranks 1, 3 on n2`."""
-        hosts = dict.fromkeys(self.hosts[rank] for rank in ranks if self.hosts)
-        noun = "rank" if len(ranks) == 1 else "ranks"
-        numbers = f"{noun} {abridged(list(map(str, ranks)), ', ')}"
-        return f"{numbers} on {abridged(list(hosts), ', ')}" if hosts else numbers
+        return name_ranks(ranks, [self.hosts[rank] for rank in ranks if self.hosts])
 
     def _leave(self, departure: Departure, error: BaseException) -> NoReturn:
         """The others may be stuck in a collective that this rank will never join."""
@@ -204,6 +201,12 @@ class Group:
         alike = [rank for rank, departure in departures.items() if departure == first]
         who = "" if len(alike) == self.size else f"{self.name(alike)}: "
         return RankError(who + first.reason, first)
+
+
+def name_ranks(ranks: list[int], hosts: list[str]) -> str:
+    """Such as `ranks 1, 3 on n2`, from the ranks and their hosts, where those are known."""
+    numbers = f"{'rank' if len(ranks) == 1 else 'ranks'} {abridged(list(map(str, ranks)), ', ')}"
+    return f"{numbers} on {abridged(list(dict.fromkeys(hosts)), ', ')}" if hosts else numbers
 
 
 def _encode(value: object) -> bytes:

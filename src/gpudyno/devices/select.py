@@ -48,6 +48,11 @@ def device_labels(text: str) -> list[str]:
     return [f"gpu:{index}" for index in range(count)]
 
 
+def gpus_or_cpu(text: str | None) -> list[str]:
+    """The devices of `-d`. Without it, every GPU, or else the CPU."""
+    return device_labels(text or ("cpu" if device_label() == "cpu" else "all"))
+
+
 def await_driver(devices: str | None, seconds: float) -> None:
     """Start the driver that this `-d` needs, since a stuck one would hold its first caller."""
     if str(devices).strip("[] ").lower() != "cpu" and not probe.answers_within(seconds):

@@ -57,14 +57,13 @@ class Benchmarks:
 
     @property
     def specs(self) -> list[Spec]:
-        return [replace(benchmark.spec, name=name) for name, benchmark in self._by_name.items()]
+        return [benchmark.spec for benchmark in self._by_name.values()]
 
-    def ready(self, name: str) -> Benchmark:
-        """The benchmark of this name, with its file's neighbours in place."""
-        if name in self._files:
-            use_neighbours_of(self._files[name])
-        benchmark = self._by_name[name]
-        return replace(benchmark, spec=replace(benchmark.spec, name=name))
+    def ready(self, spec: Spec) -> Benchmark:
+        """The benchmark of that name with these axes, and with its file's neighbours in place."""
+        if spec.name in self._files:
+            use_neighbours_of(self._files[spec.name])
+        return replace(self._by_name[spec.name], spec=spec)
 
     def run(
         self,
@@ -75,7 +74,7 @@ class Benchmarks:
         overrides: Mapping[str, Any],
         pulse: Callable[[], None],
     ) -> Measured:
-        benchmark, device = self.ready(name), open_device(label)
+        benchmark, device = self.ready(self._by_name[name].spec), open_device(label)
         result = benchmark.run_case(params, device, overrides, pulse, pool)
         devices = [device]
         if benchmark.spec.pooled:
@@ -97,8 +96,8 @@ class Benchmarks:
         prefix = f"{suite}." if isinstance(suite := names.get("GPUDYNO_SUITE"), str) else ""
         for benchmark in found:
             name = benchmark.spec.name
-            known = self._by_name.setdefault(prefix + name, benchmark)
-            if known is not benchmark or defined.count(name) > 1:
+            named = replace(benchmark, spec=replace(benchmark.spec, name=prefix + name))
+            if self._by_name.setdefault(prefix + name, named) != named or defined.count(name) > 1:
                 raise UsageError(f"{path}: a second benchmark is named {name}")
             if isinstance(source, Path):
                 self._files[prefix + name] = source

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
+    from gpudyno.cluster.rank import Rank
     from gpudyno.results.model import Result, Run
 
 
@@ -18,6 +19,18 @@ class Doing(NamedTuple):
     hint: str = ""  # the likely cause of a failure there
 
 
+class Joined(NamedTuple):
+    """The child has met the other ranks, and knows its place among them."""
+
+    rank: "Rank"
+
+
+class Refused(NamedTuple):
+    """All ranks have agreed that the input is bad, and end in good order."""
+
+    reason: str
+
+
 class Planned(NamedTuple):
     """A run without results that says what measures where, and a blank result for each case."""
 
@@ -31,6 +44,12 @@ class Measured(NamedTuple):
     run: "Run"
     seconds_left: float | None = None  # for the remaining cases, where that can be estimated
     is_ruined: bool = False  # the child's device is of no further use to it
+
+
+class Leaving(NamedTuple):
+    """The case has failed on this rank, which now waits for the others to learn of it."""
+
+    reason: str
 
 
 class Silence(NamedTuple):

@@ -1,20 +1,42 @@
 """Which benchmarks and cases the command line selects."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
 
 from gpudyno.api.benchmark import Spec
+from gpudyno.engine.axes import MAX_CASES, Case
 from gpudyno.engine.axis_syntax import AxisOption
+from gpudyno.engine.settings import Settings
 from gpudyno.errors import UsageError, unknown
+from gpudyno.results.text import printable, value_text
+from gpudyno.runner.request import Request
 
 
-def select(
-    specs: Sequence[Spec], names: Sequence[str], options: Sequence[AxisOption]
-) -> list[Spec]:
-    """The benchmarks of these names or indices, or all, with their axes overridden.
+class Task(NamedTuple):
+    """One case, and the device whose worker runs it."""
 
-    A name may leave out its suite.
-    """
+    spec: Spec
+    params: Case
+    device: str
+
+
+def require_valid(sources: Sequence[Path | str], request: Request) -> None:
+    """Refuse what can be refused before any file is imported, which may take long."""
+    Settings.of(request.sampling)
+    for text in request.axes:
+        AxisOption.parse(text)
+    if request.shared and not request.shared.is_dir():
+        raise UsageError(f"--shared-dir {request.shared} is not a folder")
+    for path in sources:
+        if isinstance(path, Path) and not path.is_file():
+            raise UsageError(f"{path} is {'not a file' if path.exists() else 'not there'}")
+
+
+def select(specs: Sequence[Spec], request: Request) -> list[Spec]:
+    """The benchmarks of -b, or all, with the axes of -a. A name may leave out its suite."""
+    names, options = request.benchmarks, [AxisOption.parse(text) for text in request.axes]
     known = {str(index): spec for index, spec in enumerate(specs)}
     known |= {s.name.rpartition(".")[2]: s for s in specs} | {s.name: s for s in specs}
     for name in names:
@@ -32,6 +54,33 @@ def select(
                 f"so list its values once, as in {name}=[a,b]"
             )
     return [_overridden(spec, options) for spec in chosen]
+
+
+def tasks(specs: Sequence[Spec], pool: Sequence[str]) -> list[Task]:
+    """The cases in order: device, then benchmark, then axes."""
+    work = [
+        (spec, device)
+        for device in dict.fromkeys(pool)
+        for spec in specs
+        if device == pool[0] or not (spec.cpu_only or spec.pooled)
+    ]
+    if (count := sum(spec.space.size for spec, _ in work)) > MAX_CASES:
+        raise UsageError(
+            f"the sweep has {count:,} cases, and the limit is {MAX_CASES:,}: "
+            "narrow it with -a or -b"
+        )
+    return [Task(spec, params, device) for spec, device in work for params in spec.space.cases()]
+
+
+def listing(specs: Sequence[Spec]) -> Iterator[str]:
+    """The lines of --list."""
+    for spec in specs:
+        cases = "1 case" if spec.space.size == 1 else f"{spec.space.size:,} cases"
+        yield printable(f"{spec.name}: {cases}") + (" on the CPU\n" if spec.cpu_only else "\n")
+        for name, axis in spec.space.all_axes.items():
+            values = ", ".join(value_text(v, pow2=axis.pow2) for v in dict.fromkeys(axis.values))
+            kind = " in explicit cases" if name in spec.space.columns else ""
+            yield printable(f"  {name} ({axis.kind.__name__}{kind}): {values}") + "\n"
 
 
 def _overridden(spec: Spec, options: Sequence[AxisOption]) -> Spec:

@@ -75,7 +75,7 @@ class Child:
         self, work: Work, hang_timeout: float, *, fresh: bool = False, detached: bool = False
     ) -> None:
         self.hang_timeout, self._is_detached = hang_timeout, detached
-        self.doing: Doing | None = None  # what it said last about that
+        self.doing: Doing | None = None  # its last message, if that was a Doing
         self._is_waiting = False
         self._pipe, pipe = Pipe()
         self._pulses, pulses = Pipe(duplex=False)
@@ -106,7 +106,7 @@ class Child:
                 self.answer(None)
                 return
             if self._is_waiting:
-                self.doing = message if isinstance(message, Doing) else self.doing
+                self.doing = message if isinstance(message, Doing) else None
                 yield message
             elif status is not None:
                 raise ChildError(_manner_of_death(status), Cause.CRASHED)

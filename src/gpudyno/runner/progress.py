@@ -6,6 +6,7 @@ from gpudyno.results.merge import merge
 from gpudyno.results.model import Run
 from gpudyno.runner.interrupts import interrupted
 from gpudyno.runner.messages import Measured
+from gpudyno.runner.request import Request
 from gpudyno.runner.sink import Sink
 
 _SPARE = ".failed"
@@ -13,8 +14,22 @@ _BAR_WIDTH = 40
 _ERASE_LINE = "\r\x1b[K"
 
 
+def sink_for(request: Request) -> Sink:
+    """It raises UsageError for outputs that could not be written."""
+    table, kernels, quiet = request.table, request.kernels, request.quiet
+    return Sink(request.outputs, request.inputs, table=table, kernels=kernels, quiet=quiet)
+
+
+def finish(sink: Sink, run: Run, signal: int = 0) -> int:
+    """Write a sweep's run, and give the exit status. One with no good case replaces no file."""
+    if not run.results:
+        return interrupted(signal) if signal else 0
+    failed = any(result.status in ("failed", "partial") for result in run.results)
+    return sink.finish(run, failed=failed, signal=signal, spare="" if _is_good(run) else _SPARE)
+
+
 class Progress:
-    """It logs each case, and keeps the files current. A run with no good case replaces no file."""
+    """It logs each case, and keeps the files current."""
 
     def __init__(self, sink: Sink, header: Run, total: int) -> None:
         self._sink, self.header, self.total = sink, header, total
@@ -33,7 +48,7 @@ class Progress:
         self._draw("")
         for result in measured.run.results:
             self._sink.log(result, f"[{self.done}/{self.total}{left}] ")
-            self._has_good_case |= result.status in ("ok", "partial")
+        self._has_good_case |= _is_good(measured.run)
         self._draw(("━" * (_BAR_WIDTH * self.done // self.total)).ljust(_BAR_WIDTH, "·"))
         self.checkpoint()
 
@@ -50,11 +65,7 @@ class Progress:
     def finish(self, run: Run, signal: int = 0) -> int:
         """Write what `so_far` gave, if it has a result, and give the exit status."""
         self._draw("")
-        if not run.results:
-            return interrupted(signal) if signal else 0
-        failed = any(result.status in ("failed", "partial") for result in run.results)
-        spare = "" if self._has_good_case else _SPARE
-        return self._sink.finish(run, failed=failed, signal=signal, spare=spare)
+        return finish(self._sink, run, signal)
 
     def _to_save(self) -> Run:
         self._saved = self.done
@@ -64,6 +75,10 @@ class Progress:
         """The bar changes only between cases, so that it takes no time from one."""
         if self._has_bar:
             print(_ERASE_LINE + bar, end="\r", file=sys.stderr)
+
+
+def _is_good(run: Run) -> bool:
+    return any(result.status in ("ok", "partial") for result in run.results)
 
 
 def _time_left(seconds: float | None) -> str:

@@ -42,7 +42,7 @@ class Outputs:
         if targets.get("jsonbin") in _STREAMS:
             raise UsageError("--jsonbin needs a path, since it writes folders beside it")
         self._kernels = kernels
-        self.uses_stdout = bool(on_stdout)
+        self.uses_stdout = uses_stdout(targets)
         # A closed or full pipe must not cost the files, nor a kill during the drawing the data.
         self._files = kept_current(targets) | {k: t for k, t in targets.items() if is_file(t)}
         self._streams = {k: target for k, target in targets.items() if k not in self._files}
@@ -140,6 +140,11 @@ def _complaint(target: str, error: Exception) -> str:
         return str(error)
     name = "standard output" if target in _STANDARD_OUTPUT else target
     return f"cannot write {name}: {error.strerror if isinstance(error, OSError) else repr(error)}"
+
+
+def uses_stdout(targets: Mapping[str, str]) -> bool:
+    """Whether an output goes to standard output, which must then hold nothing else."""
+    return not _STANDARD_OUTPUT.isdisjoint(targets.values())
 
 
 def is_file(target: str) -> bool:

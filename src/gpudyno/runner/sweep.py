@@ -1,126 +1,132 @@
 """Running every case of the selected benchmarks on every device, whatever befalls one of them."""
 
+import sys
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple
 
 from gpudyno.api.benchmark import Spec, unmeasured
 from gpudyno.api.record import new_run
+from gpudyno.cluster.rank import Rank
 from gpudyno.devices.select import await_driver, device_label, device_labels
-from gpudyno.engine.axes import MAX_CASES, Case, Space
-from gpudyno.engine.axis_syntax import AxisOption
-from gpudyno.engine.settings import Settings
+from gpudyno.engine.axes import Space
 from gpudyno.errors import Cause, UsageError
-from gpudyno.results.model import Run
+from gpudyno.results.model import Result, Run
 from gpudyno.runner import plan
+from gpudyno.runner.interrupts import until_interrupted
+from gpudyno.runner.messages import Measured
+from gpudyno.runner.plan import Task
 from gpudyno.runner.process import ChildError
+from gpudyno.runner.progress import Progress, sink_for
+from gpudyno.runner.request import Request
 from gpudyno.runner.worker import MOST_HANGS, Worker
 
 
-class Task(NamedTuple):
-    """One case, and the lane whose worker runs it."""
+class Outcome(NamedTuple):
+    """What was measured, even if a signal cut it short, and the status to exit with."""
 
-    spec: Spec
-    params: Case
-    lane: int
+    run: Run
+    status: int
+
+
+def run_sweep(
+    sources: Sequence[Path | str],
+    request: Request,
+    *,
+    spaces: Mapping[str, Space] | None = None,
+    vet: Callable[[list[Task]], list[Task]] = lambda tasks: tasks,
+    on_result: Callable[[Result], None] = lambda result: None,
+    conclude: Callable[[Run], None] = lambda run: None,
+) -> Outcome:
+    """Run the benchmarks of the files, or of the modules that are named, and write the outputs.
+
+    `spaces` replaces the axes of the benchmarks that it names, before `-a` does. `vet` refuses or
+    drops cases before any runs, `on_result` sees each as it ends, and `conclude` adds to the run
+    before it is written.
+    """
+    progress = Progress(sink_for(request), new_run([]), 0)
+    sweep = Sweep(sources, request)
+    try:
+        with until_interrupted() as interruption, closing(sweep):
+            specs = sweep.specs(spaces or {})
+            if request.list_only and Rank.current().number == 0:
+                sys.stdout.writelines(plan.listing(specs))
+            tasks = [] if request.list_only else vet(sweep.tasks(specs))
+            progress.total = len(tasks)
+            for case in sweep.run(tasks):
+                progress.add(Measured(case))
+                on_result(case.results[0])
+    finally:
+        run = progress.so_far()
+        if progress.done == progress.total > 0:
+            conclude(run)
+        status = progress.finish(run, interruption.number)
+    return Outcome(run, status)
 
 
 class Sweep:
-    """Checks all input on entry. Each device is a lane with a worker; they take turns.
+    """The devices take turns, each with a worker of its own."""
 
-    A source is a file, or the name of a module. `spaces` replaces the axes of those that it names.
-    """
+    def __init__(self, sources: Sequence[Path | str], request: Request) -> None:
+        plan.require_valid(sources, request)
+        self._sources, self._request = sources, request
+        self._pool: list[str] = []
+        if request.devices is not None:
+            await_driver(request.devices, request.hang_timeout)
+            self._pool = device_labels(request.devices)
+        self._worker = self._new_worker(self._pool[0] if self._pool else "default")
 
-    def __init__(
-        self,
-        sources: Sequence[Path | str],
-        *,
-        benchmarks: Sequence[str],
-        axes: Sequence[str],
-        devices: str | None,
-        overrides: Mapping[str, Any],
-        hang_timeout: float,
-        spaces: Mapping[str, Space] | None = None,
-    ) -> None:
-        Settings.of(overrides)
-        for path in sources:
-            if isinstance(path, Path) and not path.is_file():
-                raise UsageError(f"{path} is {'not a file' if path.exists() else 'not there'}")
-        self._sources = sources
-        self._spaces = spaces or {}
-        self._benchmarks = benchmarks
-        self._axes = [AxisOption.parse(text) for text in axes]
-        self._hang_timeout = hang_timeout
-        if devices is not None:
-            await_driver(devices, hang_timeout)
-        # Without -d the device is the one that is current once the files are imported.
-        self._pool = [] if devices is None else device_labels(devices)
-        self._devices = list(dict.fromkeys(self._pool)) or ["default"]
-        self._workers = [Worker(sources, label, overrides, hang_timeout) for label in self._devices]
-        self._hangs: Counter[tuple[int, str]] = Counter()  # by lane and benchmark
-        self._working_lanes: set[int] = set()
-        self.specs: list[Spec] = []
-
-    def __enter__(self) -> Self:
+    def specs(self, spaces: Mapping[str, Space]) -> list[Spec]:
+        """The benchmarks that the request selects."""
         try:
-            found = self._workers[0].start()
-            specs = [replace(s, space=self._spaces.get(s.name, s.space)) for s in found]
-            self.specs = plan.select(specs, self._benchmarks, self._axes)
-        except ChildError as lost:
-            self._workers[0].kill()
+            found = self._worker.start()
+        except ChildError as error:
             names = ", ".join(map(str, self._sources))
-            raise UsageError(f"cannot import {names}: {lost}") from None
-        except BaseException:
-            self._workers[0].kill()
-            raise
-        return self
+            raise UsageError(f"cannot import {names}: {error}") from None
+        specs = [replace(spec, space=spaces.get(spec.name, spec.space)) for spec in found]
+        return plan.select(specs, self._request)
 
-    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
-        for worker in self._workers:
-            worker.kill() if error_type else worker.close()
-
-    def tasks(self) -> list[Task]:
-        """The cases in order: device, then benchmark, then axes."""
-        work = [
-            (spec, lane)
-            for lane in range(len(self._devices))
-            for spec in self.specs
-            if lane == 0 or not (spec.cpu_only or spec.pooled)
-        ]
-        if (count := sum(spec.space.size for spec, _ in work)) > MAX_CASES:
-            raise UsageError(
-                f"the sweep has {count:,} cases, and the limit is {MAX_CASES:,}: "
-                "narrow it with -a or -b"
-            )
-        if self._devices == ["default"] and not all(spec.cpu_only for spec in self.specs):
-            await_driver(None, self._hang_timeout)
-            self._devices = [device_label()]
-        return [Task(spec, params, lane) for spec, lane in work for params in spec.space.cases()]
+    def tasks(self, specs: Sequence[Spec]) -> list[Task]:
+        """Without -d, the device is the one that is current once the files are imported."""
+        if self._pool or all(spec.cpu_only for spec in specs):
+            return plan.tasks(specs, self._pool or ["cpu"])
+        await_driver(None, self._request.hang_timeout)
+        return plan.tasks(specs, [device_label()])
 
     def run(self, tasks: Sequence[Task]) -> Iterator[Run]:
         """A run of one result for each task, as it ends."""
-        for task in tasks:
-            if task.lane:
-                self._workers[task.lane - 1].close()
-            run = self._run_case(*task)
-            task.spec.identify(run.results[0], task.params)
-            yield run
+        for device, own in groupby(tasks, lambda task: task.device):
+            if self._pool and device != self._pool[0]:
+                self._worker = self._new_worker(device)
+            yield from self._run_on_one_device(list(own))
+            self._worker.close()
 
-    def _run_case(self, spec: Spec, params: Case, lane: int) -> Run:
-        worker, device = self._workers[lane], "cpu" if spec.cpu_only else self._devices[lane]
-        label = "gpu:0" if device == "gpu" else device
-        # A user's case may hang by a fault of its own. When a suite's does, a GPU is at fault.
-        is_gpu_suite = device != "cpu" and not any(isinstance(s, Path) for s in self._sources)
-        # Where other cases work, that GPU may be a peer, so only this benchmark ends.
-        before = worker.hangs
-        hangs = self._hangs[lane, spec.name] if lane in self._working_lanes else before
-        if is_gpu_suite and hangs >= MOST_HANGS:
-            reason = f"not run, after {hangs} cases were stuck"
-            return new_run([unmeasured(label, "skipped", reason, Cause.NOT_RUN)])
-        run = worker.run_case(spec.name, params, device, self._pool)
-        self._hangs[lane, spec.name] += worker.hangs - before
-        if is_gpu_suite and run.results[0].metrics:
-            self._working_lanes.add(lane)
-        return run
+    def close(self) -> None:
+        self._worker.kill()
+
+    def _new_worker(self, device: str) -> Worker:
+        return Worker(self._sources, device, self._request.sampling, self._request.hang_timeout)
+
+    def _run_on_one_device(self, tasks: Sequence[Task]) -> Iterator[Run]:
+        hangs, has_worked = Counter[str](), False
+        for spec, params, device in tasks:
+            label = "cpu" if spec.cpu_only else device
+            # A user's case may hang by a fault of its own. When a suite's does, a GPU is at fault.
+            is_gpu_suite = spec.is_builtin and label != "cpu"
+            # Where other cases work, that GPU may be a peer, so only this benchmark ends.
+            count = hangs[spec.name] if has_worked else hangs.total()
+            if is_gpu_suite and count >= MOST_HANGS:
+                reason = f"not run, after {count} cases were stuck"
+                run = new_run([unmeasured(label, "skipped", reason, Cause.NOT_RUN)])
+            else:
+                run = self._worker.run_case(spec.name, params, label, self._pool)
+            result = run.results[0]
+            spec.identify(result, params)
+            if result.cause is Cause.HUNG:
+                hangs[spec.name] += 1
+            has_worked |= is_gpu_suite and bool(result.metrics)
+            yield run

@@ -67,8 +67,7 @@ class Worker:
         except (ChildError, UsageError) as error:
             if cause_of(error) is Cause.HUNG:
                 self.hangs += 1
-            label = "gpu:0" if device == "gpu" else device
-            result = unmeasured(label, "failed", str(error), cause_of(error))
+            result = unmeasured(device, "failed", str(error), cause_of(error))
             result.benchmark, result.params = name, params
             run = new_run([result])
         self.kill()

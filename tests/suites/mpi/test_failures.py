@@ -36,8 +36,8 @@ def assert_ended(mpi, done, rank, message):
     assert f"rank {rank} on " in said[0]
     assert message in said[0]
     run = mpi.stored()
-    assert [result.status for result in run.results] == ["ok", "ok", "failed"]
-    assert message in run.results[-1].reason
+    assert [result.status for result in run.results] == ["ok", "ok", "failed", "skipped"]
+    assert message in run.results[2].reason
     assert "Interrupted after 2 of 4 cases." in run.notes
     assert "mpi.Fails on ranks:0-1" in done.stdout
     assert not list(mpi.folder.glob(".gpudyno*"))
@@ -74,9 +74,9 @@ def test_other_ways_to_fail(mpich, statement, rank, message):
 
 def test_a_stuck_benchmark_ends_at_the_timeout(mpi):
     file = failing(mpi, "self.comm.Recv(buffer, 0, 9)")
-    run = mpi.run(file, *SIZES, "--hang-timeout", 5, status=1)
-    assert [result.status for result in run.results] == ["ok", "ok", "failed"]
-    assert "stuck: no progress in 5 s" in run.results[-1].reason
+    run = mpi.run(file, *SIZES, "--hang-timeout", 3, status=1)
+    assert [result.status for result in run.results] == ["ok", "ok", "failed", "skipped"]
+    assert "stuck: no progress in 3 s" in run.results[2].reason
 
 
 @pytest.mark.parametrize(

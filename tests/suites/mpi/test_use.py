@@ -176,9 +176,9 @@ class Dies(Benchmark):
     assert all(host.numa_nodes and host.allowed_cpus for host in run.hosts)
     for result in run.results:
         assert any("fast fabric (mlx5_0 on n1, mlx5_0 on n2)" in note for note in result.notes)
-    ok, failed = gpudyno.load(rig.folder / "dies.json").results
+    ok, failed, _ = gpudyno.load(rig.folder / "dies.json").results
     assert ok.status == "ok"
-    assert re.match("rank 1 on n2 failed .*no luck", failed.reason)
+    assert re.match("rank 1 on n2: .*no luck", failed.reason)
     assert re.search("Slurm's srun, and the MPI library, Open MPI [0-9.]+, don't match", err)
     local = gpudyno.load(rig.folder / "local.json")
     assert len(local.hosts) == 1

@@ -1,11 +1,44 @@
 """Affinity results in the forms of cudawrapper's cuda_affinity_test. Rates are in MB/s."""
 
+import sys
 from collections.abc import Iterator
+from pathlib import Path
+from typing import TextIO
 
+from gpudyno.errors import UsageError
 from gpudyno.results.kinds import Kind
 from gpudyno.results.model import Result, Run, Where
 from gpudyno.results.text import printable
+from gpudyno.topology import affinity_file
 from gpudyno.topology.sysfs import list_text, mask_of, parse_list
+
+
+def present(run: Run, file: Path | None, stream: TextIO, verbosity: int) -> bool:
+    """Put the affinity lines in the file, or else print them. False if the file failed."""
+    is_stored = bool(file and _update(file, run))  # first, so that a closed pipe cannot cost it
+    lines = [
+        *(measurement_lines(run) if verbosity > 1 else []),
+        *(score_lines(run) if verbosity else []),
+        *([] if is_stored else [affinity_file.HEADER, *affinity_file.lines_of(choices(run))]),
+    ]
+    sys.stderr.writelines(f"{line}\n" for line in remarks(run))
+    stream.writelines(f"{line}\n" for line in lines)
+    return is_stored or not file
+
+
+def _update(file: Path, run: Run) -> bool:
+    """The machine's GPUs that were not measured keep their lines."""
+    if not (chosen := choices(run)):
+        return False
+    numbers = {gpu.index if gpu.number is None else gpu.number for gpu in run.hosts[0].gpus}
+    try:
+        affinity_file.update(
+            file, chosen, keep={n for n in numbers - chosen.keys() if n is not None}
+        )
+    except (OSError, UsageError) as error:
+        print(printable(f"gpudyno: {error}"), file=sys.stderr)
+        return False
+    return True
 
 
 def choices(run: Run) -> dict[int, frozenset[int]]:

@@ -6,7 +6,7 @@ from typing import Any
 from gpudyno.engine.axes import Case
 from gpudyno.engine.settings import MAX_SAMPLES
 from gpudyno.errors import UsageError, unknown
-from gpudyno.runner.sweep import Task
+from gpudyno.runner.plan import Task
 from gpudyno.suites.hashing.algorithms import NAMES, STANDARD, Algorithm
 from gpudyno.suites.hashing.case import MODES
 from gpudyno.suites.hashing.launch import MAX_ROWS_PER_THREAD, MAX_THREADS

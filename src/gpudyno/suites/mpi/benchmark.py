@@ -4,6 +4,7 @@ import ctypes
 import os
 import threading
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,6 +45,7 @@ class Benchmark:
     param_label = "param"
     param_limits = range(2**31)  # what -P may be
     _kind = Kind.MESSAGES
+    _file: Path | None = None  # of a user's class
 
     # The engine sets these before it calls any method.
     comm: MPI.Intracomm

@@ -103,6 +103,8 @@ def _from_file(path: Path) -> list[type[Benchmark]]:
     ]
     if not kinds:
         raise UsageError(f"{path} has no subclass of gpudyno.mpi.Benchmark with a client method")
+    for kind in kinds:
+        kind._file = path.absolute()
     return kinds
 
 

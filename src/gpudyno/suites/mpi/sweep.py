@@ -2,13 +2,14 @@
 
 import time
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 
 from gpudyno.engine.axes import MAX_CASES
 from gpudyno.errors import UsageError
 from gpudyno.results.model import Result
+from gpudyno.runner.loader import use_neighbours_of
 from gpudyno.suites.mpi.benchmark import Benchmark, has_param
 from gpudyno.suites.mpi.case import Case, SmallerSizes
 from gpudyno.suites.mpi.catalog import OF_LONG_SUITES, Choice
@@ -38,31 +39,29 @@ class Sweep:
         pace = (time.monotonic() - self._began + _TRUST) / (self._likely_done + _TRUST)
         return pace * abs(self._likely_seconds - self._likely_done)
 
-    def run(self, on_case: Callable[[Result], None] = lambda _: None) -> Iterator[list[Result]]:
-        """Each case's results, which only rank 0 gets. `on_case` hears of each before it starts."""
+    def run(self) -> Iterator[list[Result]]:
+        """Each case's results, which only rank 0 gets."""
         world = self._world
         for kind, cases in groupby(self.cases, lambda case: type(case.benchmark)):
             if world.sits_out(kind):
                 world.everyone.control.sleeping_barrier(world.on_progress)
                 yield from ([] for _ in cases)
                 continue
+            if kind._file:
+                use_neighbours_of(kind._file)
             for _, sizes in groupby(cases, lambda case: case.param):
-                yield from self._run_sizes(list(sizes), on_case)
+                yield from self._run_sizes(list(sizes))
             world.everyone.control.barrier()
 
-    def _run_sizes(
-        self, cases: list[Case], on_case: Callable[[Result], None]
-    ) -> Iterator[list[Result]]:
+    def _run_sizes(self, cases: list[Case]) -> Iterator[list[Result]]:
         benchmark = cases[0].benchmark
         benchmark.param, with_param = cases[0].param, has_param(type(benchmark))
         for case in cases:
-            on_case(case.blank())
             if with_param and case is cases[0]:
                 benchmark.setparam(case.param)
             self._likely_done += _likely_seconds(case)
             yield case.measure()
         if with_param:
-            on_case(cases[-1].blank())
             benchmark.endparam()
 
     def _add(self, benchmark: Benchmark, options: Options, abridged: bool) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from gpudyno.errors import UsageError, unknown
 from gpudyno.results.model import Metric, Result, Run
-from gpudyno.runner.sweep import Task
+from gpudyno.runner.plan import Task
 
 MODULE = "gpudyno.suites.transfer.benchmarks"
 CHOICES: dict[str, list[Any]] = {
@@ -31,19 +31,18 @@ def partners(own: str, pool: Sequence[str]) -> list[str]:
 
 def vet(tasks: list[Task], pool: Sequence[str]) -> list[Task]:
     """Refuse bad values. A benchmark that cannot run keeps one case, to say why."""
-    groups: dict[tuple[int, str], list[Task]] = defaultdict(list)
+    groups: dict[tuple[str, str], list[Task]] = defaultdict(list)
     for task in tasks:
         for name, value in task.params.items():
             if name in CHOICES and value not in CHOICES[name]:
                 raise unknown(name, value, map(str, CHOICES[name]))
             if name == "size" and not 1 <= int(value) <= _MAX_SIZE:
                 raise UsageError(f"a size is from 1 to 2^44 bytes, not {value}")
-        groups[task.lane, task.spec.name].append(task)
-    devices = list(dict.fromkeys(pool))
+        groups[task.device, task.spec.name].append(task)
     return [
         task
-        for (lane, _), group in groups.items()
-        for task in [t for t in group if _can_run(t, devices[lane], pool)] or group[:1]
+        for group in groups.values()
+        for task in [t for t in group if _can_run(t, t.device, pool)] or group[:1]
     ]
 
 

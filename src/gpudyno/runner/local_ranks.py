@@ -1,0 +1,70 @@
+"""Starting the ranks of a sweep on this node. Run as a program, this is one of them."""
+
+import pickle
+import sys
+import tempfile
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from gpudyno.cluster.local_launch import start_launcher, stop_launcher
+from gpudyno.results.load import load
+from gpudyno.results.model import Run
+from gpudyno.runner.interrupts import until_interrupted
+from gpudyno.runner.progress import finish, sink_for
+from gpudyno.runner.ranks import Program, run_rank
+from gpudyno.runner.request import Request
+from gpudyno.runner.sink import Sink, kept_current
+from gpudyno.runner.streams import open_standard_streams
+
+_JOB_FILE, _RUN_FILE = "job.pickle", "run.json"
+_STANDARD_ERROR = 2
+_SECONDS_TO_END = 10.0
+
+# From one rank's command line, to the command line and environment that start all of them.
+Launch = Callable[[list[str]], tuple[list[str], dict[str, str]]]
+
+
+def run_local_ranks(program: Program, request: Request, launch: Launch) -> int:
+    """Give the exit status. This process writes the outputs, clear of the launcher's banners."""
+    sink = sink_for(request)
+    with tempfile.TemporaryDirectory(prefix="gpudyno-ranks-") as name:
+        folder = Path(name)
+        own = replace(request, outputs=kept_current(request.outputs), shared=folder)
+        (folder / _JOB_FILE).write_bytes(pickle.dumps((program, own, sys.argv)))
+        rank = [sys.executable, "-P", "-m", __name__, name]
+        launcher = start_launcher(*launch(rank), _STANDARD_ERROR)
+        with until_interrupted() as interruption:
+            launcher.wait()
+        stop_launcher(launcher, _SECONDS_TO_END)
+        run = load(folder / _RUN_FILE) if (folder / _RUN_FILE).exists() else Run()
+    if status := finish(sink, run, interruption.number):
+        return status
+    if run.results:
+        return int(bool(launcher.returncode))
+    return 2 if launcher.returncode == 2 else 1
+
+
+class _Handover(Sink):
+    """Rank 0's sink. It keeps the user's files current, and leaves the run for the final write."""
+
+    def __init__(self, request: Request, folder: Path) -> None:
+        super().__init__(request.outputs, request.inputs, quiet=request.quiet)
+        self._copy = Sink({"json": str(folder / _RUN_FILE)}, [], table=False)
+
+    def checkpoint(self, so_far: Callable[[], Run], *, now: bool = False) -> None:
+        super().checkpoint(so_far, now=now)
+        self._copy.checkpoint(so_far, now=now)
+
+    def finish(self, run: Run, *, failed: bool, signal: int = 0, spare: str = "") -> int:
+        return int(not self._copy.write(run))
+
+
+def _main(folder: Path) -> int:
+    open_standard_streams()
+    program, request, sys.argv = pickle.loads((folder / _JOB_FILE).read_bytes())
+    return run_rank(program, request, lambda: _Handover(request, folder))
+
+
+if __name__ == "__main__":
+    sys.exit(_main(Path(sys.argv[1])))
