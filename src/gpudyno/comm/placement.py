@@ -26,7 +26,7 @@ class Place(NamedTuple):
 
     @classmethod
     def here(cls) -> "Place":
-        """This rank's place. Ask after MPI has reached other nodes, as it may open a fabric late."""
+        """This rank's place. Ask after MPI has reached other nodes, as a fabric may open late."""
         return cls(
             node_name(),
             read(Path("/proc/sys/kernel/random/boot_id")) or node_name(),
