@@ -317,6 +317,11 @@ def test_a_signal_ends_the_wait_for_a_pipe_that_nobody_reads(rig):
     assert "TOTAL: 3.00 Wh" in done.stderr
 
 
+def test_a_job_that_has_deleted_its_working_folder_still_gets_its_energy(rig):
+    done = rig.run("mkdir gone; cd gone; gpu-energy -s; dies 11 2 4; rmdir ../gone; gpu-energy -p")
+    assert (done.returncode, done.stdout.splitlines()[-1]) == (0, "TOTAL: 3.00 Wh")
+
+
 def test_the_command_gets_the_environment_as_it_came(rig):
     assert rig.run("env -i PATH=$PATH LANG=C gpu-energy -- env | grep LC_").stdout == ""
 

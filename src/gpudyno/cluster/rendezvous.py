@@ -22,7 +22,10 @@ _ABANDONED_AFTER_DAYS = 30
 
 def shared_folder(given: Path | None) -> Path:
     """The folder that the user gave, else Slurm's submit folder, else the working folder."""
-    return (given or Path(os.environ.get("SLURM_SUBMIT_DIR", "."))).absolute()
+    folder = given or Path(os.environ.get("SLURM_SUBMIT_DIR", "."))
+    with suppress(FileNotFoundError):  # a deleted working folder harms only ranks that meet there
+        return folder.absolute()
+    return folder
 
 
 class Rendezvous:
@@ -33,7 +36,7 @@ class Rendezvous:
     """
 
     def __init__(self, shared: Path, rank: Rank, topic: str, clock: Clock = gpudyno.clock) -> None:
-        self.shared, self.rank, self.clock = shared.absolute(), rank, clock
+        self.shared, self.rank, self.clock = shared_folder(shared), rank, clock
         self._parent = self.shared / f"{_PREFIX}{rank.launch}-{topic}"
         self._folder = self._parent / "0"
         self._is_taken = False
