@@ -31,7 +31,7 @@ from gpudyno.suites.mpi.summary import Amounts, Scale, Timing, add_overlap, add_
 from gpudyno.suites.mpi.world import World
 
 _TO_THE_LIMIT = Settings(stopping_criterion="sample-count", target_samples=MAX_SAMPLES)
-_SECONDS_FOR_ACKS = 0.02
+_SECONDS_FOR_ACKS, _FEWEST_ACKS = 0.02, 16  # a few might all wait for a core
 _NOTABLE_GROWTH, _SECONDS_ALWAYS_ALLOWED = 0.05, 1.0
 _SENDS_LESS = (
     "There is no bandwidth, as less than the size is sent in this time. "
@@ -200,5 +200,5 @@ class Case:
         calls = [benchmark.ack_send, benchmark.ack_recv][:: -1 if benchmark.is_server else 1]
         tape = record(benchmark, lambda: [call() for call in calls])
         settings = replace(_TO_THE_LIMIT, timeout=_SECONDS_FOR_ACKS)
-        sampler, most = Sampler(self.world, benchmark), self.options.calibration_acks
+        sampler, most = Sampler(self.world, benchmark, _FEWEST_ACKS), self.options.calibration_acks
         return float(scale.samples(sampler.sample(tape, settings, most, scale).elapsed).min())

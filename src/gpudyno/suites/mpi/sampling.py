@@ -69,8 +69,8 @@ class Sampler:
     maximum over the ranks, and starts at one moment on the shared clock where that is possible.
     """
 
-    def __init__(self, world: World, benchmark: Benchmark) -> None:
-        self.world, self.benchmark = world, benchmark
+    def __init__(self, world: World, benchmark: Benchmark, fewest: int = FEWEST_SAMPLES) -> None:
+        self.world, self.benchmark, self._fewest = world, benchmark, fewest
         self.control = world.group_for(type(benchmark)).control
         self.rounds = 0  # the iterations so far, timed or not
         self.start, self.clock_error = "barrier", 0.0
@@ -110,13 +110,13 @@ class Sampler:
 
     def _fill(self, batches: _Batches, settings: Settings, most: int) -> Stop | None:
         deadline = host_clock.now() + settings.timeout
-        fewest = _ROUNDS_BEFORE_CONVERGING - self.rounds
+        wanted = _ROUNDS_BEFORE_CONVERGING - self.rounds
         # A rank's rare pauses are the host's, so no skew counts.
-        grain = Grain(batches.scale.resolution, fewest, skew=math.inf, enough_seconds=math.inf)
+        grain = Grain(batches.scale.resolution, wanted, skew=math.inf, enough_seconds=math.inf)
         has_no_say = self.benchmark.is_server  # its own times are no result
         rule = SampleCount(target_samples=1) if has_no_say else settings.new_rule(grain)
         stop = sample_until_done(
-            batches, [rule], settings, host_clock, fewest=FEWEST_SAMPLES, most=most
+            batches, [rule], settings, host_clock, fewest=self._fewest, most=most
         )
         if not stop:
             return None
