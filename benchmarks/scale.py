@@ -26,7 +26,7 @@ from gpudyno.check.judge.verdicts import judged
 from gpudyno.check.parts import PARTS
 from gpudyno.results.merge import merge
 from gpudyno.results.model import Metric, NumaNode, Result, Run, Where
-from gpudyno.runner.sink import Outputs
+from gpudyno.runner.sink import Sink
 
 RECORDED = gpudyno.load(Path(__file__).parents[1] / "tests" / "data" / "h100-check.json")
 _AFFINITY = RECORDED["affinity"]  # as two sockets would make it
@@ -118,7 +118,7 @@ def judge(nodes, file):
     began = time.perf_counter()
     run = judged(merge(runs), PARTS)
     storing = time.perf_counter()
-    Outputs({"json": str(file)}, [], table=False).write(run)
+    Sink({"json": str(file)}, [], table=False).write(run)
     seconds = storing - began, time.perf_counter() - storing
     flagged = (result for result in run.results if result.verdict in ("fail", "warn"))
     failures = {(r.where.host, r.where.device, r.benchmark) for r in flagged}

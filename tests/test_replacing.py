@@ -9,7 +9,7 @@ from hypothesis import given
 from gpudyno import Run, UsageError, forms
 from gpudyno.files import require_replaceable
 from gpudyno.output.formats import render, require_destination, write_file
-from gpudyno.runner.sink import Outputs
+from gpudyno.runner.sink import Sink
 from gpudyno.topology import affinity_file
 
 import made_up
@@ -91,7 +91,7 @@ def test_a_file_of_the_same_form_is_replaced(tmp_path, data, form):
 
 
 def test_a_file_that_appears_during_the_work_is_spared(tmp_path, capsys):
-    outputs = Outputs({"json": str(tmp_path / "a"), "csv": str(tmp_path / "b")}, [], table=False)
+    outputs = Sink({"json": str(tmp_path / "a"), "csv": str(tmp_path / "b")}, [], table=False)
     (tmp_path / "a").write_text("the command's own output")
     outputs.checkpoint(Run)
     assert not outputs.write(Run())

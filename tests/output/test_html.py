@@ -293,7 +293,7 @@ def test_a_chart_that_fails_costs_only_itself(monkeypatch):
 def test_a_report_that_fails_costs_no_other_output(tmp_path, monkeypatch, capfd):
     monkeypatch.setitem(sys.modules, "gpudyno.output.html.page", None)
     targets = {kind: str(tmp_path / kind) for kind in ("html", "json")}
-    assert not outputs.Outputs(targets, []).write(made_up.scripted_run())
+    assert not outputs.Sink(targets, []).write(made_up.scripted_run())
     assert list(tmp_path.iterdir()) == [tmp_path / "json"]
     out, err = capfd.readouterr()
     assert "100.0 us" in out

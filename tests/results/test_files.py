@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import gpudyno
 from gpudyno.files import write_atomically
 from gpudyno.results import limit
-from gpudyno.runner.sink import Outputs
+from gpudyno.runner.sink import Sink
 
 import made_up
 from commands import TESTS
@@ -101,7 +101,7 @@ def test_an_endless_pipe_is_refused(tmp_path, monkeypatch):
 def test_a_run_too_large_to_open_is_written_with_fewer_samples(path, monkeypatch):
     monkeypatch.setattr(limit, "LIST_BYTES", 2600)
     long, short = (made_up.case(samples={"time": list(range(n)), "none": []}) for n in (1000, 10))
-    Outputs({"json": str(path)}, [], table=False).write(made_up.run_of([long, short]))
+    Sink({"json": str(path)}, [], table=False).write(made_up.run_of([long, short]))
     stored = gpudyno.load(path)
     assert stored.results[0].samples["time"] == list(range(0, 1000, 12))
     assert (stored.results[0].metrics, stored.results[1]) == (long.metrics, short)

@@ -163,6 +163,19 @@ def test_torchrun_needs_no_shared_folder(tmp_path):
     assert any(re.search(r"rank 1 on \S+: crashed with signal 6", line) for line in said(done))
 
 
+def test_a_command_at_the_prompt_of_srun_pty_runs_alone(rig):
+    write_benchmarks(rig.folder, WITH_NEITHER + FATES)
+    program = shlex.join([*GPUDYNO, "run", "bench.py", *QUICK[:-1]])
+    (rig.folder / "typed").write_text(
+        f"{program} alone.json --hang-timeout 10\nsrun --overlap {program} both.json\nexit\n"
+    )
+    shell = "srun --pty bash -c '[ $SLURM_PROCID != 0 ] || exec bash -m typed'"
+    (rig.folder / "terminal.py").write_text(f"import pty; pty.spawn({shlex.split(shell)})")
+    out, err = rig.allocation(f"{sys.executable} terminal.py </dev/null", "-N2 -n2")
+    assert gpudyno.load(rig.folder / "alone.json")[0].where.device == "cpu", out + err
+    assert gpudyno.load(rig.folder / "both.json")[0].where.device == "ranks:0-1"
+
+
 def test_two_nodes_under_slurm(rig, mpich):
     write_benchmarks(rig.folder, WITH_NEITHER + FATES, "bench.py")
     (rig.folder / "mpi").mkdir()

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from gpudyno.api.benchmark import SHARED_LANES, Spec, unmeasured
+from gpudyno.api.benchmark import REPEATED_GPU, Spec, unmeasured
 from gpudyno.engine.axes import Space
 from gpudyno.errors import Cause
 from gpudyno.results.model import Metric, Result, Run, Where
@@ -117,7 +117,7 @@ def test_what_cannot_be_done_is_skipped_with_the_reason(tmp_path, flags, reason)
 
 def test_two_lanes_on_one_gpu_are_labelled(tmp_path):
     found = transfer(tmp_path, "-d 2,2 -b h2d -b peer_write -b all_h2d -a size=2^20 -a engine=copy")
-    assert [SHARED_LANES in result["notes"] for result in found] == [False] * 2 + [True] * 3
+    assert [REPEATED_GPU in result["notes"] for result in found] == [False] * 2 + [True] * 3
 
 
 def test_ten_gpus_measure_every_pair_within_the_limit_of_eight_peers(tmp_path):
@@ -133,7 +133,7 @@ def test_ten_gpus_measure_every_pair_within_the_limit_of_eight_peers(tmp_path):
 
 def test_two_lanes_on_a_peer_are_labelled_and_go_one_way(tmp_path):
     found = transfer(tmp_path, "-d 1,0,0 -b all_to_one -a size=2^20 -a engine=copy -a access=read")
-    assert [SHARED_LANES in result["notes"] for result in found] == [True, True]
+    assert [REPEATED_GPU in result["notes"] for result in found] == [True, True]
 
 
 def test_a_gpu_that_keeps_hanging_is_given_up_and_its_peer_is_not(monkeypatch):

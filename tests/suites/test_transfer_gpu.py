@@ -7,7 +7,7 @@ from itertools import count
 import numpy as np
 import pytest
 
-from gpudyno.api.benchmark import SHARED_LANES, benchmark
+from gpudyno.api.benchmark import REPEATED_GPU, benchmark
 from gpudyno.devices.select import open_device
 from gpudyno.errors import OutOfMemoryError
 from gpudyno.topology.affinity_file import HEADER
@@ -25,7 +25,7 @@ def test_every_case_runs_as_two_lanes_at_an_odd_size():
     assert (done.returncode, {result["status"] for result in results}) == (0, {"ok"}), done.stderr
     for result in results:
         name = result["benchmark"].removeprefix("transfer.")
-        assert (SHARED_LANES in result["notes"]) == name.startswith(("peer_", "all_", "one_"))
+        assert (REPEATED_GPU in result["notes"]) == name.startswith(("peer_", "all_", "one_"))
         assert ("latency" if "latency" in name else "bytes_per_second") in result["metrics"]
 
 

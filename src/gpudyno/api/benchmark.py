@@ -27,7 +27,7 @@ from gpudyno.errors import Cause, UsageError, cause_of
 from gpudyno.results.kinds import builtin_kind
 from gpudyno.results.model import Gpu, Result, Run
 
-SHARED_LANES = "Several lanes ran on one GPU, so this is no figure for several GPUs."
+REPEATED_GPU = "One GPU stood in for several, so this is no figure for several GPUs."
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class State:
         self._name = name
         self._group = group
         self._pool = list(pool) or [device.label]
-        self._lanes: list[str] = []
+        self._spanned: list[str] = []
         self._peak: float | None = None
         self._device = device
         self._overrides = overrides
@@ -96,12 +96,12 @@ class State:
 
     @property
     def devices(self) -> list[str]:
-        """The pool: every device of `-d`, in order. One that is given twice is two lanes."""
+        """The pool: every device of `-d`, in order. One that is given twice is here twice."""
         return list(self._pool)
 
     def spans(self, devices: Sequence[str]) -> None:
-        """Say which lanes of the pool this case uses, if not all. Their peaks add up."""
-        self._lanes = list(devices)
+        """Say which devices of the pool this case uses, if not all. Their peaks add up."""
+        self._spanned = list(devices)
 
     def throughput(
         self,
@@ -152,7 +152,7 @@ class State:
             setup=setup,
             check=check,
             on_progress=self._on_progress,
-            peers=[open_device(label) for label in set(self._lanes)],
+            peers=[open_device(label) for label in set(self._spanned)],
             group=self._group,
         ).results
         return self._result
@@ -170,15 +170,15 @@ class State:
         self._device.synchronize()
         if not self._result:
             raise UsageError("the benchmark called neither state.measure nor state.skip")
-        if len(set(self._lanes)) < len(self._lanes) and self._device.gpu:
-            self._result.notes.append(SHARED_LANES)
+        if len(set(self._spanned)) < len(self._spanned) and self._device.gpu:
+            self._result.notes.append(REPEATED_GPU)
         add_throughput(self._result, self._throughput, self._gpus(), self._group, self._peak)
         # The benchmark may have added to it, and what cannot be stored must fail this case alone.
         result = msgspec.convert(json.loads(Run(results=[self._result]).to_json()), Run).results[0]
         return with_every_ranks_additions(self._group, result) if self._group else result
 
     def _gpus(self) -> list[Gpu]:
-        devices = [open_device(label) for label in set(self._lanes)] or [self._device]
+        devices = [open_device(label) for label in set(self._spanned)] or [self._device]
         return [device.gpu for device in devices if device.gpu]
 
 

@@ -30,9 +30,9 @@ def compare(
 ) -> int:
     """Say what is faster, slower, the same or unsure. Exit 1 on a regression."""
     from gpudyno.comparison import compare as comparing
-    from gpudyno.runner.sink import Outputs
+    from gpudyno.runner.sink import Sink
 
-    destinations = Outputs(outputs, [old, new])
+    destinations = Sink(outputs, [old, new])
     run = comparing.compare_runs(old, new, threshold=threshold, spread=spread)
     is_written = destinations.write(run)
     if any(map(comparing.is_regression, run.results)):

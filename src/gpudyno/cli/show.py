@@ -21,11 +21,11 @@ def show(
     from gpudyno.energy.totals import join_totals
     from gpudyno.results.load import load
     from gpudyno.results.merge import merge
-    from gpudyno.runner.sink import Outputs
+    from gpudyno.runner.sink import Sink
 
     gc.set_threshold(100_000)  # or a third of a large file's time goes to looking for cycles
     runs = [load(path) for path in files]
-    destinations = Outputs(outputs, files, kernels=kernels)
+    destinations = Sink(outputs, files, kernels=kernels)
     join_totals(runs)
     cases = [{(r.where_to_repeat, r.title()) for r in run.results} for run in runs if len(runs) > 1]
     if len(set().union(*cases)) < sum(map(len, cases)):  # only the file tells these apart

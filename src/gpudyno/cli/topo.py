@@ -11,8 +11,8 @@ from gpudyno.cli.typer_parser import with_flags
 def topo(*, root: Path | None, outputs: dict[str, str]) -> int:
     """Show NUMA nodes, CPUs, memory and GPUs."""
     from gpudyno.api.record import topology_run
-    from gpudyno.runner.sink import Outputs
+    from gpudyno.runner.sink import Sink
     from gpudyno.topology.machine import machine_at
 
-    destinations = Outputs(outputs, [])
+    destinations = Sink(outputs, [])
     return 0 if destinations.write(topology_run(machine_at(root), os.environ)) else 1

@@ -14,7 +14,8 @@ from gpudyno.cluster.launcher import (
     Launcher,
     current_launcher,
 )
-from gpudyno.cluster.variables import Environment, count
+from gpudyno.cluster.rank import Rank
+from gpudyno.cluster.variables import Environment
 
 _SECONDS_TO_ANSWER, _SECONDS_TO_PASS_ON_OUTPUT = 20, 0.5
 _OF_A_PMI_SERVER = ("PMI_RANK", "PMI_ID", "PMIX_RANK", "PALS_RANKID")
@@ -23,8 +24,8 @@ _OF_A_PMI_SERVER = ("PMI_RANK", "PMI_ID", "PMIX_RANK", "PALS_RANKID")
 def mpi_launcher(environment: Environment = os.environ) -> Launcher | None:
     """What started this process as one of MPI's ranks, if anything did."""
     launcher = current_launcher(environment)
-    if launcher in (SLURM, TORCHRUN) and count(launcher.size, environment) == 1:
-        return None  # one task is a shell or a script, as from `srun --pty`
+    if launcher in (SLURM, TORCHRUN) and Rank.current(environment).size == 1:
+        return None  # a shell or a script, as from `srun --pty`
     return launcher or (PMI if offers_pmi(environment) else None)
 
 

@@ -48,6 +48,19 @@ def node_name(environment: Environment = os.environ) -> str:
     return name or platform.node()
 
 
+def _is_typed_at_a_prompt(environment: Environment) -> bool:
+    """Whether this is a command in the shell of `srun --pty`, which the other tasks do not run."""
+    # That shell leads the session, and gives each command a process group of its own.
+    return "SLURM_PTY_PORT" in environment and os.getpgrp() != os.getsid(0) and _has_terminal()
+
+
+def _has_terminal() -> bool:
+    with suppress(OSError):
+        os.close(os.open(os.ctermid(), os.O_RDONLY))
+        return True
+    return False
+
+
 def _number_and_size(launcher: Launcher, environment: Environment) -> tuple[int, int]:
     """The rank and the count of ranks, never guessed: each might take itself for the only one."""
 
@@ -57,6 +70,8 @@ def _number_and_size(launcher: Launcher, environment: Environment) -> tuple[int,
             raise UsageError(f"{launcher} does not say {what}: set {name}")
         return value
 
+    if launcher is SLURM and _is_typed_at_a_prompt(environment):
+        return 0, 1
     size = required(launcher.size, "how many ranks there are", "PMI_SIZE")
     number = 0 if size == 1 else required(launcher.rank, "which rank this is", "PMI_ID")
     if number >= size:

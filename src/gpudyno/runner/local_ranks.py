@@ -11,8 +11,9 @@ from gpudyno.cluster.local_launch import start_launcher, stop_launcher
 from gpudyno.results.load import load
 from gpudyno.results.model import Run
 from gpudyno.runner.interrupts import until_interrupted
+from gpudyno.runner.program import Program
 from gpudyno.runner.progress import finish, sink_for
-from gpudyno.runner.ranks import Program, run_rank
+from gpudyno.runner.ranks import run_rank
 from gpudyno.runner.request import Request
 from gpudyno.runner.sink import Sink, kept_current
 from gpudyno.runner.streams import open_standard_streams

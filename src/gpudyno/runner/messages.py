@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING, NamedTuple
 
+from gpudyno.errors import Cause
+
 if TYPE_CHECKING:
     from gpudyno.cluster.rank import Rank
     from gpudyno.results.model import Result, Run
@@ -50,6 +52,7 @@ class Leaving(NamedTuple):
     """The case has failed on this rank, which now waits for the others to learn of it."""
 
     reason: str
+    cause: Cause | None
 
 
 class Silence(NamedTuple):

@@ -5,59 +5,35 @@ Rank 0 also logs and writes. The parents never touch MPI, so they can end a job 
 dead or stuck.
 """
 
-import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Protocol
 
 from gpudyno import clock
 from gpudyno.api.record import new_run
 from gpudyno.cluster.mpi_launch import end_hung_ranks, mpi_launcher
 from gpudyno.cluster.rank import Rank, node_name
 from gpudyno.comm.connect import remove_folder
-from gpudyno.comm.group import Group, GroupLostError, name_ranks
+from gpudyno.comm.group import name_ranks
 from gpudyno.errors import Cause, UsageError, cause_of
 from gpudyno.orphans import ending_descendants
 from gpudyno.results.merge import merge
-from gpudyno.results.model import Result, Run
+from gpudyno.results.model import Result
 from gpudyno.results.text import printable
 from gpudyno.runner.failures import Failure, Kind, Reports
 from gpudyno.runner.interrupts import interrupted, until_interrupted
 from gpudyno.runner.messages import Doing, Joined, Leaving, Measured, Planned, Refused, Silence
-from gpudyno.runner.process import Child, ChildError, Parent
+from gpudyno.runner.process import Child, ChildError
+from gpudyno.runner.program import MEETING, Program, work
 from gpudyno.runner.progress import Progress, sink_for
 from gpudyno.runner.request import Request
 from gpudyno.runner.sink import Sink
 
-_SPARE_SECONDS = 5.0  # so that a stuck rank speaks before those that wait for it
-_SECONDS_TO_MEET_AND_REFUSE = 15.0
 _SECONDS_OF_A_STALL = 2.0  # saving any sooner could disturb a long sample
-_SECONDS_BEFORE_A_WORD_OF_WAITING = 5.0
+_SECONDS_OF_A_LONG_WAIT = 15.0
 _SECONDS_FOR_A_SIGNAL = 0.05  # one that is sent to the whole job may reach the child first
 _SECONDS_FOR_RANK_0_TO_END_THE_JOB = 1.0  # with its own status, and not that of a kill
 _KINDS = {Cause.CRASHED: Kind.DEATH, Cause.HUNG: Kind.HANG}
-
-
-class Program(Protocol):
-    """What the ranks run. Each rank's child calls these methods, in this order."""
-
-    needs_fresh_process: bool
-
-    def load(self) -> None:
-        """Import the users' files. This and `plan` raise UsageError for bad input."""
-
-    def connect(self, parent: Parent, timeout: float) -> Group:
-        """Meet the other ranks. It is called after a refusal too, so that all refuse together."""
-
-    def plan(self, group: Group, pulse: Callable[[], None]) -> Planned:
-        """Agree on the cases."""
-
-    def run(self) -> Iterator[Measured]:
-        """Measure each planned case. Only rank 0's results count, and an error ends the job."""
-
-    def close(self) -> None:
-        """End the library through which the ranks talk."""
 
 
 @ending_descendants()
@@ -78,72 +54,18 @@ def in_child(function: Callable[[], str], sources: Sequence[str], hang_timeout: 
         child.kill()
 
 
-def _work(program: Program, request: Request, parent: Parent) -> None:
-    parent.tell(Doing("importing the benchmarks"))
-    timeout = request.hang_timeout + _SPARE_SECONDS
-    refusal = _refusal_of(program.load)
-    try:
-        parent.tell(Doing("meeting the other ranks"))
-        group = program.connect(parent, _SECONDS_TO_MEET_AND_REFUSE if refusal else timeout)
-        group.timeout = timeout
-        group.on_leaving = lambda departure: parent.tell(Leaving(departure.reason))
-        _join(group, parent)
-        if group.rank == 0:
-            refusal = refusal or _refusal_of(partial(sink_for, request))
-        refusal = _agreed(group, refusal) or _refusal_of(partial(_plan, program, group, parent))
-        if not (refusal := _agreed(group, refusal)):
-            for measured in program.run():
-                parent.tell(measured if group.rank == 0 else Measured(Run()))
-    except GroupLostError as error:
-        if refusal:
-            raise UsageError(refusal) from None
-        if error.departure:  # this rank left the case, and the others are stuck in it
-            raise ChildError(error.departure.reason, error.departure.cause) from None
-        raise ChildError(str(error), Cause.NOT_RUN) from None
-    parent.tell(Refused(refusal) if refusal else Doing("ending"))
-    group.close()
-    program.close()
-
-
-def _join(group: Group, parent: Parent) -> None:
-    """The group knows the ranks even under a launcher that we do not know."""
-    launch = group.exchange("launch", os.urandom(6).hex(), str)[0]
-    parent.tell(Joined(Rank(group.rank, group.size, launch)))
-
-
-def _plan(program: Program, group: Group, parent: Parent) -> None:
-    planned = program.plan(group, parent.pulse)
-    if group.rank == 0:
-        parent.tell(planned)
-
-
-def _refusal_of(step: Callable[[], object]) -> str:
-    try:
-        step()
-    except UsageError as error:
-        return str(error)
-    return ""
-
-
-def _agreed(group: Group, refusal: str) -> str:
-    """The first of all ranks' refusals, with the name of those who make it unless rank 0 does."""
-    refusals = group.exchange("refusal", refusal, str)
-    first = next(filter(None, refusals), "")
-    ranks = [rank for rank, theirs in enumerate(refusals) if theirs == first]
-    return first if ranks[0] == 0 else f"{group.name(ranks)}: {first}"
-
-
 class _Supervisor:
     def __init__(self, program: Program, request: Request, new_sink: Callable[[], Sink]) -> None:
         self._new_sink, self._shared = new_sink, request.shared
         self._reports = Reports(Rank.current(), self._shared)
-        work, fresh = partial(_work, program, request), program.needs_fresh_process
-        self._child = Child(work, request.hang_timeout, fresh=fresh)
+        fresh = program.needs_fresh_process
+        self._child = Child(partial(work, program, request), request.hang_timeout, fresh=fresh)
         self._progress: Progress | None = None  # which only rank 0 has
         self._cases: list[Result] = []
         self._refusal = ""
         self._leaving: Leaving | None = None
-        self._until_word: clock.Countdown | None = None
+        self._wait = ""  # what to tell the user if the child's wait for other ranks lasts
+        self._until_told = clock.Countdown(_SECONDS_OF_A_LONG_WAIT)
 
     @property
     def _is_first(self) -> bool:
@@ -171,11 +93,13 @@ class _Supervisor:
     def _finish(self, signal: int) -> int:
         if self._refusal:
             raise UsageError(self._refusal)
-        if self._progress:
-            return self._progress.finish(self._progress.so_far(), signal)
-        if not signal:
-            return 0
-        return interrupted(signal) if self._is_first else 1  # srun exits with the highest status
+        if not self._is_first:
+            return 1 if signal else 0  # srun exits with the highest status, which must be rank 0's
+        progress = self._progress
+        status = progress.finish(progress.so_far(), signal) if progress else interrupted(signal)
+        if signal:  # which may have reached this rank alone
+            end_hung_ranks(mpi_launcher(), status)
+        return status
 
     def _watch(self) -> bool:
         """True if the child got to its end, and False after a failure of any rank."""
@@ -195,7 +119,8 @@ class _Supervisor:
         return True
 
     def _hear(self, message: object) -> None:
-        self._leaving = self._until_word = None
+        self._leaving, self._wait = None, ""
+        self._until_told = clock.Countdown(_SECONDS_OF_A_LONG_WAIT)
         match message:
             case Joined(rank):
                 self._reports = Reports(rank, self._shared)
@@ -206,19 +131,22 @@ class _Supervisor:
                 self._progress, self._cases = Progress(self._new_sink(), header, len(cases)), cases
             case Measured() if self._progress:
                 self._progress.add(message)
-            case Leaving():
-                self._leaving = message
-                self._until_word = clock.Countdown(_SECONDS_BEFORE_A_WORD_OF_WAITING)
+            case Leaving(reason):
+                self._leaving, self._wait = message, f"to leave this case, after: {reason}"
+            case Doing() if message == MEETING and self._is_first:
+                self._wait = "of this launch, each of which must run the same command"
 
     def _must_stop(self, silence: float) -> bool:
         if self._progress and silence > _SECONDS_OF_A_STALL:
             self._progress.checkpoint(now=True)
         if self._leaving and self._reports.exist():  # the others may only be waiting for this rank
-            self._reports.report(Failure(Kind.ERROR, self._leaving.reason, Cause.ERROR))
+            reason, cause = self._leaving
+            self._reports.report(Failure(Kind.ERROR, reason, cause or Cause.ERROR))
             return True
-        if self._leaving and self._until_word and self._until_word.is_over():
-            who, self._until_word = name_ranks([self._reports.rank.number], [node_name()]), None
-            _say(f"{who} waits for the other ranks to leave this case: {self._leaving.reason}")
+        if self._wait and self._until_told.is_over():
+            who = name_ranks([self._reports.rank.number], [node_name()])
+            _say(f"{who} waits for the other ranks {self._wait}")
+            self._wait = ""
         return self._is_first and self._reports.are_gathered()
 
     def _end_job(self) -> int:

@@ -23,51 +23,11 @@ _FREE_SECONDS_FOR_CHECKPOINTS, _SHARE_FOR_CHECKPOINTS = 1.0, 0.05
 _SECONDS_FOR_A_READER = 2
 
 
-class Outputs:
-    """The outputs that the user named, checked at once. The table goes to standard output,
-    unless another format does."""
+class Sink:
+    """The log, the checkpoints and the outputs of a command. Making one checks the paths.
 
-    def __init__(
-        self,
-        targets: Mapping[str, str],
-        inputs: Sequence[Path],
-        *,
-        table: bool = True,
-        kernels: bool = False,
-    ) -> None:
-        on_stdout = sum(target in _STANDARD_OUTPUT for target in targets.values())
-        if on_stdout > 1:
-            raise UsageError("only one output can go to standard output")
-        _check_paths({k: t for k, t in targets.items() if t not in _STREAMS}, inputs)
-        if targets.get("jsonbin") in _STREAMS:
-            raise UsageError("--jsonbin needs a path, since it writes folders beside it")
-        self._kernels = kernels
-        self.uses_stdout = uses_stdout(targets)
-        # A closed or full pipe must not cost the files, nor a kill during the drawing the data.
-        self._files = kept_current(targets) | {k: t for k, t in targets.items() if is_file(t)}
-        self._streams = {k: target for k, target in targets.items() if k not in self._files}
-        if table and not on_stdout:
-            self._streams = {"table": "-"} | self._streams
-
-    def write(self, run: Run) -> bool:
-        """Write every output that can be written. False if one could not."""
-        return self._write_all(self._files | self._streams, run)
-
-    def _write_all(self, targets: Mapping[str, str], run: Run) -> bool:
-        written = True
-        for kind, target in targets.items():
-            try:
-                _write(kind, target, run, kernels=self._kernels)
-            except BrokenPipeError:  # its reader, such as head, has all that it wants
-                continue
-            except Exception as error:  # whatever goes wrong with one must not cost the others
-                print(printable(f"gpudyno: {_complaint(target, error)}"), file=sys.stderr)
-                written = False
-        return written
-
-
-class Sink(Outputs):
-    """The outputs of a command that measures, with its log, checkpoints and exit status."""
+    The table goes to standard output, unless another format does.
+    """
 
     def __init__(
         self,
@@ -78,10 +38,25 @@ class Sink(Outputs):
         kernels: bool = False,
         quiet: bool = False,
     ) -> None:
-        super().__init__(targets, inputs, table=table, kernels=kernels)
-        self.quiet = quiet
+        on_stdout = sum(target in _STANDARD_OUTPUT for target in targets.values())
+        if on_stdout > 1:
+            raise UsageError("only one output can go to standard output")
+        _check_paths({k: t for k, t in targets.items() if t not in _STREAMS}, inputs)
+        if targets.get("jsonbin") in _STREAMS:
+            raise UsageError("--jsonbin needs a path, since it writes folders beside it")
+        self._kernels, self.quiet = kernels, quiet
         self._began, self._seconds_in_checkpoints = clock.now(), 0.0
         self._said: set[str] = set()
+        self.uses_stdout = uses_stdout(targets)
+        # A closed or full pipe must not cost the files, nor a kill during the drawing the data.
+        self._files = kept_current(targets) | {k: t for k, t in targets.items() if is_file(t)}
+        self._streams = {k: target for k, target in targets.items() if k not in self._files}
+        if table and not on_stdout:
+            self._streams = {"table": "-"} | self._streams
+
+    def write(self, run: Run) -> bool:
+        """Write every output that can be written. False if one could not."""
+        return self._write_all(self._files | self._streams, run)
 
     def say(self, text: str, *, always: bool = False) -> None:
         """Add a line to the log, unless that is quiet."""
@@ -133,6 +108,18 @@ class Sink(Outputs):
         if signal or interruption.number:
             return interrupted(signal or interruption.number)
         return int(failed or not written)
+
+    def _write_all(self, targets: Mapping[str, str], run: Run) -> bool:
+        written = True
+        for kind, target in targets.items():
+            try:
+                _write(kind, target, run, kernels=self._kernels)
+            except BrokenPipeError:  # its reader, such as head, has all that it wants
+                continue
+            except Exception as error:  # whatever goes wrong with one must not cost the others
+                print(printable(f"gpudyno: {_complaint(target, error)}"), file=sys.stderr)
+                written = False
+        return written
 
 
 def _complaint(target: str, error: Exception) -> str:

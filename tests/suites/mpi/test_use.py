@@ -214,4 +214,5 @@ def test_crowding(ranks, crowded):
 @pytest.mark.parametrize(("tasks", "launcher"), [("1", None), ("2", SLURM)])
 def test_an_interactive_shell_is_no_launcher(tasks, launcher):
     step = {"SLURM_JOB_ID": "7", "SLURM_STEP_ID": "0", "SLURM_STEP_NUM_TASKS": tasks}
+    step["SLURM_PROCID"] = "0"
     assert mpi_launcher(step) == launcher
