@@ -398,6 +398,14 @@ def test_a_baseline_of_version_0_1_0_is_compared_only_with_memory_that_lay_as_fa
     )
 
 
+@pytest.mark.parametrize("name", ["hash", "check.launch", "check.pcie", "mpi.sendrecv"])
+def test_a_result_without_its_figure_is_no_pass_and_no_reference(name):
+    run, recorded = gpudyno.load(RECORDED), gpudyno.load(RECORDED)
+    run[name].metrics = {}
+    assert judge(run, None)[name].verdict == ("fail" if name == "hash" else "skipped")
+    assert troubles(recorded, baseline=run) == {}
+
+
 def test_a_process_that_only_the_timer_noticed_makes_the_gpu_busy():
     run = plus(node(speeds=[1, 1]), "check.idle", metrics={"other_load": Metric(0, "1")})
     run.results[1].status, run.results[1].sampling = "partial", Sampling(count=10)

@@ -1,18 +1,25 @@
-"""Measuring a case of the MPI suite between two ranks. Importing this loads the MPI library.
+"""Measuring the MPI suite's cases between two ranks. Importing this loads the MPI library.
 
 Run as a program, it is one of the two ranks that measure MPI within a node.
 """
 
 import json
 import sys
+from functools import partial
 from pathlib import Path
 
 from gpudyno.api.record import where
-from gpudyno.check.part import Task
+from gpudyno.check.job.pairs import Round
+from gpudyno.check.part import Scope, Task
+from gpudyno.check.request import Request
+from gpudyno.clock import Countdown
 from gpudyno.cluster.rank import Rank
+from gpudyno.comm.control import ControlComm
 from gpudyno.comm.library import BINDING_VERSION, MPI, library_name, start
 from gpudyno.comm.placement import bind_to_cores
 from gpudyno.results.model import Flag, Run
+from gpudyno.runner.messages import Doing, Measured
+from gpudyno.runner.process import Parent
 from gpudyno.suites.mpi.case import Case
 from gpudyno.suites.mpi.catalog import BUILT_IN
 from gpudyno.suites.mpi.options import Options
@@ -22,7 +29,31 @@ _OPTIONS = Options(iterations=1000, sampling={"timeout": 0.25})
 _KEPT_METRICS = ("time", "bytes_per_second", "wall_time")
 
 
-def run_case(world: World, task: Task) -> Run:
+def measure_links(
+    rounds: list[Round], nodes: dict[int, str], request: Request, parent: Parent
+) -> None:
+    """All ranks of the job call it. The first of each pair tells its parent the results."""
+
+    def pulse_during(countdown: Countdown) -> None:
+        if not countdown.is_over():
+            parent.pulse()
+
+    everyone, control = MPI.COMM_WORLD, ControlComm(MPI.COMM_WORLD)
+    for pairs in rounds:
+        for pair in (pair for pair in pairs if everyone.rank in pair):
+            peer = sum(pair) - everyone.rank
+            parent.tell(Doing("measuring a link", peer))
+            world = World(everyone.Create_group(everyone.group.Incl(pair)), "single", parent.pulse)
+            for part in request.parts_in(Scope.LINK):
+                task = Task(part.name, "network", part.case | {"peer": nodes[peer]})
+                if (run := part.measure(task, partial(_run_case, world))).results:
+                    parent.tell(Measured(run))
+        parent.tell(Doing("waiting for the other pairs"))
+        # Those who wait last twice as long, so that a pair that is stuck is the one to say so.
+        control.sleeping_barrier(partial(pulse_during, Countdown(request.hang_timeout)))
+
+
+def _run_case(world: World, task: Task) -> Run:
     """Both ranks call it, and only the first gets a result."""
     benchmark = world.new_benchmark(BUILT_IN[task.name.removeprefix("mpi.")])
     results = Case(world, benchmark, int(task.params["size"]), _OPTIONS).measure()
@@ -42,7 +73,7 @@ def _main(tasks: str, path: str) -> None:
         sys.exit("the two ranks did not find each other")
     world = World(MPI.COMM_WORLD, "single", lambda: None)
     for task in json.loads(tasks):
-        if (run := run_case(world, Task(*task))).results:
+        if (run := _run_case(world, Task(*task))).results:
             with Path(path).open("a") as file:
                 file.write(run.to_json())
     MPI.Finalize()

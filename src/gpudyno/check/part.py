@@ -67,6 +67,10 @@ class Part:
     in_turn: bool = False  # one GPU at a time, since they share the host's CPUs, memory or uplinks
     whole_gpu: bool = False  # a MIG slice shares what it measures with other slices
 
+    def has_figure(self, result: Result) -> bool:
+        is_measured = result.status in ("ok", "partial")
+        return is_measured and (self.is_reading or self.metric in result.metrics)
+
     def tasks(self, gpus: list[str]) -> list[Task]:
         """The cases of a part of the host or of a GPU, on a node with these GPUs to test."""
         devices = gpus if self.scope is Scope.GPU else ["cpu"]

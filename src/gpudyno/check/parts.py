@@ -1,7 +1,8 @@
 """The table of parts: what a check measures, in which order, and how slow each figure may be."""
 
-from gpudyno.check import affinity, cores, places
-from gpudyno.check.host import CPU_HASH
+from collections.abc import Iterator
+
+from gpudyno.check import affinity, host
 from gpudyno.check.judge import conditions, gpu_count, links, speeds
 from gpudyno.check.judge.references import Tolerance
 from gpudyno.check.part import IDLE, INVENTORY, Limits, Part, Scope
@@ -25,23 +26,32 @@ _NVLINK = Limits(
     needs_host=False,
 )
 
+
+def _ring(gpus: list[str]) -> Iterator[tuple[str, Case]]:
+    """Each GPU with the next as its peer, so that each sends and receives once."""
+    for gpu, peer in zip(gpus, [*gpus[1:], *gpus[:1]], strict=True):
+        if gpu != peer:
+            yield gpu, {"peer": int(peer.removeprefix("gpu:"))}
+
+
 # Tolerances are wide where healthy machines differ much, as a virtual machine's CPUs do.
 # fmt: off
 PARTS = [
     # A core's other hardware thread may take nearly half of its speed.
-    Part("check.core", Scope.CORE, speeds.core, measure=cores.measure, metric="cpu_share",
+    Part("check.core", Scope.CORE, speeds.core, measure=host.measure_core, metric="cpu_share",
          limits=Limits(Tolerance(0.45, 0.25),
                        "This rank's core is slow. Check its clock, governor and temperature.")),
 
     Part(INVENTORY, Scope.HOST, gpu_count.judge, is_reading=True),
     Part("transfer.host", Scope.HOST, speeds.judge, benchmark="check.host_memory",
-         places=places.numa_nodes,
+         places=host.numa_nodes,
          limits=Limits(Tolerance(0.75, 0.55), "Look for other work on these CPUs, then check "
                        "the memory modules with dmidecode -t memory."),
          # A few cores' share of the memory's rate varies twofold with where they happen to lie.
          limits_if=(speeds.is_on_shared_machine, Limits(Tolerance(0.45, 0.35), _CPU_ADVICE))),
-    Part("hash", Scope.HOST, speeds.judge, benchmark="check.cpu_hash", case=CPU_HASH,
-         places=places.cpu_without_gpus, limits=Limits(Tolerance(0.55, 0.4), _CPU_ADVICE)),
+    Part("hash", Scope.HOST, speeds.judge, benchmark="check.cpu_hash", case=host.CPU_HASH,
+         places=lambda gpus: [] if gpus else [("cpu", {})],
+         limits=Limits(Tolerance(0.55, 0.4), _CPU_ADVICE)),
 
     Part(IDLE, Scope.GPU, conditions.idle, is_reading=True),
     Part("transfer.local", Scope.GPU, speeds.judge, case={"engine": "kernel", "size": 2**29},
@@ -71,7 +81,7 @@ PARTS = [
     # These two follow the load, to count the errors that it has brought out.
     Part("check.ecc", Scope.GPU, conditions.ecc, is_reading=True),
     Part("check.nvlink", Scope.GPU, conditions.nvlink, is_reading=True),
-    Part("transfer.peer_write", Scope.GPU, speeds.judge, places=places.ring,
+    Part("transfer.peer_write", Scope.GPU, speeds.judge, places=_ring,
          case={"ways": 1, "engine": "copy", "size": 2**28},
          limits=Limits(Tolerance(0.7, 0.5), "Check the route with nvidia-smi topo -m, and the "
                        "IOMMU and ACS settings."),

@@ -5,13 +5,13 @@ They run on the CPU with the GPU as their pool, since they must do without a CUD
 
 import time
 from collections.abc import Callable
-from functools import cache
 from statistics import mean
 from typing import Any
 
 import pynvml as nvml
 
 from gpudyno.api.benchmark import State, benchmark
+from gpudyno.devices.cuda.links import nvml_handle
 from gpudyno.devices.select import open_device
 from gpudyno.errors import MeasurementError
 from gpudyno.results.model import Gpu, Metric
@@ -29,7 +29,7 @@ def ask(gpu: Gpu, query: str, *arguments: object) -> Any:
     """The answer to `nvmlDeviceGet<query>`, or None where this GPU or driver gives none."""
     function: Callable[..., Any] = getattr(nvml, f"nvmlDeviceGet{query}")
     try:
-        return function(_handle(gpu.pci), *arguments)
+        return function(nvml_handle(gpu.pci), *arguments)
     except nvml.NVMLError as error:
         if error.value in _FAULTS:
             raise MeasurementError(f"NVML: {error}") from None
@@ -85,9 +85,3 @@ def _gpu(state: State) -> Gpu:
     gpu = open_device(state.devices[0]).gpu
     assert gpu
     return gpu
-
-
-@cache
-def _handle(pci: str) -> Any:
-    nvml.nvmlInit()
-    return nvml.nvmlDeviceGetHandleByPciBusId(pci)

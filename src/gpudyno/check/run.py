@@ -2,7 +2,6 @@
 
 from contextlib import closing
 from dataclasses import replace
-from functools import partial
 
 from gpudyno.check.job.leader import Leader
 from gpudyno.check.job.messages import Instruction
@@ -33,7 +32,6 @@ def _check_node(request: Request, rank: Rank) -> int:
         while following := leader.decide(instruction, reports):
             instruction = following
             for run in filter(None, work.carry_out(instruction)):
-                leader.log(run)
-                leader.sink.checkpoint(partial(leader.so_far, instruction, reports))
+                leader.record(run, instruction, lambda: reports)
     signal, work.report.interrupted = interruption.number, bool(interruption.number)
     return leader.finish(instruction, reports, whole=not signal, signal=signal)

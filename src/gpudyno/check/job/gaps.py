@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from gpudyno.check.job.messages import MpiFailure, Reports, first_ranks
+from gpudyno.check.job.messages import Instruction, MpiFailure, Reports, first_ranks
 from gpudyno.check.judge.links import LINKS_OF_A_NODE
 from gpudyno.check.part import Scope
 from gpudyno.check.request import Request
@@ -34,6 +34,15 @@ def gaps(reports: Reports, lost: set[int], request: Request) -> list[Result]:
     unlinked = _without_links(reports, [result.where.host for result in absent])
     links = unlinked if request.parts_in(Scope.LINK) else []
     return [*absent, *_namesakes(reports), *links, *_unseen_gpus(reports, request.devices)]
+
+
+def unfinished(last: Instruction, reports: Reports) -> list[Result]:
+    """A failure for each node, so that none of a check that was cut short reads as a pass."""
+    reason = f"the check did not get past {last}"
+    advice = "Unless it still runs, it was killed. Read the launcher's messages."
+    if any(report.interrupted for report in reports.values()):
+        reason, advice = f"the check was interrupted while {last}", "Run it again."
+    return [gap("check.job", node, "fail", reason, advice) for node in first_ranks(reports)]
 
 
 def gap(name: str, host: str, verdict: Health, reason: str, advice: str = "") -> Result:

@@ -46,6 +46,7 @@ class _JobRank:
         self._members = Membership(rendezvous, request.wait)
         self._instruction = Instruction()
         self._runs: Runs | None = iter(())
+        self._last_read: Reports = {}
 
     @cached_property
     def _leader(self) -> Leader:
@@ -105,9 +106,7 @@ class _JobRank:
         elif isinstance(run, Run):
             self._rendezvous.report(encode(self._work.report))
             if self._members.leads:  # its child waits meanwhile, so this disturbs no sample
-                leader = self._leader
-                leader.log(run)
-                leader.sink.checkpoint(lambda: leader.so_far(self._instruction, self._reports()))
+                self._leader.record(run, self._instruction, self._reports)
 
     def _is_step_over(self) -> bool:
         """It also adds the ranks that have fallen silent to the lost."""
@@ -138,10 +137,9 @@ class _JobRank:
             return 1 if self._members.leads else 0
         _complain(f"{node_name()} cannot use {self._rendezvous.shared}: {error.strerror}")
         if self._members.leads:
-            reports = {}
             with suppress(OSError):
-                reports = self._reports()
-            reports[self._rank.number] = self._work.report
+                self._reports()
+            reports = self._last_read | {self._rank.number: self._work.report}
             self._leader.finish(self._instruction, reports, whole=False)
             self._dismiss()
         return 1
@@ -152,7 +150,8 @@ class _JobRank:
             end_hung_ranks(mpi_launcher())
 
     def _reports(self) -> Reports:
-        return {rank: decode(data, Report) for rank, data in self._rendezvous.reports().items()}
+        self._last_read = {n: decode(own, Report) for n, own in self._rendezvous.reports().items()}
+        return self._last_read
 
 
 def _complain(text: str) -> None:

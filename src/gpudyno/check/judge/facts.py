@@ -67,8 +67,8 @@ class Facts:
         return self._results[name, scope]
 
     def measured(self, part: Part) -> list[Result]:
-        """The results that the part's own judge is to judge."""
-        return [r for r in self.results(part.name, part.scope) if r.status in ("ok", "partial")]
+        """The results that have a figure for the part's own judge."""
+        return [result for result in self.results(part.name, part.scope) if part.has_figure(result)]
 
     def of_same_gpu(self, result: Result, name: str) -> Result:
         """The result of that name on the same GPU. It has no metrics if there is none."""

@@ -121,7 +121,7 @@ def _of_good_nodes(part: Part, figures: dict[_Pair, Metric]) -> list[Metric]:
 
 
 def _ends(link: Result) -> tuple[str, str]:
-    return link.where.host, str(link.params["peer"])
+    return link.where.host, str(link.params.get("peer"))
 
 
 def _pair(link: Result) -> _Pair:

@@ -55,12 +55,12 @@ def _judgements(facts: Facts) -> Iterator[tuple[Part, Result, Judgement]]:
                 own = own._replace(verdict="warn", advice=advice)
             yield part, result, own
         for result in facts.results(part.name, part.scope):
-            if result.status in ("failed", "skipped"):
+            if not part.has_figure(result):
                 yield part, result, _unmeasured(part, result, facts)
 
 
 def _unmeasured(part: Part, result: Result, facts: Facts) -> Judgement:
-    reason = result.reason or result.status
+    reason = result.reason or f"it gave no {part.metric}"
     if result.cause is Cause.WRONG_DATA:  # which is never noise
         return Judgement("fail", None, reason, _CORRUPTS, is_final=True)
     if part.scope is Scope.GPU and _was_crowded_out(result, facts):

@@ -39,7 +39,7 @@ class Pcie(NamedTuple):
 def pcie_links(gpu: Gpu) -> tuple[Pcie, Pcie] | None:
     """As it is now, and the best that this GPU and its slot allow."""
     with suppress(nvml.NVMLError):
-        own = _handle(gpu.pci)
+        own = nvml_handle(gpu.pci)
         return (
             Pcie(
                 nvml.nvmlDeviceGetCurrPcieLinkGeneration(own),
@@ -63,9 +63,10 @@ def peer_peak(gpu: Gpu, peers: Sequence[Gpu]) -> float:
     if any(peer.pci == gpu.pci for peer in peers):
         return 0.0
     with suppress(nvml.NVMLError):
-        own = _handle(gpu.pci)
+        own = nvml_handle(gpu.pci)
         over_nvlink = [
-            nvml.nvmlDeviceGetP2PStatus(own, _handle(peer.pci), _NVLINK_P2P) == 0 for peer in peers
+            nvml.nvmlDeviceGetP2PStatus(own, nvml_handle(peer.pci), _NVLINK_P2P) == 0
+            for peer in peers
         ]
         if all(over_nvlink):
             return _nvlink_peak(own, {peer.pci for peer in peers})
@@ -90,6 +91,7 @@ def _leads_to(own: Any, link: int, peers: set[str | None]) -> bool:
 
 
 @cache
-def _handle(pci: str) -> Any:
+def nvml_handle(pci: str) -> Any:
+    """NVML's handle of the GPU at this PCI address."""
     nvml.nvmlInit()
     return nvml.nvmlDeviceGetHandleByPciBusId(pci)
