@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -44,14 +45,14 @@ def slowed(folder):
 
 
 def in_slurm(rig, steps, options="-N2 -n2"):
-    """By the name of each step: its exit status, and its run."""
+    """By the name of each step: its exit status, and its run. The steps run side by side."""
     Mpi("openmpi", rig.folder)
-    script = "\n".join(f"{line} --json {name}.json; echo {name} $?" for name, line in steps.items())
-    out, err = rig.batch(script, options)
+    lines = (f"{{ {line} --json {name}.json; echo {name} $?; }} &" for name, line in steps.items())
+    out, err = rig.allocation("\n".join(["export SLURM_OVERLAP=1", *lines, "wait"]), options)
     statuses = dict(re.findall(r"^(\w+) (\d+)$", out, re.M))
     assert statuses.keys() == steps.keys(), err
     assert rig.leftovers() == []
-    return {n: (int(s), gpudyno.load(rig.folder / f"{n}.json")) for n, s in statuses.items()}
+    return {n: (int(statuses[n]), gpudyno.load(rig.folder / f"{n}.json")) for n in steps}
 
 
 def test_the_manuals_job_checks_both_nodes_and_their_link(rig):
@@ -77,18 +78,19 @@ def test_slurm_with_several_ranks_a_node(rig):
     }
     healthy, gpu_each = in_slurm(rig, steps, "-N2 --ntasks-per-node=2 --gres=gpu:2").values()
     assert [healthy[0], gpu_each[0]] == [0, 1]
-    assert (rig.folder / "measured.log").read_text().count("hash") == 2 * len(steps)
+    assert hosts_of(healthy[1], "hash") == hosts_of(gpu_each[1], "hash") == ["n1", "n2"]
     assert hosts_of(healthy[1], "mpi.sendrecv") == ["n1"]
     unlinked = [r for r in gpu_each[1].results if r.benchmark == "check.links"]
     assert [r.verdict == "warn" and "--mpi=pmix" in r.reason for r in unlinked] == [True, True]
     assert failures(gpu_each[1]) == [("check.allotment", "n1"), ("check.allotment", "n2")]
-    assert "--gpu-bind=none" in gpu_each[1].results[2].finding.advice
+    unseen = next(r for r in gpu_each[1] if r.benchmark == "check.allotment")
+    assert "--gpu-bind=none" in unseen.finding.advice
 
 
 def test_slurm_names_a_slowed_rank_and_a_dead_node(rig):
     steps = {
         "slowed": f"srun --mpi=none {slowed(rig.folder)} {QUICK}",
-        "absent": f"FAULTS=n2:absent srun --mpi=pmix {QUICK} --wait 5",
+        "absent": f"FAULTS=n2:absent srun --mpi=pmix {QUICK} --wait 4",
     }
     done = in_slurm(rig, steps)
     assert [status for status, _ in done.values()] == [1, 1]
@@ -133,28 +135,40 @@ def test_nodes_that_share_a_name_do_not_pass_as_one(tmp_path):
     assert run.results[0].reason.startswith("2 of the launch's nodes have this name")
 
 
-def test_mpiexec_does_not_wait_for_a_hung_rank_0(tmp_path):
-    run = check("mpich", tmp_path, "a b", "--wait", 5, faults="a:STOP")
+def with_broken_start(family, folder, body, hang_timeout):
+    """The check of nodes a and b, where this C code takes the place of b's start of MPI."""
+    headers = "#include <stdlib.h>\n#include <unistd.h>"
+    Mpi("openmpi", folder).preload(f"{headers}\nvoid MPI_Init_thread() {{ {body}; }}")
+    return check(family, folder, "a b", "--hang-timeout", hang_timeout, faults="b:shim")
+
+
+@pytest.fixture(scope="module")
+def hung(tmp_path_factory):
+    """Checks that mostly wait for a timeout, and so run side by side."""
+    first, second = (tmp_path_factory.mktemp("hung") for _ in range(2))
+    with ThreadPoolExecutor() as threads:
+        return {
+            "rank": threads.submit(check, "mpich", first, "a b", "--wait", 4, faults="a:STOP"),
+            "mpi": threads.submit(with_broken_start, "mpich", second, "sleep(100)", 2),
+        }
+
+
+def test_mpiexec_does_not_wait_for_a_hung_rank_0(hung):
+    run = hung["rank"].result()
     assert failures(run) == [("check.node", "a")]
     assert (hosts_of(run, "transfer.host"), hosts_of(run, "hash")) == (["a", "b"], ["b"])
 
 
-@pytest.mark.parametrize(
-    ("family", "start", "timeout", "failed", "reason"),
-    [
-        ("openmpi", "abort()", 60, "b", "on b, starting Open MPI"),
-        ("mpich", "sleep(100)", 2, "ab", "stuck"),
-    ],
-)
-def test_an_mpi_that_does_not_start_costs_no_results(
-    tmp_path, family, start, timeout, failed, reason
-):
-    headers = "#include <stdlib.h>\n#include <unistd.h>"
-    Mpi("openmpi", tmp_path).preload(f"{headers}\nvoid MPI_Init_thread() {{ {start}; }}")
-    run = check(family, tmp_path, "a b", "--hang-timeout", timeout, faults="b:shim")
-    assert failures(run) == [("check.links", node) for node in failed]
-    assert reason in run.results[0].reason
-    assert hosts_of(run, "hash") == ["a", "b"]
+def test_an_mpi_that_hangs_as_it_starts_fails_every_node_and_costs_no_results(hung):
+    run = hung["mpi"].result()
+    assert failures(run) == [("check.links", "a"), ("check.links", "b")]
+    assert ("stuck" in run.results[0].reason, hosts_of(run, "hash")) == (True, ["a", "b"])
+
+
+def test_an_mpi_that_crashes_as_it_starts_fails_that_node_and_costs_no_results(tmp_path):
+    run = with_broken_start("openmpi", tmp_path, "abort()", 60)
+    assert (failures(run), hosts_of(run, "hash")) == ([("check.links", "b")], ["a", "b"])
+    assert "on b, starting Open MPI" in run.results[0].reason
 
 
 def test_an_abort_that_kills_every_rank_leaves_the_nodes_results_and_passes_none(tmp_path):

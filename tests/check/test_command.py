@@ -4,10 +4,14 @@ import os
 import shlex
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
 import gpudyno
+from gpudyno.check.parts import PARTS
+from gpudyno.check.request import Request
+from gpudyno.check.run import run_check
 from gpudyno.results.model import Run
 
 from commands import GPUDYNO, ROOT, assert_refused, cli, execute, python
@@ -92,14 +96,29 @@ def test_an_interruption_keeps_the_results_and_is_no_pass(tmp_path, number):
 
 
 @pytest.mark.parametrize(
+    ("baseline", "outputs", "cause"),
+    [
+        ("absent.json", {}, "cannot read absent.json"),
+        ("empty.json", {}, "cannot be a baseline"),
+        (ROOT / "tests/data/nvbench-h200.json", {}, "cannot be a baseline"),
+        ("cut.json", {}, "cut short"),
+        ("empty.json", {"json": "empty.json"}, "it is an input"),
+        (None, {"md": "no/such/folder"}, "cannot write"),
+    ],
+)
+def test_bad_files_are_refused_before_measuring(tmp_path, monkeypatch, baseline, outputs, cause):
+    monkeypatch.chdir(tmp_path)
+    Run().save("empty.json")
+    Path("cut.json").write_text((ROOT / "tests/data/h100-check.json").read_text()[:2000])
+    flags = {"devices": None, "hang_timeout": 60, "quiet": False, "shared_dir": None, "wait": 60}
+    request = Request(PARTS, baseline=baseline and Path(baseline), outputs=outputs, **flags)
+    with pytest.raises(gpudyno.UsageError, match=cause):
+        run_check(request)
+
+
+@pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ("--baseline absent.json", "cannot read absent.json"),
-        ("--baseline empty.json", "cannot be a baseline"),
-        ("--baseline nvbench.json", "cannot be a baseline"),
-        ("--baseline cut.json", "cut short"),
-        ("--baseline empty.json --json empty.json", "it is an input"),
-        ("--md no/such/folder", "cannot write"),
         ("--hang-timeout nan", "--hang-timeout must"),
         ("--wait 0", "--wait must"),
         ("--shared-dir absent", "is not a folder"),
@@ -107,10 +126,7 @@ def test_an_interruption_keeps_the_results_and_is_no_pass(tmp_path, number):
         ("-d 99", "no device 99"),
     ],
 )
-def test_bad_input(tmp_path, arguments, cause):
-    Run().save(tmp_path / "empty.json")
-    (tmp_path / "nvbench.json").symlink_to(ROOT / "tests/data/nvbench-h200.json")
-    (tmp_path / "cut.json").write_text((ROOT / "tests/data/h100-check.json").read_text()[:2000])
+def test_bad_flags(tmp_path, arguments, cause):
     assert_refused(cli("check", *arguments.split(), cwd=tmp_path), cause)
 
 

@@ -112,28 +112,25 @@ def test_each_fault_fails_on_its_own_gpu(tmp_path):
     assert results["transfer.peer_write", "gpu:0"].verdict == "skipped"
 
 
-def test_the_suites_wrong_data_is_known_for_what_it_is_and_gets_no_second_chance(tmp_path):
-    parts, faults = ["transfer.local", "hash"], {0: {"hashes_wrongly": True}}
-    results = check(machine(tmp_path, 1), parts, gpus=faults, corrupts=0)
-    assert troubles(results) == {(part, "gpu:0"): "fail" for part in parts}
-    for wrong in (results[part, "gpu:0"] for part in parts):
-        assert ("corrupts data" in wrong.finding.advice, wrong.settings) == (True, {})
-
-
-def test_a_crash_fails_alone_and_a_single_one_warns(tmp_path):
+def test_wrong_data_gets_no_second_chance_a_crash_fails_alone_and_a_single_one_warns(tmp_path):
     faults = {
-        0: {"crashes": ["copy"], "nvml": {"TotalEccErrors": LOST}},
-        1: {"crashes": ["copy"], "once": str(tmp_path / "crashed")},
+        0: {"hashes_wrongly": True},
+        1: {"crashes": ["copy"], "nvml": {"TotalEccErrors": LOST}},
+        2: {"crashes": ["copy"], "once": str(tmp_path / "crashed")},
     }
-    parts = ["transfer.local", "check.pcie", "check.ecc"]
-    results = check(machine(tmp_path, 2), parts, gpus=faults)
+    parts = ["transfer.local", "hash", "check.ecc"]
+    results = check(machine(tmp_path, 3), parts, gpus=faults, corrupts=0)
     assert troubles(results) == {
         ("transfer.local", "gpu:0"): "fail",
-        ("check.ecc", "gpu:0"): "fail",
-        ("transfer.local", "gpu:1"): "warn",
+        ("hash", "gpu:0"): "fail",
+        ("transfer.local", "gpu:1"): "fail",
+        ("check.ecc", "gpu:1"): "fail",
+        ("transfer.local", "gpu:2"): "warn",
     }
-    assert "crashed with signal 9" in results["transfer.local", "gpu:1"].finding.advice
-    assert results["check.pcie", "gpu:0"].verdict == "pass"
+    for wrong in results["transfer.local", "gpu:0"], results["hash", "gpu:0"]:
+        assert ("corrupts data" in wrong.finding.advice, wrong.settings) == (True, {})
+    assert "crashed with signal 9" in results["transfer.local", "gpu:2"].finding.advice
+    assert results["hash", "gpu:1"].verdict == "pass"
 
 
 def test_a_gpu_that_hangs_every_part_is_given_up(tmp_path):

@@ -122,6 +122,20 @@ def test_a_rank_is_silent_without_heartbeats_and_keeps_its_status(ranks, clock):
     assert silent == [True, True]
 
 
+def test_the_leader_sees_who_has_answered_its_latest_instruction(ranks, clock):
+    a, b, c = (Membership(rank, WAIT) for rank in joined(ranks(4)[:3]))
+    c.answer(gave_up=True)
+    a.instruct(b"go")
+    assert [a.new_instruction(), b.new_instruction(), b.new_instruction()] == [b"go", b"go", None]
+    assert a.progress({1, 2, 3}) == ({1, 2, 3}, set(), False)
+    b.answer(gave_up=True)
+    for _ in range(WAIT + 1):
+        clock.run(partial(clock.sleep, 1))
+        c.attend()
+        progress = a.progress({1, 2, 3})
+    assert progress == ({2}, {3}, True)
+
+
 @pytest.mark.parametrize(("carry_on", "last"), [(0, 1), (1, 0)])
 def test_of_ranks_that_leave_early_one_is_last_unless_another_stays(ranks, clock, carry_on, last):
     def leave(rendezvous):
