@@ -32,6 +32,12 @@ def test_ranks_that_are_wrong_in_different_ways_are_each_heard(tmp_path):
     assert sorted(line.split()[3] for line in lines) == ["--bad0:", "--bad1:"]
 
 
+def test_the_list_of_commands_has_whole_sentences():
+    listed = cli("--help").stdout.partition("Commands:")[2]
+    assert "bind" in listed
+    assert "..." not in listed
+
+
 def test_help_gives_each_commands_own_default():
     for command, default in ("energy", 30), ("check", 60):
         words = " ".join(cli(command, "--help").stdout.split())

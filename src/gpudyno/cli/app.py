@@ -28,7 +28,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 for command in check, run, topo, transfer, affinity, hash, mpi, show, compare:
-    app.command()(command)
+    app.command(short_help=command.__doc__)(command)  # or the list of commands cuts it short
 
 
 def _listed_only(**_: object) -> None:
@@ -37,7 +37,7 @@ def _listed_only(**_: object) -> None:
 
 # These parse their own flags, and are here for the help and the shell's completion.
 for name, module in ("energy", energy), ("bind", bind):
-    app.command(name, help=module.SUMMARY)(with_flags(*module.FLAGS)(_listed_only))
+    app.command(name, short_help=module.SUMMARY)(with_flags(*module.FLAGS)(_listed_only))
 
 
 def _print_version(asked: bool) -> None:
