@@ -9,6 +9,7 @@ import pytest
 import typer
 
 import gpudyno
+from gpudyno.check.parts import PARTS
 from gpudyno.cli.app import app
 from gpudyno.engine.settings import OPTION_TYPES
 from gpudyno.errors import Cause
@@ -24,11 +25,17 @@ ROOT_COMMAND = typer.main.get_command(app)
 # They serve gpudyno's own writers, and may change.
 INTERNAL = {
     "Metric.interval",
+    "Metric.text",
+    "Result.as_run",
     "Result.flag",
+    "Result.is_comparison",
+    "Result.is_on_gpu",
     "Result.main_metrics",
     "Result.origin",
     "Result.param_text",
     "Result.peak_bytes_per_second",
+    "Result.places",
+    "Result.where_to_repeat",
     "Run.gpus",
 }
 
@@ -146,3 +153,12 @@ def test_every_metric_is_there():
 
 def test_every_hash_algorithm_is_there():
     assert missing(NAMES, section("reference/hashing.md", "Algorithms")) == []
+
+
+def test_every_part_of_the_check_is_there_with_its_tolerance():
+    assert missing([part.name for part in PARTS], section("reference/check.md", "Parts")) == []
+    table = section("reference/check.md", "Tolerances")
+    for part in PARTS:
+        for limits in part.limits, *(part.limits_if or ())[1:]:
+            for warn, fail in filter(None, [limits.tolerance, limits.of_peak]):
+                assert not fail or f"{warn:.0%}, {fail:.0%}" in table, part.name
