@@ -8,6 +8,8 @@ from shlex import split
 
 import pytest
 
+from gpudyno.errors import Cause
+
 from commands import assert_refused, execute
 from rigs.mpis import Mpi, has_cores
 
@@ -154,27 +156,21 @@ def test_corrupted_data_gives_no_number(mpich):
     assert "wrong data: 1 of 3 items differ" in run.results[2].reason
 
 
-def test_what_would_not_fit_in_memory_is_skipped_by_all(mpich):
+def test_all_ranks_skip_what_would_not_fit_in_memory_or_in_the_time(mpich):
     source = """
     class Large(Benchmark):
         def memory(self, size):
-            return 2**60 * self.rank * (size == 3)
+            return 2**60 if self.rank and size == 2 else 0
         def client(self, buffer):
             pass
-    """
-    run = mpich.run(mpich.write(source), *SIZES)
-    assert [result.status for result in run.results] == ["ok", "ok", "skipped", "ok"]
-
-
-def test_sizes_that_would_take_too_long_are_skipped(mpich):
-    source = """
     class Slow(Benchmark):
         def client(self, buffer):
             self.compute(100_000 * len(buffer))
     """
-    run = mpich.run(mpich.write(source), "-a", "size=[0,2,9999]", "-N", 2)
-    assert [result.status for result in run.results] == ["ok", "ok", "skipped"]
-    assert "--timeout" in run.results[-1].reason
+    results = mpich.run(mpich.write(source), "-a", "size=[0,2,9999]", "-N", 2).results
+    assert [result.status for result in results] == ["ok", "skipped", "ok", "ok", "ok", "skipped"]
+    assert results[1].cause is Cause.OUT_OF_MEMORY
+    assert "--timeout" in results[-1].reason
 
 
 def test_ranks_on_one_core_are_noted_and_bounded_in_time(mpich):
@@ -183,12 +179,13 @@ def test_ranks_on_one_core_are_noted_and_bounded_in_time(mpich):
     run = mpich.run(*arguments, launcher=one_core)
     for result in run.results:
         assert any("more ranks than cores" in note for note in result.notes)
-    assert run.results[0].sampling.stopped_by == "timeout"
-    assert run.results[1].settings["iterations"] == run.results[0].sampling.count
+    first = run.results[0].sampling
+    assert first.stopped_by == "timeout"
+    assert run.results[1].settings["iterations"] == first.count + first.dropped
     assert run.results[-1].settings["start"] == "barrier"
 
 
-def test_a_suite_gives_crowded_ranks_less_time(mpich):
+def test_a_suite_gives_oversubscribed_ranks_less_time(mpich):
     one_core = "taskset", "-c", min(os.sched_getaffinity(0))
     run = mpich.run("noise", "-E", 0, launcher=one_core)
     assert {result.settings["timeout"] for result in run.results} == {0.25}
@@ -219,15 +216,11 @@ def test_other_work_on_a_ranks_core_is_noted(mpich):
         ("base -b PingPing", "the nearest is bidir"),
         ("base -b bw", "unknown benchmark 'bw'"),
         ("sendrecv -S 2G -E 2G", "2,147,483,648 bytes is too large"),
-        ("sendrecv -S 9 -E 8", "past the last"),
         ("sendrecv -E 1X", "is no size"),
-        ("sendrecv -M nan", "-M must be"),
         ("sendrecv -M 1", "raise -M"),
-        ("sendrecv -N 0", "-N must be"),
         ("sendrecv -n 1", "-n must be"),
         ("thread_NtoN -P 513", "threads must be from 1 to 512"),
         ("sendrecv -a threads=2", "unknown axis"),
-        ("sendrecv -a size=8 -E 9", "cannot go with"),
         ("sendrecv --json no/such/folder", "cannot write"),
         ("absent.py", "cannot import absent.py"),
         ("own.py", "timing must be a Timing"),

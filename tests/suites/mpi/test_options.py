@@ -94,3 +94,21 @@ def test_what_is_no_size(text):
 def test_thinning_keeps_the_ends(count, most):
     kept = thinned(range(count), most)
     assert (kept[0], kept[-1], len(set(kept))) == (0, count - 1, min(count, most))
+
+
+@pytest.mark.parametrize(
+    ("series", "axes", "sampling", "message"),
+    [
+        ({"start": "9", "end": "8"}, [], {}, "past the last"),
+        ({"multiplier": float("nan")}, [], {}, "-M must be"),
+        ({"iterations": 0}, [], {}, "-N must be"),
+        ({"end": "9"}, ["size=8"], {}, "cannot go with"),
+        ({}, ["size=8", "size=9"], {}, "given twice"),
+        ({}, ["size=-1"], {}, "negative"),
+        ({}, [], {"timeout": 0}, "timeout must be"),
+        ({}, [], {"precision": 0.01, "min_r2": 0.5}, "belongs to the stopping criterion"),
+    ],
+)
+def test_bad_options_are_refused(series, axes, sampling, message):
+    with pytest.raises(UsageError, match=message):
+        Options.parse(series, axes, sampling)

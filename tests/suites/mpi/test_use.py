@@ -44,11 +44,6 @@ def test_outputs_and_record(mpi, launched):
     assert shown.stdout == (mpi.folder / "r.txt").read_text()
 
 
-def test_windows_print_no_errors(openmpi):
-    done = openmpi.execute("rma_put_active", "-S", 8, "-E", 8, "-N", 2, "-q")
-    assert (done.returncode, "Error" in done.stderr) == (0, False), done.stderr
-
-
 def test_the_thread_level_is_the_highest_that_was_chosen(mpich):
     run = mpich.run("sendrecv", "thread_NtoN", "-E", 0, "-P", 1, "-N", 2)
     assert [result.settings["thread_level"] for result in run.results] == ["multiple"] * 2
@@ -86,7 +81,7 @@ def test_other_suites_names_are_accepted(openmpi, flag):
     assert ours == ["sendrecv", "coll_allreduce", "coll_ibcast", "bw"], done.stderr
 
 
-def test_no_size_is_rounded_down_to_nothing(openmpi):
+def test_no_size_is_rounded_down_to_nothing_and_windows_print_no_errors(openmpi):
     own = openmpi.write("""
     class Doubles(Benchmark):
         def size_sent(self, size):
@@ -95,8 +90,9 @@ def test_no_size_is_rounded_down_to_nothing(openmpi):
             pass
     """)
     chosen = "coll_allreduce", "rma_accumulate_active", "noncontig", "coll_barrier", own
-    run = openmpi.run(*chosen, "-a", "size=[1,3,9]", "-P", 64, "-N", 2)
-    assert [(result.benchmark, result.params["size"]) for result in run.results] == [
+    done = openmpi.execute(*chosen, *shlex.split("-a size=[1,3,9] -P 64 -N 2 --json run.json"))
+    assert (done.returncode, "Error" in done.stderr) == (0, False), done.stderr
+    assert [(result.benchmark, result.params["size"]) for result in openmpi.stored().results] == [
         ("mpi.coll_allreduce", 4),
         ("mpi.coll_allreduce", 8),
         ("mpi.rma_accumulate_active", 4),
@@ -197,7 +193,7 @@ def test_a_fabric_that_is_open_or_down_is_not_idle(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("ranks", "crowded"),
+    ("ranks", "oversubscribed"),
     [
         ("a:0 a:1", False),
         ("a:01 a:01", False),
@@ -206,9 +202,9 @@ def test_a_fabric_that_is_open_or_down_is_not_idle(tmp_path):
         ("a:01 a:12 a:02 a:01", True),
     ],
 )
-def test_crowding(ranks, crowded):
+def test_oversubscription(ranks, oversubscribed):
     places = [Place(r[0], r[0], frozenset(map(int, r[2:])), 4, 0) for r in ranks.split()]
-    assert is_oversubscribed(places) == crowded
+    assert is_oversubscribed(places) == oversubscribed
 
 
 @pytest.mark.parametrize(("tasks", "launcher"), [("1", None), ("2", SLURM)])

@@ -22,7 +22,7 @@ _DEFAULT_RANKS = 2
 
 @dataclass
 class MpiProgram:
-    """`ranks` is -n. `is_local` says that we start the ranks, and so must bind them."""
+    """What `gpudyno mpi` was asked to run. Ranks that we start (`is_local`) are ours to bind."""
 
     targets: Sequence[str]
     only: Sequence[str]

@@ -29,6 +29,8 @@ class Sweep:
         self._world = world
         self.cases: list[Case] = []
         for kind, in_suite in choices:
+            if kind._file:
+                use_neighbours_of(kind._file)
             self._add(world.new_benchmark(kind), options, in_suite and options.keeps_the_steps)
         self._likely_seconds = sum(map(_likely_seconds, self.cases))
         self._likely_done, self._began = 0.0, time.monotonic()
@@ -56,9 +58,9 @@ class Sweep:
     def _run_sizes(self, cases: list[Case]) -> Iterator[list[Result]]:
         benchmark = cases[0].benchmark
         benchmark.param, with_param = cases[0].param, has_param(type(benchmark))
+        if with_param:
+            benchmark.setparam(benchmark.param)
         for case in cases:
-            if with_param and case is cases[0]:
-                benchmark.setparam(case.param)
             self._likely_done += _likely_seconds(case)
             yield case.measure()
         if with_param:
