@@ -5,6 +5,8 @@ from shlex import split
 
 import pytest
 
+from gpudyno.errors import Cause
+
 from commands import ROOT, execute
 from rigs import require_programs
 from rigs.mpis import Mpi
@@ -314,8 +316,9 @@ def test_a_mistake_that_would_spoil_later_numbers_ends_the_job(mpich, method, st
         def {method}(self, buffer):
             {statement}
     """
-    (result,) = mpich.run(mpich.write(source), "sendrecv", *ONE_SIZE, status=1).results
-    assert cause in result.reason
+    bad, later = mpich.run(mpich.write(source), "sendrecv", *ONE_SIZE, status=1).results
+    assert cause in bad.reason
+    assert (later.cause, later.metrics) == (Cause.NOT_RUN, {})
 
 
 KERNEL = """
