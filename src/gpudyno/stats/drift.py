@@ -2,8 +2,8 @@
 
 from gpudyno.stats.intervals import Values, median_by_ranks
 
-_CLEARLY_ABOVE = 1.05  # times the upper quartile
-_FEWEST_IN_A_ROW = 3  # fewer are often above it by chance
+_CLEARLY_ABOVE = 1.05  # times the median, which holds even where a busy host delays many values
+_FEWEST_IN_A_ROW = 5  # fewer are often above it by chance
 
 
 def drift(values: Values) -> float:
@@ -25,7 +25,6 @@ def settled_from(values: Values, *, tolerance: float, keep: int) -> int | None:
 
 def slow_start(values: Values) -> int:
     """How many of the first values are all clearly above the last ones, whatever their share."""
-    last = sorted(values[-max(len(values) // 4, _FEWEST_IN_A_ROW) :])
-    ceiling = _CLEARLY_ABOVE * last[3 * len(last) // 4]
+    ceiling = _CLEARLY_ABOVE * median_by_ranks(values[-max(len(values) // 4, 3) :]).value
     count = next(index for index, value in enumerate(values) if value <= ceiling)
     return count if count >= _FEWEST_IN_A_ROW else 0

@@ -49,9 +49,9 @@ WITH_EACH = """
     MPI.Finalize()
 """
 OPTIONS = {
-    "count": (None, {"target_samples": 1100}),
-    "precision": (None, {"precision": 0.5, "min_samples": 300}),
-    "stdrel": (None, {"min_time": 0.1, "max_noise": 0.99}),
+    "count": (None, {"target_samples": 1100, "timeout": 30.0}),
+    "precision": (None, {"precision": 0.5, "min_samples": 300, "timeout": 30.0}),
+    "stdrel": (None, {"min_time": 0.1, "max_noise": 0.99, "timeout": 30.0}),
     "entropy": (None, {"max_angle": 90.0, "min_r2": 0.0}),
     "limited": (20, {"min_time": 100.0}),
     "late": (None, {"min_time": 100.0, "timeout": 0.1}),
