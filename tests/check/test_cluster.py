@@ -171,6 +171,12 @@ def test_an_mpi_that_crashes_as_it_starts_fails_that_node_and_costs_no_results(t
     assert "on b, starting Open MPI" in run.results[0].reason
 
 
+def test_a_crash_between_two_nodes_fails_one_and_the_launcher_exits_with_1(tmp_path):
+    run = check("mpich", tmp_path, "a b c", faults="b:link-crashes")
+    assert failures(run) == [("check.links", "b")]
+    assert "measuring a link: crashed" in run.results[0].reason
+
+
 def test_an_abort_that_kills_every_rank_leaves_the_nodes_results_and_passes_none(tmp_path):
     mpi = Mpi("mpich", tmp_path)
     done = launch(mpi, "a b", "--json", "run.json", "--html", "r.html", faults="b:link-aborts")

@@ -63,6 +63,8 @@ def link(task, _):
 
     if has("link-hangs"):
         time.sleep(100)
+    if has("link-crashes"):
+        os.abort()
     if has("link-aborts"):
         MPI.COMM_WORLD.Abort(1)
     peer = task.params["peer"]

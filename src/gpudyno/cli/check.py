@@ -22,7 +22,7 @@ def check(
     quiet: bool,
     outputs: dict[str, str],
 ) -> int:
-    """Say whether this node is healthy; under srun or mpiexec, every node and its links."""
+    """Say whether this node is healthy. Under a launcher, check all nodes and their links."""
     from gpudyno.check.parts import PARTS
     from gpudyno.check.request import Request
     from gpudyno.check.run import run_check

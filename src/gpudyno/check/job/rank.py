@@ -18,25 +18,25 @@ from gpudyno.results.model import Run
 from gpudyno.results.text import printable
 from gpudyno.runner.interrupts import until_interrupted
 
-_SECONDS_AT_REST, _SECONDS_FOR_RANK_0_TO_SPEAK = 0.1, 1.0
+_SECONDS_AT_REST, _SECONDS_FOR_THE_LEADER = 0.1, 1.0
 _POLLS_IN_A_SECOND = 1000  # of all ranks together, to spare the file server
 
 
 def check_job(request: Request, rank: Rank) -> int:
-    """Take part in a job's check. The leader's exit status is the job's, and the others give 0."""
+    """Take part in a job's check. The leader's exit status is the job's."""
     rendezvous = Rendezvous(shared_folder(request.shared_dir), rank, "check")
     with closing(Work(rank.number, request)) as work:
         try:
             rendezvous.join(encode(work.report))
-            member = _JobRank(request, work, rendezvous)
+            job_rank = _JobRank(request, work, rendezvous)
         except OSError as error:
             if rank.number:  # rank 0 says the same, or else names this node
-                time.sleep(_SECONDS_FOR_RANK_0_TO_SPEAK)
+                time.sleep(_SECONDS_FOR_THE_LEADER)
                 return 0
             advice = "pass a --shared-dir that every node can write"
             _complain(f"the ranks cannot share {rendezvous.shared} ({error.strerror}): {advice}")
             return 2
-        return member.run()
+        return job_rank.run()
 
 
 class _JobRank:
@@ -73,8 +73,12 @@ class _JobRank:
                 self._dismiss()
         if interruption.number and self._rendezvous.is_open():
             return self._leave_early(interruption.number)
+        if self._members.leads and not interruption.number:
+            _complain(f"the ranks' folder in {self._rendezvous.shared} was taken or removed")
         self._rendezvous.wait_for_close(self._request.wait)
-        return 1 if interruption.number or self._members.leads else 0
+        if self._work.is_in_mpi:  # MPICH ends the job at such an exit, and with that rank's status
+            time.sleep(_SECONDS_FOR_THE_LEADER)
+        return 1 if interruption.number or self._members.leads or self._work.is_in_mpi else 0
 
     def _serve(self) -> bool:
         """Work between polls of the rendezvous. True if this rank has led the check to its end."""
@@ -102,7 +106,9 @@ class _JobRank:
         elif (run := next(self._runs, False)) is False:
             self._runs = None
             self._rendezvous.report(encode(self._work.report))
-            self._members.answer(gave_up=bool(self._work.report.mpi_failure))
+            self._members.answer(
+                gave_up=self._work.is_in_mpi and bool(self._work.report.mpi_failure)
+            )
         elif isinstance(run, Run):
             self._rendezvous.report(encode(self._work.report))
             if self._members.leads:  # its child waits meanwhile, so this disturbs no sample
@@ -146,7 +152,7 @@ class _JobRank:
 
     def _dismiss(self) -> None:
         self._rendezvous.close()
-        if self._instruction.lost:
+        if self._instruction.lost or self._work.is_in_mpi:
             end_hung_ranks(mpi_launcher())
 
     def _reports(self) -> Reports:

@@ -41,6 +41,7 @@ class Work:
         gpus = [seen.gpu.pci if seen.gpu else seen.entry for seen in view.gpus]
         self.report = Report(Place.here(), gpus if view.vendor == "NVIDIA" else [], new_run([]))
         self.report.local_rank = count(launcher.local_rank, os.environ) if launcher else None
+        self.is_in_mpi = False  # it has joined the other ranks in MPI, and has not ended that
         self._child: Child | None = None
 
     def carry_out(self, instruction: Instruction) -> Runs:
@@ -105,7 +106,7 @@ class Work:
         try:
             yield from (m.run if isinstance(m, Measured) else None for m in self._child.messages())
         except ChildError as error:
-            reason, advice = f"the measuring process was lost: {error}", "Look in dmesg."
+            reason, advice = f"the measuring process failed: {error}", "Look in dmesg."
             yield Run(results=[gap(name, self.report.place.host, "fail", reason, advice)])
         finally:
             self.close()
@@ -115,13 +116,15 @@ class Work:
         request = self._request
         self._child = self._child or Child(partial(mpi_child.work, request), request.hang_timeout)
         self._child.answer(instruction if instruction.rounds else None)
+        self.is_in_mpi |= bool(instruction.rounds)
         try:
             for message in self._child.messages():
                 if isinstance(message, MpiFailure):
-                    self.report.mpi_failure = message
+                    self.report.mpi_failure, self.is_in_mpi = message, False
                 if isinstance(message, Idle | MpiFailure):
                     return
                 yield message.run if isinstance(message, Measured) else None
+            self.is_in_mpi = False
         except (ChildError, UsageError) as error:
             doing = self._child.doing or Doing("loading MPI")
             is_stuck = isinstance(error, ChildError) and error.cause is Cause.HUNG
