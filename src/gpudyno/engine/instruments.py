@@ -18,8 +18,7 @@ STRETCH_PER_LAUNCH = 0.2e-6
 LONGEST_CALLBACK = 150e-6  # on an H100, events wait 40 to 120 us for an empty one
 _LONGEST_END_OF_A_STREAM = 12e-6  # what events add to work on another stream, with no callback
 
-_TRACES_OF_A_CHAIN = 6  # the fewest whose range is a 95% interval of their median
-_UNTRACED_SAMPLES = 3
+_SAMPLES_OF_THE_OTHER = 6  # the fewest whose range is a 95% interval of their median
 _SECONDS_FOR_OTHERS = 0.1
 _TRACED_LAUNCH_ON_HOST = 100e-6  # at most, with a framework's own work
 
@@ -47,8 +46,7 @@ def sample_others(bench: Bench, series: Series) -> None:
         return
     began, gate_timeout = bench.clock.now(), _gate_timeout_for_a_trace(series)
     samples = series.others[:1] if series.traced else []
-    wanted = _UNTRACED_SAMPLES if series.traced else _TRACES_OF_A_CHAIN
-    seconds = _SECONDS_FOR_OTHERS
+    wanted, seconds = _SAMPLES_OF_THE_OTHER, _SECONDS_FOR_OTHERS
     if series.uneven and not series.traced:  # the table must hold the slow calls too
         wanted, seconds = min(len(series.samples), DETAILED_TRACES), bench.settings.timeout
     while len(samples) < wanted and (len(samples) < 2 or bench.clock.now() - began < seconds):
