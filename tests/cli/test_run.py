@@ -238,7 +238,8 @@ def test_files_of_two_folders_keep_their_own_neighbours(tmp_path):
     source = """
         import sys, pathlib
         sys.path.append(str(pathlib.Path(__file__).parent / "src"))
-        import impl, package.part
+        sys.path.append(str(pathlib.Path(__file__).parent / ".."))
+        import impl, package.part, common.part
         GPUDYNO_SUITE = pathlib.Path(__file__).parent.name
 
         @gpudyno.benchmark
@@ -251,8 +252,12 @@ def test_files_of_two_folders_keep_their_own_neighbours(tmp_path):
         write_benchmarks(tmp_path / name, source)
         for module in "impl", "late", "src/package/part":
             (tmp_path / name / f"{module}.py").write_text(f"NAME = {name!r}")
+    (tmp_path / "common").mkdir()
+    for module in "__init__", "part":
+        (tmp_path / "common" / f"{module}.py").write_text("print('imported', __name__)")
     done = cli("run", "old/bench.py", "new/bench.py", *QUICK, "--json", "-", cwd=tmp_path)
     assert [result["notes"] for result in results_of(done)] == [["old"] * 3, ["new"] * 3]
+    assert done.stderr.count("imported common") == 2
 
 
 def test_an_output_that_fails_late_costs_no_other(tmp_path):

@@ -71,8 +71,8 @@ class Reports:
         self.known[self.rank.number] = own = node_name(), failure
         with suppress(OSError):
             self._rendezvous.join(json.dumps(own).encode())
+            self._is_posted = True  # even if rank 0 takes the folder before the next line
             self._rendezvous.post(_MARK, b"")
-            self._is_posted = True
 
     def exist(self) -> bool:
         with suppress(OSError):

@@ -1,13 +1,15 @@
 """Importing users' files. Each can import its neighbours, as a script can.
 
 Two folders may each have an `impl.py`, and Python knows one module of a name. So only one folder's
-modules and additions to `sys.path` are in place at a time.
+modules and additions to `sys.path` are in place at a time. A module that both find in the same
+file is still imported once.
 """
 
 import sys
 from collections import defaultdict
 from dataclasses import dataclass, field
-from importlib.machinery import SourceFileLoader
+from importlib.abc import Loader
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from importlib.util import module_from_spec, spec_from_loader
 from os.path import realpath
 from pathlib import Path
@@ -59,11 +61,33 @@ def use_neighbours_of(path: Path) -> None:
         return
     if _current:
         _imports[_current] = _take_out(_current)
+        if _Reuse not in sys.meta_path:
+            sys.meta_path.insert(0, _Reuse)
     else:
         _common_entries[:] = sys.path
     _current = folder
     sys.path[:] = [*(_imports[folder].entries or [str(folder)]), *_common_entries]
     sys.modules.update(_imports[folder].modules)
+
+
+class _Reuse(Loader):
+    """Finds and puts back a module that was taken out, since a second import may break it."""
+
+    def __init__(self, modules: dict[str, ModuleType]) -> None:
+        self._modules = modules
+
+    @classmethod
+    def find_spec(cls, name: str, path: object, target: object = None) -> ModuleSpec | None:
+        for imports in _imports.values():
+            file = getattr(imports.modules.get(name), "__file__", None)
+            found = PathFinder.find_spec(name) if file and not path else None
+            if found and realpath(str(found.origin)) == realpath(str(file)):
+                return ModuleSpec(name, cls(imports.modules))
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        top = module.__name__
+        sys.modules.update({n: m for n, m in self._modules.items() if n.partition(".")[0] == top})
 
 
 def _take_out(folder: Path) -> _Imports:
