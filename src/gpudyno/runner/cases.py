@@ -46,7 +46,7 @@ def select_gpu(label: str, stack: ExitStack) -> None:
 
 
 class Benchmarks:
-    """Those at the top level of the sources, each a file or the name of a module."""
+    """The benchmarks at the top level of the sources, each a file or the name of a module."""
 
     def __init__(self, sources: Sequence[Path | str]) -> None:
         self._by_name: dict[str, Benchmark] = {}

@@ -12,8 +12,9 @@ from gpudyno.runner.sink import is_file
 
 def for_this_node(request: Request) -> Request:
     """The request with files of this node's own. Ranks that share a node are refused."""
-    local = LocalRank.current() if Rank.current().size > 1 and not request.list_only else None
-    if local and (local.number > 0 or (local.size or 1) > 1):
+    if Rank.current().size == 1 or request.list_only:
+        return request
+    if (local := LocalRank.current()) and (local.number > 0 or (local.size or 1) > 1):
         raise UsageError(
             "this command measures a whole node, and several ranks there would slow each other: "
             "start one rank a node, as with srun --ntasks-per-node=1"
@@ -22,7 +23,7 @@ def for_this_node(request: Request) -> Request:
         kind: str(node_file(Path(target))) if is_file(target) else target
         for kind, target in request.outputs.items()
     }
-    return replace(request, outputs=outputs) if local else request
+    return replace(request, outputs=outputs)
 
 
 def node_file(path: Path) -> Path:

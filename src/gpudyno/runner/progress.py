@@ -15,7 +15,7 @@ _ERASE_LINE = "\r\x1b[K"
 
 
 def sink_for(request: Request) -> Sink:
-    """It raises UsageError for outputs that could not be written."""
+    """The sink of a sweep. It raises UsageError for outputs that could not be written."""
     table, kernels, quiet = request.table, request.kernels, request.quiet
     return Sink(request.outputs, request.inputs, table=table, kernels=kernels, quiet=quiet)
 
@@ -29,10 +29,10 @@ def finish(sink: Sink, run: Run, signal: int = 0) -> int:
 
 
 class Progress:
-    """It logs each case, and keeps the files current."""
+    """The cases of a sweep that have ended. It logs each, and keeps the files current."""
 
     def __init__(self, sink: Sink, header: Run, total: int) -> None:
-        self._sink, self.header, self.total = sink, header, total
+        self._sink, self._header, self.total = sink, header, total
         self._runs: list[Run] = []
         self._has_good_case = False
         self._saved = 0
@@ -53,11 +53,12 @@ class Progress:
         self.checkpoint()
 
     def checkpoint(self, *, now: bool = False) -> None:
-        if self._has_good_case and self._saved < self.done:
+        """It never draws a report, which would take the time of a core from a sample."""
+        if self._sink.keeps_files_current and self._has_good_case and self._saved < self.done:
             self._sink.checkpoint(self._to_save, now=now)
 
     def so_far(self) -> Run:
-        run = merge([self.header, *self._runs])
+        run = merge([self._header, *self._runs])
         if self.done < self.total:
             run.notes.append(f"Interrupted after {self.done} of {self.total} cases.")
         return run

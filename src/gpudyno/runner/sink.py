@@ -50,6 +50,7 @@ class Sink:
         self.uses_stdout = uses_stdout(targets)
         # A closed or full pipe must not cost the files, nor a kill during the drawing the data.
         self._files = kept_current(targets) | {k: t for k, t in targets.items() if is_file(t)}
+        self.keeps_files_current = bool(kept_current(targets))
         self._streams = {k: target for k, target in targets.items() if k not in self._files}
         if table and not on_stdout:
             self._streams = {"table": "-"} | self._streams

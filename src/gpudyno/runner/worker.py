@@ -34,7 +34,7 @@ def _work(early_module: str | None, parent: Parent) -> None:
 
 
 class Worker:
-    """It starts when needed, and again after a case has crashed it, hung it or ruined its GPU."""
+    """A handle on a worker, which starts when needed, and again after a crash or a hang."""
 
     def __init__(
         self,
