@@ -5,7 +5,7 @@ from importlib import import_module
 from pathlib import Path
 
 from gpudyno.errors import UsageError
-from gpudyno.results.text import printable
+from gpudyno.results.text import complain, printable
 from gpudyno.runner.streams import lost_output, open_standard_streams
 
 # These start in every rank of a job, so they do without Typer's 0.2 s and 20 MB.
@@ -35,7 +35,7 @@ def main() -> None:
     if (lost := lost_output()) and not isinstance(lost, BrokenPipeError):
         status, message = status or 1, f"cannot write standard output: {lost.strerror}"
     if message:
-        print(f"gpudyno: {printable(message)}", file=sys.stderr)
+        complain(message)
     sys.exit(status)
 
 

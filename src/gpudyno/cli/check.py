@@ -1,6 +1,7 @@
 """gpudyno check"""
 
 from pathlib import Path
+from typing import Any
 
 from gpudyno.cli.flags import DEVICES, HANG_TIMEOUT, PLAIN_OUTPUTS, QUIET, SHARED_DIR, WAIT, Flag
 from gpudyno.cli.typer_parser import with_flags
@@ -12,20 +13,10 @@ _FLAGS = [_BASELINE, DEVICES, HANG_TIMEOUT.with_default(60), SHARED_DIR, WAIT, Q
 
 
 @with_flags(*_FLAGS, outputs=PLAIN_OUTPUTS)
-def check(
-    *,
-    baseline: Path | None,
-    devices: str | None,
-    hang_timeout: float,
-    shared_dir: Path | None,
-    wait: float,
-    quiet: bool,
-    outputs: dict[str, str],
-) -> int:
+def check(**flags: Any) -> int:
     """Say whether this node is healthy. Under a launcher, check all nodes and their links."""
     from gpudyno.check.parts import PARTS
     from gpudyno.check.request import Request
     from gpudyno.check.run import run_check
 
-    request = Request(PARTS, devices, hang_timeout, baseline, outputs, quiet, shared_dir, wait)
-    return run_check(request)
+    return run_check(Request(PARTS, **flags))

@@ -3,12 +3,12 @@
 import os
 import re
 import subprocess
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from gpudyno.cluster.hostlist import expand
 from gpudyno.cluster.variables import count
+from gpudyno.sequences import grouped
 
 _SECONDS_TO_ANSWER = 20
 _GPUS_WANTED = "GPUDYNO_GPUS_WANTED"
@@ -42,9 +42,8 @@ def start_beside(job: str, nodes: Sequence[str], command: Sequence[str]) -> list
     if tuple(map(int, version)) < _FIRST_TO_SHARE_GPUS:
         raise SlurmError("before Slurm 22.05, a second step would hold up the command's")
     # A step has one number of GPUs a node, and by default may get fewer than the job has.
-    held, alike = _gpus_by_node(job), defaultdict(list)
-    for node in nodes:
-        alike[held.get(node, 0)].append(node)
+    held = _gpus_by_node(job)
+    alike = grouped(nodes, lambda node: held.get(node, 0))
     is_even = len(set(held.values())) == 1
     return [Step(own, _srun(job, own, gpus, is_even, command)) for gpus, own in alike.items()]
 

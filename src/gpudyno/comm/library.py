@@ -39,11 +39,9 @@ HANDLE_BYTES = MPI._sizeof(MPI.Comm)
 
 def library_name() -> str:
     """The library's name and version, such as `Open MPI 4.1.4`."""
-    vendor, version = MPI.get_vendor()
-    # The vendor is whom mpi4py was built against. The library itself knows better.
+    # MPI.get_vendor() would name the library that mpi4py was built against.
     words = MPI.Get_library_version().strip("\0").splitlines()[0].partition(",")[0].split()
-    name = " ".join(word for word in words if word != "Version:").replace("MPI v", "MPI ")
-    return name or f"{vendor} {'.'.join(map(str, version))}"
+    return " ".join(word for word in words if word != "Version:").replace("MPI v", "MPI ")
 
 
 def library_path() -> Path:

@@ -106,16 +106,14 @@ def _metrics_by_case(before: Run, after: Run, pairs: list[CasePair]) -> list[lis
     old_models, new_models = (
         {where: gpu.name for where, gpu in run.gpus().items()} for run in (before, after)
     )
-    return [
-        list(
-            metric_pairs(
-                old, new, same_timer=old_models.get(old.places[0]) == new_models.get(new.places[0])
-            )
-        )
-        if old and new and is_measured(old) and is_measured(new)
-        else []
-        for old, new in pairs
-    ]
+
+    def metrics_of(old: Result | None, new: Result | None) -> list[MetricPair]:
+        if not (old and new and is_measured(old) and is_measured(new)):
+            return []
+        same_model = old_models.get(old.places[0]) == new_models.get(new.places[0])
+        return list(metric_pairs(old, new, same_timer=same_model))
+
+    return [metrics_of(*pair) for pair in pairs]
 
 
 def _notes(old: Run, new: Run, matched: list[tuple[Result, Result]], *, unlisted: int) -> list[str]:

@@ -12,6 +12,7 @@ from gpudyno.comparison.metrics import is_uneven
 from gpudyno.comparison.spread import ENOUGH_REPEATS, REPEATS
 from gpudyno.comparison.timers import timer_of
 from gpudyno.results.model import Kernel, Metric, Result, Run, Sampling
+from gpudyno.sequences import grouped
 from gpudyno.stats.intervals import mean
 
 _ADDED_BY_SHOW = "result file"
@@ -61,10 +62,7 @@ def _by_one_timer(results: list[Result]) -> list[Result]:
 
 def _kernels(results: list[Result]) -> list[Kernel]:
     """Each kernel of any repeat. It counts as 0 in those that did not launch it."""
-    by_name: dict[str, list[Kernel]] = defaultdict(list)
-    for result in results:
-        for kernel in result.kernels:
-            by_name[kernel.name].append(kernel)
+    by_name = grouped((k for result in results for k in result.kernels), lambda k: k.name)
     kernels = [_kernel(found, len(results)) for found in by_name.values()]
     return sorted(kernels, key=lambda kernel: -kernel.time.value)
 

@@ -17,12 +17,8 @@ def wait_for_queued_work() -> None:
         return
     # Errors are left to the framework, which meets them on its own next call.
     driver.cuCtxSynchronize()
-    count, flags, active, context = (
-        ctypes.c_int(),
-        ctypes.c_uint(),
-        ctypes.c_int(),
-        ctypes.c_void_p(),
-    )
+    count, active = ctypes.c_int(), ctypes.c_int()
+    flags, context = ctypes.c_uint(), ctypes.c_void_p()
     driver.cuDeviceGetCount(ctypes.byref(count))
     for index in range(count.value):
         driver.cuDevicePrimaryCtxGetState(index, ctypes.byref(flags), ctypes.byref(active))

@@ -58,11 +58,8 @@ class Recorder:
 def read_all(sensors: Sequence[Sensor]) -> list[Accumulator]:
     """Read each sensor once, side by side."""
     accumulators = [Accumulator(sensor.info) for sensor in sensors]
-    polls = (
-        partial(accumulator.poll, sensor)
-        for accumulator, sensor in zip(accumulators, sensors, strict=True)
-    )
-    return _finished(accumulators, [in_background(poll) for poll in polls])
+    pairs = zip(accumulators, sensors, strict=True)
+    return _finished(accumulators, [in_background(partial(a.poll, sensor)) for a, sensor in pairs])
 
 
 def _finished(

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple, get_args
 
 from msgspec import Meta, Struct
 from msgspec.structs import replace
@@ -12,7 +12,7 @@ from gpudyno.errors import Cause, SensorError
 from gpudyno.results.model import Gpu
 
 Kind = Literal["gpu", "cpu", "dram", "node"]
-KINDS: tuple[Kind, ...] = ("gpu", "cpu", "dram", "node")
+KINDS: tuple[Kind, ...] = get_args(Kind)
 # A GPU's counter may cover the module that it shares with a CPU, whose sensors then repeat a part.
 Scope = Literal["module", "part of module"]
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from gpudyno.output.table import Footnotes, Table, counts_text, tidy_table
 from gpudyno.results.model import Finding, Kernel, KernelChange, Metric, Result, Run
 from gpudyno.results.text import clipped, quantity
+from gpudyno.sequences import grouped
 
 _STILL_FAILED = "still failed"
 # The verdicts in order, and the weight of each where not all rows fit.
@@ -30,9 +31,7 @@ _KERNEL_ROOM = _ROOM // 5
 
 def comparison_tables(run: Run, results: list[Result]) -> Iterator[Table]:
     """The verdicts, under the summary as their title, and then any kernels that changed."""
-    groups: dict[str, list[Result]] = defaultdict(list)
-    for result in results:
-        groups[_label(result)].append(result)
+    groups = grouped(results, _label)
     by_host = len({result.where.host for result in results}) > 1
     ranked = {label: sorted(groups[label], key=_size_of_change, reverse=True) for label in _WEIGHTS}
     counts = Counter({label: len(own) for label, own in ranked.items()})

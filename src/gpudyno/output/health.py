@@ -3,10 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from gpudyno.output.table import Footnotes, Table, counts_text, tidy_table
+from gpudyno.output.table import Footnotes, Table, by_place, counts_text, tidy_table
 from gpudyno.results.kinds import Kind
 from gpudyno.results.model import Finding, Metric, Result, Run
 from gpudyno.results.text import abridged
+from gpudyno.sequences import grouped
 
 _WORST_FIRST = ("fail", "warn", "pass", "skipped")
 _MOST_ROWS = 128  # all of a node with eight GPUs
@@ -53,16 +54,8 @@ def _of(results: list[Result], verdict: str) -> list[Result]:
 
 def _in_order(results: list[Result]) -> list[Result]:
     """Siblings side by side, whichever ended first."""
-    groups: dict[object, list[Result]] = defaultdict(list)
-    for result in results:
-        groups[result.verdict, result.benchmark].append(result)
-    return [
-        result
-        for group in groups.values()
-        for result in sorted(
-            group, key=lambda r: (r.where.host, len(r.where.device), r.where.device)
-        )
-    ]
+    groups = grouped(results, lambda result: (result.verdict, result.benchmark))
+    return [result for group in groups.values() for result in by_place(group)]
 
 
 def _one_of_each_first(troubles: list[Result]) -> list[Result]:

@@ -20,9 +20,8 @@ def to_markdown(run: Run, *, kernels: bool = False) -> str:
     """A heading and a table for each benchmark and device, and with `kernels` for each case."""
     shown = list(tables(run, kernels=kernels))
     blocks = [block for table in shown for block in _blocks(table)]
-    if not any(
-        table.header and table.rows for table in shown
-    ):  # we know our file by a table, or by this heading
+    # forms.py recognises our file by a table, or else by this heading.
+    if not any(table.header and table.rows for table in shown):
         blocks.insert(0, "## No results")
     return "\n\n".join([*blocks, *map(_paragraph, run.notes)]) + "\n"
 

@@ -1,9 +1,11 @@
 """A table of plain text cells, which the terminal, Markdown and HTML each lay out."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
-from gpudyno.results.model import Metric
+from gpudyno.results.model import Metric, Result
 from gpudyno.results.text import printable, quantity
 
 # Each cell with its heading. A list allows two columns of one heading.
@@ -60,3 +62,14 @@ def tidy_table(
 def counts_text(counts: Mapping[str, int]) -> str:
     """`2 slower, 11 same`, without those that are 0."""
     return ", ".join(f"{count:,} {word}" for word, count in counts.items() if count)
+
+
+@lru_cache(maxsize=4096)
+def naturally(label: str) -> str:
+    """A key that sorts n9 before n10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(12), label)
+
+
+def by_place(results: Iterable[Result]) -> list[Result]:
+    """The results by host and device, since a check stores them in the order of their ends."""
+    return sorted(results, key=lambda r: (naturally(r.where.host), naturally(r.where.device)))

@@ -1,6 +1,7 @@
 """Numbers and names as people read them."""
 
 import math
+import sys
 from collections.abc import Sequence
 
 _MOST_LISTED = 20
@@ -34,6 +35,11 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def complain(text: str) -> None:
+    """Print an error, as one line that names the program."""
+    print(printable(f"gpudyno: {text}"), file=sys.stderr)
 
 
 def clipped(text: str, length: int) -> str:

@@ -5,7 +5,6 @@ Rank 0 also logs and writes. The parents never touch MPI, so they can end a job 
 dead or stuck.
 """
 
-import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -19,7 +18,7 @@ from gpudyno.errors import Cause, UsageError, cause_of
 from gpudyno.orphans import ending_descendants
 from gpudyno.results.merge import merge
 from gpudyno.results.model import Result
-from gpudyno.results.text import printable
+from gpudyno.results.text import complain
 from gpudyno.runner.failures import Failure, Kind, Reports
 from gpudyno.runner.interrupts import interrupted, until_interrupted
 from gpudyno.runner.messages import Doing, Joined, Leaving, Measured, Planned, Refused, Silence
@@ -145,7 +144,7 @@ class _Supervisor:
             return True
         if self._wait and self._until_told.is_over():
             who = name_ranks([self._reports.rank.number], [node_name()])
-            _say(f"{who} waits for the other ranks {self._wait}")
+            complain(f"{who} waits for the other ranks {self._wait}")
             self._wait = ""
         return self._is_first and self._reports.are_gathered()
 
@@ -153,7 +152,7 @@ class _Supervisor:
         failure, progress = self._reports.summary(), self._progress
         left = self._cases[progress.done :] if progress else []
         during = f"{left[0].title()} failed, and no more cases can run: " if left else ""
-        _say(during + failure.text)
+        complain(during + failure.text)
         if progress:
             run = progress.so_far()
             run.results += _unmeasured(left, failure)
@@ -184,7 +183,3 @@ def _unmeasured(cases: list[Result], failure: Failure) -> list[Result]:
     for case in cases[:1]:
         case.status, case.cause, case.reason = "failed", failure.cause, failure.text
     return cases
-
-
-def _say(text: str) -> None:
-    print(printable(f"gpudyno: {text}"), file=sys.stderr)

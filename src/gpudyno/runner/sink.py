@@ -14,7 +14,7 @@ from gpudyno.output.formats import render, require_destination, write_file
 from gpudyno.output.terminal import log_line, to_text
 from gpudyno.results.limit import within_limit
 from gpudyno.results.model import Result, Run
-from gpudyno.results.text import printable
+from gpudyno.results.text import complain, printable
 from gpudyno.runner.interrupts import interrupted, until_interrupted
 
 _STANDARD_OUTPUT = {"-", "stdout", "/dev/stdout"}
@@ -97,9 +97,7 @@ class Sink:
         for kind, target in self._files.items():
             if spare and Path(target).is_file() and Path(target).stat().st_size:
                 files[kind], failed = target + spare, True
-                self.say(
-                    f"gpudyno: {target} is kept, and this run goes to {files[kind]}", always=True
-                )
+                complain(f"{target} is kept, and this run goes to {files[kind]}")
         written = self._write_all(files, run)
         # A pipe waits for its reader, perhaps for ever, so from here on a signal ends the writing.
         with until_interrupted() as interruption:
@@ -118,7 +116,7 @@ class Sink:
             except BrokenPipeError:  # its reader, such as head, has all that it wants
                 continue
             except Exception as error:  # whatever goes wrong with one must not cost the others
-                print(printable(f"gpudyno: {_complaint(target, error)}"), file=sys.stderr)
+                complain(_complaint(target, error))
                 written = False
         return written
 

@@ -3,7 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpudyno import UsageError
-from gpudyno.suites.mpi.options import Bounds, Options, parse_size, thinned
+from gpudyno.sequences import spaced
+from gpudyno.suites.mpi.options import Bounds, Options, parse_size
 
 DEFAULT = Bounds(0, 128 * 2**20, 1.4)
 
@@ -92,7 +93,7 @@ def test_what_is_no_size(text):
 
 @given(st.integers(1, 600), st.integers(2, 20))
 def test_thinning_keeps_the_ends(count, most):
-    kept = thinned(range(count), most)
+    kept = spaced(range(count), most)
     assert (kept[0], kept[-1], len(set(kept))) == (0, count - 1, min(count, most))
 
 

@@ -12,6 +12,7 @@ from gpudyno.cluster.rendezvous import shared_folder
 from gpudyno.results.kinds import Kind
 from gpudyno.results.model import Finding, Health, Result, Where
 from gpudyno.results.text import abridged
+from gpudyno.sequences import grouped
 
 _DOWN = "Check whether the node is up, and read its kernel's log. --wait gives it longer."
 _UNSEEN_GPUS = (
@@ -59,11 +60,10 @@ def gap(name: str, host: str, verdict: Health, reason: str, advice: str = "") ->
 
 
 def _silent(reports: Reports, lost: set[int]) -> Iterator[Result]:
-    by_node = defaultdict(list)
-    for rank in sorted(lost & reports.keys()):
-        by_node[reports[rank].place.host].append(str(rank))
+    by_node = grouped(sorted(lost & reports.keys()), lambda rank: reports[rank].place.host)
     for node, ranks in by_node.items():
-        yield gap("check.node", node, "fail", f"rank {abridged(ranks, ', ')} died or hung", _DOWN)
+        reason = f"rank {abridged(list(map(str, ranks)), ', ')} died or hung"
+        yield gap("check.node", node, "fail", reason, _DOWN)
 
 
 def _unheard(reports: Reports, lost: set[int], request: Request) -> Iterator[Result]:
@@ -90,10 +90,7 @@ def _unseen_gpus(reports: Reports, devices: str | None) -> Iterator[Result]:
 
 def _namesakes(reports: Reports) -> Iterator[Result]:
     """Nodes are known by name, so of those that share one, all but the first go untested."""
-    by_name = defaultdict(list)
-    for report in reports.values():
-        by_name[report.place.host].append(report)
-    for name, own in by_name.items():
+    for name, own in grouped(reports.values(), lambda report: report.place.host).items():
         local_firsts = sum(report.local_rank == 0 for report in own)
         if (nodes := max(local_firsts, len({report.place.machine for report in own}))) > 1:
             reason = f"{nodes} of the launch's nodes have this name, and only one was checked"

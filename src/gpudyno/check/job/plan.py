@@ -1,15 +1,14 @@
 """What comes next. It follows from the last instruction and the reports, so any rank can lead."""
 
-from collections import defaultdict
-
 from gpudyno.check.job.messages import Instruction, Reports, Step, first_ranks
 from gpudyno.check.job.pairs import Round, rounds
 from gpudyno.check.judge.verdicts import suspects
 from gpudyno.check.part import Scope, Task
 from gpudyno.check.request import Request
-from gpudyno.comm.placement import Place, is_oversubscribed
+from gpudyno.comm.placement import is_oversubscribed
 from gpudyno.results.merge import merge
 from gpudyno.results.model import Run
+from gpudyno.sequences import grouped
 
 _MOST_REPEATS = 2  # a repeat that clears some suspects raises the median, and may make new ones
 _SCOPES = {
@@ -73,11 +72,9 @@ def _repeat(last: Instruction, reports: Reports, request: Request, base: Run | N
 
 
 def _ranks_with_a_core(reports: Reports, lost: set[int]) -> set[int]:
-    machines: dict[str, dict[int, Place]] = defaultdict(dict)
-    for rank in reports.keys() - lost:
-        machines[reports[rank].place.machine][rank] = reports[rank].place
-    roomy = (own for own in machines.values() if not is_oversubscribed(list(own.values())))
-    return {rank for places in roomy for rank in places}
+    machines = grouped(reports.keys() - lost, lambda rank: reports[rank].place.machine).values()
+    roomy = (own for own in machines if not is_oversubscribed([reports[n].place for n in own]))
+    return {rank for ranks in roomy for rank in ranks}
 
 
 def _rounds(ranks: list[int]) -> list[Round]:

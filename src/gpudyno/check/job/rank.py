@@ -1,6 +1,5 @@
 """One rank of a job. It carries out the leader's instructions, and may be the leader itself."""
 
-import sys
 import time
 from contextlib import closing, suppress
 from functools import cached_property
@@ -15,7 +14,7 @@ from gpudyno.cluster.rank import Rank, node_name
 from gpudyno.cluster.rendezvous import Rendezvous, shared_folder
 from gpudyno.errors import UsageError
 from gpudyno.results.model import Run
-from gpudyno.results.text import printable
+from gpudyno.results.text import complain
 from gpudyno.runner.interrupts import until_interrupted
 
 _SECONDS_AT_REST, _SECONDS_FOR_THE_LEADER = 0.1, 1.0
@@ -34,7 +33,7 @@ def check_job(request: Request, rank: Rank) -> int:
                 time.sleep(_SECONDS_FOR_THE_LEADER)
                 return 0
             advice = "pass a --shared-dir that every node can write"
-            _complain(f"the ranks cannot share {rendezvous.shared} ({error.strerror}): {advice}")
+            complain(f"the ranks cannot share {rendezvous.shared} ({error.strerror}): {advice}")
             return 2
         return job_rank.run()
 
@@ -56,7 +55,7 @@ class _JobRank:
         try:
             return self._take_part()
         except UsageError as error:  # which only the leader meets
-            _complain(str(error))
+            complain(str(error))
             self._dismiss()
             return 2
         except OSError as error:
@@ -74,7 +73,7 @@ class _JobRank:
         if interruption.number and self._rendezvous.is_open():
             return self._leave_early(interruption.number)
         if self._members.leads and not interruption.number:
-            _complain(f"the ranks' folder in {self._rendezvous.shared} was taken or removed")
+            complain(f"the ranks' folder in {self._rendezvous.shared} was taken or removed")
         self._rendezvous.wait_for_close(self._request.wait)
         if self._work.is_in_mpi:  # MPICH ends the job at such an exit, and with that rank's status
             time.sleep(_SECONDS_FOR_THE_LEADER)
@@ -141,7 +140,7 @@ class _JobRank:
         if not self._rendezvous.is_open():  # another rank took it at that very moment
             self._rendezvous.wait_for_close(self._request.wait)
             return 1 if self._members.leads else 0
-        _complain(f"{node_name()} cannot use {self._rendezvous.shared}: {error.strerror}")
+        complain(f"{node_name()} cannot use {self._rendezvous.shared}: {error.strerror}")
         if self._members.leads:
             with suppress(OSError):
                 self._reports()
@@ -158,7 +157,3 @@ class _JobRank:
     def _reports(self) -> Reports:
         self._last_read = {n: decode(own, Report) for n, own in self._rendezvous.reports().items()}
         return self._last_read
-
-
-def _complain(text: str) -> None:
-    print(printable(f"gpudyno: {text}"), file=sys.stderr)

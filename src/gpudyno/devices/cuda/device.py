@@ -16,6 +16,7 @@ from gpudyno.devices.cuda.timer import CudaTimer, History
 from gpudyno.devices.protocol import Timer
 from gpudyno.errors import TraceError, UsageError
 from gpudyno.results.model import Gpu
+from gpudyno.topology.sysfs import number, read
 
 _rigs: dict[int, tuple[Rig, History]] = {}  # by context id, which is new after a device reset
 _one_at_a_time = threading.RLock()  # two measurements would each count the other's work
@@ -24,31 +25,27 @@ _one_at_a_time = threading.RLock()  # two measurements would each count the othe
 class CudaDevice:
     def __init__(self, index: int | None) -> None:
         check(cu.cuInit(0))
-        self._index = (_current_index() or 0) if index is None else index
-        self.label = f"gpu:{self._index}"
-        self.gpu = _describe(self._index)
+        self.index = (_current_index() or 0) if index is None else index
+        self.label = f"gpu:{self.index}"
+        self.gpu = _describe(self.index)
 
     @property
     def versions(self) -> dict[str, str]:
         major, minor = divmod(check(cu.cuDriverGetVersion()) // 10, 100)
-        release = _read(Path("/sys/module/nvidia/version"))
+        release = read(Path("/sys/module/nvidia/version"))
         return {"cuda": f"{major}.{minor}"} | ({"driver": release} if release else {})
-
-    @property
-    def index(self) -> int:
-        return self._index
 
     @contextmanager
     def selected(self) -> Iterator[None]:
         # PyTorch, CuPy, Triton, Numba and cuda.core all take their device from the current context.
         before = check(cu.cuCtxGetCurrent())
-        if _current_index() != self._index:
-            check(cu.cuCtxSetCurrent(check(cu.cuDevicePrimaryCtxRetain(self._index))))
+        if _current_index() != self.index:
+            check(cu.cuCtxSetCurrent(check(cu.cuDevicePrimaryCtxRetain(self.index))))
         try:
             yield
         finally:
             # No context means GPU 0 too, and a library that started meanwhile expects one.
-            if int(before) or self._index:
+            if int(before) or self.index:
                 cu.cuCtxSetCurrent(before)
 
     @contextmanager
@@ -96,14 +93,13 @@ def _describe(index: int) -> Gpu:
         return str(check(query(256, index)).partition(b"\0")[0].decode())
 
     pci = text(cu.cuDeviceGetPCIBusId).lower()
-    numa_node = _read(Path("/sys/bus/pci/devices", pci, "numa_node"))
     major, minor = attribute("COMPUTE_CAPABILITY_MAJOR"), attribute("COMPUTE_CAPABILITY_MINOR")
     transfers_per_second = 2 * 1000 * attribute("MEMORY_CLOCK_RATE")  # kHz, on both edges
     return Gpu(
         pci=pci,
         name=text(cu.cuDeviceGetName),
         uuid=f"GPU-{uuid.UUID(bytes=bytes(check(cu.cuDeviceGetUuid(index)).bytes))}",
-        numa_node=int(numa_node) if numa_node.isdecimal() else None,
+        numa_node=number(read(Path("/sys/bus/pci/devices", pci, "numa_node"))),
         index=index,
         compute_capability=f"{major}.{minor}",
         sm_count=attribute("MULTIPROCESSOR_COUNT"),
@@ -112,7 +108,3 @@ def _describe(index: int) -> Gpu:
         l2_bytes=attribute("L2_CACHE_SIZE"),
         peak_bytes_per_second=transfers_per_second * attribute("GLOBAL_MEMORY_BUS_WIDTH") // 8,
     )
-
-
-def _read(path: Path) -> str:
-    return path.read_text().strip() if path.exists() else ""

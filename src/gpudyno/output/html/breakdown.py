@@ -8,6 +8,7 @@ from gpudyno.output.html.charts import timeline
 from gpudyno.output.kernels import kernel_table
 from gpudyno.output.table import Table
 from gpudyno.results.model import Run
+from gpudyno.sequences import spaced
 
 _MOST_CASES = 100
 _MOST_ROWS = 2000  # of all tables together
@@ -31,12 +32,12 @@ class Breakdown(NamedTuple):
 def of(run: Run) -> Breakdown:
     """Of a large run, each benchmark shows cases that are evenly spaced."""
     traced = [result for result in run.results if result.kernels]
-    listed = cases.shared_out(traced, _MOST_CASES, cases.spaced)
+    listed = cases.shared_out(traced, _MOST_CASES, spaced)
     chains = [result for result in listed if len(result.timeline) > 1]
-    drawn = cases.shared_out(chains, _MOST_TIMELINES, cases.spaced)
+    drawn = cases.shared_out(chains, _MOST_TIMELINES, spaced)
     timelines = {id(result): picture_of(timeline.chart(result)) for result in drawn}
     candidates = listed if len(listed) <= _MOST_OPEN else drawn
-    opened = set(map(id, cases.shared_out(candidates, _MOST_OPEN, cases.spaced)))
+    opened = set(map(id, cases.shared_out(candidates, _MOST_OPEN, spaced)))
     shown = [
         Case(
             kernel_table(result, with_host=len(run.hosts) > 1, most=_MOST_ROWS // len(listed)),

@@ -1,20 +1,15 @@
 """What charts ask of results: their groups, their names, and the figures that can be drawn."""
 
 import math
-import re
-from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
-from functools import lru_cache
 from operator import attrgetter
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from gpudyno.output.html.marks import VERDICTS
 from gpudyno.results.kinds import Kind
 from gpudyno.results.model import Metric, Result
 from gpudyno.results.text import counted, value_text
-
-K = TypeVar("K", bound=Hashable)
-T = TypeVar("T")
+from gpudyno.sequences import grouped
 
 # Numbers, but no amounts.
 _PLACES = {"peer", "node", "cpu_node", "memory_node", "round", "gpu", "ways"}
@@ -83,27 +78,9 @@ def is_number(value: object) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e100
 
 
-def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
-    groups: dict[K, list[T]] = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return groups
-
-
 def is_judged(result: Result) -> bool:
     """A link that counts against one of its nodes has a finding, but no verdict."""
     return bool(result.verdict or result.finding)
-
-
-@lru_cache(maxsize=4096)
-def naturally(label: str) -> str:
-    """A key that sorts n9 before n10."""
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(12), label)
-
-
-def by_place(results: Iterable[Result]) -> list[Result]:
-    """A check stores them in the order in which they ended."""
-    return sorted(results, key=lambda r: (naturally(r.where.host), naturally(r.where.device)))
 
 
 def by_benchmark(results: Iterable[Result]) -> dict[str, list[Result]]:
@@ -200,15 +177,6 @@ def namer(results: Sequence[Result], without: Collection[str] = ()) -> Callable[
         )
 
     return name_of
-
-
-def spaced(items: Sequence[T], most: int) -> list[T]:
-    """Evenly picked, with both ends. A single pick is the last."""
-    if len(items) <= most:
-        return list(items)
-    if most < 2:
-        return list(items[len(items) - most :])
-    return [items[round(at * (len(items) - 1) / (most - 1))] for at in range(most)]
 
 
 def shared_out(

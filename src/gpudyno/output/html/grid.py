@@ -9,10 +9,11 @@ from matplotlib.axis import Axis
 from matplotlib.colors import Normalize
 from matplotlib.ticker import MaxNLocator
 
-from gpudyno.output.html.cases import figure, naturally
+from gpudyno.output.html.cases import figure
 from gpudyno.output.html.chart import Chart
 from gpudyno.output.html.marks import BLACK, GREY, MOST_VECTORS, VERDICTS, Key, Mark
 from gpudyno.output.html.scales import label_axis, short
+from gpudyno.output.table import naturally
 from gpudyno.results.metrics import phrase
 from gpudyno.results.model import Result
 from gpudyno.results.text import clipped

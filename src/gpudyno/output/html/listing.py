@@ -12,6 +12,7 @@ from gpudyno.output.topology import host_tables
 from gpudyno.results.kinds import Kind
 from gpudyno.results.model import Host, Result, Run
 from gpudyno.results.text import abridged
+from gpudyno.sequences import grouped
 
 _MOST_RESULTS = 6000
 _ROOM = 1_500_000  # characters in one part of the page
@@ -86,7 +87,7 @@ def hosts(run: Run) -> Listing:
     """A few in detail. Many are first listed by their kind, so that an odd one stands out."""
     if len(run.hosts) <= _MOST_DETAILED_HOSTS:
         return within_room(table for host in run.hosts for table in host_tables(host))
-    kinds = cases.grouped(run.hosts, lambda host: tuple(_hardware(host).items()))
+    kinds = grouped(run.hosts, lambda host: tuple(_hardware(host).items()))
     rows = [
         {"Hosts": f"{len(own):,}", **dict(kind), "Names": abridged([h.name for h in own], ", ")}
         for kind, own in kinds.items()
@@ -97,7 +98,7 @@ def hosts(run: Run) -> Listing:
 
 
 def _hardware(host: Host) -> dict[str, str]:
-    models = cases.grouped(host.gpus, lambda gpu: gpu.name)
+    models = grouped(host.gpus, lambda gpu: gpu.name)
     return {
         "NUMA nodes": str(len(host.numa_nodes) or ""),
         "CPUs": str(sum(len(node.cpus) for node in host.numa_nodes) or ""),

@@ -52,9 +52,8 @@ def to_html(run: Run) -> str:
     counts = Counter[str](result.verdict or result.status for result in run.results)
     compared = [result for result in run.results if result.is_comparison]
     measured = [result for result in run.results if not result.is_comparison]
-    return environment.get_template(
-        "page.html"
-    ).render(
+    template = environment.get_template("page.html")
+    return template.render(
         run=run,
         subject=_subject(run),
         command=shlex.join(without_secrets(run.command)),  # a file of 0.1.0 may hold some

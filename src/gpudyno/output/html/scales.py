@@ -15,6 +15,7 @@ from gpudyno.output.html.marks import BLACK, PEAK, Key
 from gpudyno.results.metrics import phrase
 from gpudyno.results.model import Result
 from gpudyno.results.text import clipped, printable, quantity
+from gpudyno.sequences import spaced
 
 _MOST_PEAKS = 6
 _WIDEST_LINEAR = 30  # the largest value over the smallest
@@ -47,7 +48,7 @@ def metric_axis(axes: Axes, results: Sequence[Result], metric: str) -> list[Key]
     every = sorted({peak for result in results if (peak := cases.peak(result, metric))})
     # They come from rounded figures, so those that nearly agree are one.
     distinct = [peak for peak, higher in pairwise([*every, math.inf]) if higher > 1.002 * peak]
-    peaks = cases.spaced(distinct, _MOST_PEAKS)
+    peaks = spaced(distinct, _MOST_PEAKS)
     for peak in peaks:
         axes.axhline(peak, color=BLACK, linestyle="--", linewidth=1)
     values = (result.metrics[metric].value for result in results)

@@ -8,7 +8,7 @@ from typing import TextIO
 from gpudyno.errors import UsageError
 from gpudyno.results.kinds import Kind
 from gpudyno.results.model import Result, Run, Where
-from gpudyno.results.text import printable
+from gpudyno.results.text import complain, printable
 from gpudyno.topology import affinity_file
 from gpudyno.topology.sysfs import list_text, mask_of, parse_list
 
@@ -36,7 +36,7 @@ def _update(file: Path, run: Run) -> bool:
             file, chosen, keep={n for n in numbers - chosen.keys() if n is not None}
         )
     except (OSError, UsageError) as error:
-        print(printable(f"gpudyno: {error}"), file=sys.stderr)
+        complain(str(error))
         return False
     return True
 

@@ -11,7 +11,7 @@ from typing import TextIO
 from gpudyno.errors import UsageError
 from gpudyno.output.replaced.hash_csv import RunCsv
 from gpudyno.results.model import Result, Run
-from gpudyno.results.text import printable
+from gpudyno.results.text import complain, printable
 
 
 class HashFiles:
@@ -52,7 +52,7 @@ class HashFiles:
             self._attempt(self._file.close)
             self._attempt(run.save, Path(self._file.name).with_suffix(".json"))
         if self._failure:
-            print(f"gpudyno: cannot write all results: {self._failure.strerror}", file=sys.stderr)
+            complain(f"cannot write all results: {self._failure.strerror}")
         return not self._failure
 
     def _attempt(self, write: Callable[..., object], *arguments: object) -> None:

@@ -1,12 +1,12 @@
 """MPI results in the text columns of MadMPI's benchmark, for the scripts that read those."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from itertools import groupby
 
 from gpudyno.results.kinds import BETWEEN_RANKS
-from gpudyno.results.model import Param, Result, Run, Where
+from gpudyno.results.model import Param, Result, Run
 from gpudyno.results.text import printable
+from gpudyno.sequences import grouped
 
 _HEADER = (
     "# size  \t|  latency \t| 10^6 B/s \t| MB/s   \t| median  \t| q1     \t| q3     "
@@ -17,10 +17,8 @@ _QUANTILES = [(1, 2), (1, 4), (3, 4), (1, 10), (9, 10)]
 
 def to_madmpi(run: Run) -> str:
     """A block for each benchmark and pair. Times are microseconds, and latency is the minimum."""
-    groups: dict[tuple[str, Where], list[Result]] = defaultdict(list)
-    for result in run.results:
-        if result.kind in BETWEEN_RANKS and isinstance(result.params.get("size"), int):
-            groups[result.benchmark, result.where].append(result)
+    sized = (r for r in run if r.kind in BETWEEN_RANKS and isinstance(r.params.get("size"), int))
+    groups = grouped(sized, lambda result: (result.benchmark, result.where))
     lines = [_comment(note) for note in run.notes]
     lines += [line for results in groups.values() for line in _block(results)]
     return "".join(f"{line}\n" for line in lines)

@@ -5,10 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from gpudyno.devices.probe import cuda_uuids
-from gpudyno.engine.metrics import metric
+from gpudyno.engine.metrics import metric, total
 from gpudyno.results.kinds import Kind
 from gpudyno.results.model import Gpu, Metric, Result, Run, Where
-from gpudyno.stats.intervals import Estimate, mean
+from gpudyno.sequences import grouped
+from gpudyno.stats.intervals import mean
 from gpudyno.suites.transfer.sites import firmware_cpus, on_bus
 from gpudyno.topology.machine import Machine
 from gpudyno.topology.sysfs import list_text
@@ -23,11 +24,9 @@ _FEWEST_ROUNDS = 3
 
 def conclude(run: Run, machine: Machine) -> None:
     """Add `affinity.score` for each GPU and node, and `affinity` for each GPU."""
-    copies: dict[Where, dict[int, list[Result]]] = defaultdict(lambda: defaultdict(list))
-    for result in run.results:
-        copies[result.where][int(result.params["node"])].append(result)
     gpus = run.gpus()
-    for where, by_node in copies.items():
+    for where, copies in grouped(run, lambda copy: copy.where).items():
+        by_node = grouped(copies, lambda copy: int(copy.params["node"]))
         scores = {node: _score(where, node, results) for node, results in by_node.items()}
         measured = {node: score for node, score in scores.items() if score.status == "ok"}
         failed = next((s for s in scores.values() if s.status == "failed"), None)
@@ -46,8 +45,7 @@ def conclude(run: Run, machine: Machine) -> None:
                 "chosen_by": by,
             }
             choice.notes = [remark, *dict.fromkeys(_caveats(scores))]
-            results = (copy for own in by_node.values() for copy in own)
-            if disturbed := next((copy for copy in results if copy.status == "partial"), None):
+            if disturbed := next((copy for copy in copies if copy.status == "partial"), None):
                 choice.status, choice.reason = "partial", disturbed.reason
                 choice.cause = disturbed.cause
         run.results += [*scores.values(), choice]
@@ -130,8 +128,7 @@ def _score(where: Where, node: int, copies: list[Result]) -> Result:
         if copy.params["size"] == REPEATED_SIZE:
             sums[copy.params["round"]] += rate.value
     best = [max(own, key=lambda rate: rate.value) for own in rates.values()]
-    bounds = ((r.value, r.low or 0.0, r.high or float("inf")) for r in best)
-    score.metrics["score"] = metric(Estimate(*map(sum, zip(*bounds, strict=True))), "B/s")
+    score.metrics["score"] = total(best)
     if len(sums) >= _FEWEST_ROUNDS:
         score.metrics["sustained"] = metric(mean(list(sums.values())), "B/s")
     for copy in copies:

@@ -150,10 +150,3 @@ def parse_size(text: str) -> int:
         if not rest:
             return int(size)
     raise UsageError(f"{text!r} is no size: write a whole number of bytes, as 4096, 64K or 1M")
-
-
-def thinned(values: Sequence[int], most: int) -> list[int]:
-    """At most so many of the values, evenly spread, with both ends of the series."""
-    if len(values) <= most:
-        return list(values)
-    return [values[round(index * (len(values) - 1) / (most - 1))] for index in range(most)]

@@ -10,10 +10,11 @@ from gpudyno.engine.axes import MAX_CASES
 from gpudyno.errors import UsageError
 from gpudyno.results.model import Result
 from gpudyno.runner.loader import use_neighbours_of
+from gpudyno.sequences import spaced
 from gpudyno.suites.mpi.benchmark import Benchmark, has_param
 from gpudyno.suites.mpi.case import Case, SmallerSizes
 from gpudyno.suites.mpi.catalog import OF_LONG_SUITES, Choice
-from gpudyno.suites.mpi.options import LARGEST_MESSAGE, Options, thinned
+from gpudyno.suites.mpi.options import LARGEST_MESSAGE, Options
 from gpudyno.suites.mpi.world import World
 
 _SIZES_IN_A_SUITE, _PARAMS_IN_A_SUITE = 15, 10
@@ -79,7 +80,7 @@ class Sweep:
         if bounds and (chosen := options.params(benchmark.param_label)):
             params = chosen
         elif bounds and abridged:
-            sizes, params = thinned(sizes, _SIZES_IN_A_SUITE), thinned(params, _PARAMS_IN_A_SUITE)
+            sizes, params = spaced(sizes, _SIZES_IN_A_SUITE), spaced(params, _PARAMS_IN_A_SUITE)
         if not params:
             raise UsageError(f"{benchmark.name}: its param_bounds hold no value")
         if len(self.cases) + len(params) * len(sizes) > MAX_CASES:

@@ -1,12 +1,13 @@
 """Which transfer cases make sense on a pool of GPUs, and what their results say together."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+from gpudyno.engine.metrics import over, total
 from gpudyno.errors import UsageError, unknown
-from gpudyno.results.model import Metric, Result, Run
+from gpudyno.results.model import Result, Run
 from gpudyno.runner.plan import Task
+from gpudyno.sequences import grouped
 
 MODULE = "gpudyno.suites.transfer.benchmarks"
 CHOICES: dict[str, list[Any]] = {
@@ -31,25 +32,20 @@ def partners(own: str, pool: Sequence[str]) -> list[str]:
 
 def vet(tasks: list[Task], pool: Sequence[str]) -> list[Task]:
     """Refuse bad values. A benchmark that cannot run keeps one case, to say why."""
-    groups: dict[tuple[str, str], list[Task]] = defaultdict(list)
     for task in tasks:
         for name, value in task.params.items():
             if name in CHOICES and value not in CHOICES[name]:
                 raise unknown(name, value, map(str, CHOICES[name]))
             if name == "size" and not 1 <= int(value) <= _MAX_SIZE:
                 raise UsageError(f"a size is from 1 to 2^44 bytes, not {value}")
-        groups[task.device, task.spec.name].append(task)
-    return [
-        task
-        for group in groups.values()
-        for task in [t for t in group if _can_run(t, t.device, pool)] or group[:1]
-    ]
+    groups = grouped(tasks, lambda task: (task.device, task.spec.name)).values()
+    return [task for own in groups for task in [t for t in own if _can_run(t, pool)] or own[:1]]
 
 
-def _can_run(task: Task, device: str, pool: Sequence[str]) -> bool:
-    if task.spec.cpu_only or device == "cpu":
+def _can_run(task: Task, pool: Sequence[str]) -> bool:
+    if task.spec.cpu_only or task.device == "cpu":
         return task.spec.cpu_only
-    others = partners(device, pool)
+    others = partners(task.device, pool)
     if "peer" in task.params:
         return f"gpu:{task.params['peer']}" in others
     return bool(others) or not task.spec.name.startswith(_NEED_TWO)
@@ -67,7 +63,7 @@ def conclude(run: Run, pool: Sequence[str]) -> None:
         parts = [rate for rate in found if rate]
         if alone == result.benchmark or not together or not parts or len(parts) < len(found):
             continue
-        result.metrics["share_of_alone"] = share = _share(together, parts)
+        result.metrics["share_of_alone"] = share = over(together, total(parts), "1")
         if (share.high or share.value) < _NOTABLE_SHARE:
             result.notes.append(
                 "The GPUs slow each other: they share an uplink, or the host memory's bandwidth."
@@ -77,11 +73,3 @@ def conclude(run: Run, pool: Sequence[str]) -> None:
 def _key(benchmark: str, result: Result, device: str) -> tuple[object, ...]:
     params = {"memory": "pinned"} | result.params
     return benchmark, device, *sorted(params.items())
-
-
-def _share(whole: Metric, parts: list[Metric]) -> Metric:
-    value = whole.value / sum(part.value for part in parts)
-    lows, highs = [p.low for p in parts if p.low], [p.high for p in parts if p.high]
-    if not (whole.low and whole.high and len(lows) == len(highs) == len(parts)):
-        return Metric(value, "1")
-    return Metric(value, "1", whole.low / sum(highs), whole.high / sum(lows))

@@ -14,6 +14,7 @@ from gpudyno.output.html.scales import label_axis, row_axis, short, value_axis
 from gpudyno.results.metrics import phrase
 from gpudyno.results.model import Metric, Result
 from gpudyno.results.text import quantity
+from gpudyno.sequences import grouped
 
 _BAND = Mark("█", "#dde9f2")
 _CAPTION = "Bars are the intervals that the verdicts rest on."
@@ -23,7 +24,7 @@ _LEAST_REACH = 1.05  # of the axis on each side of 1, or a tiny change would loo
 
 def charts(results: Sequence[Result]) -> Iterator[Chart]:
     """`results` are a comparison's."""
-    by_metric = cases.grouped(results, lambda r: (r.finding and r.finding.metric) or "figure")
+    by_metric = grouped(results, lambda r: (r.finding and r.finding.metric) or "figure")
     for metric, group in by_metric.items():
         name = phrase(metric)
         of = f" of {group[0].benchmark}" if len(cases.by_benchmark(group)) == 1 else ""

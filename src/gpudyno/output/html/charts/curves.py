@@ -16,6 +16,7 @@ from gpudyno.output.html.scales import label_axis, metric_axis
 from gpudyno.output.html.series import keys_for, marks_for
 from gpudyno.results.metrics import phrase
 from gpudyno.results.model import Result
+from gpudyno.sequences import grouped
 
 Series = dict[str, list[Result]]
 
@@ -28,7 +29,7 @@ def charts(results: Sequence[Result]) -> Iterator[Chart]:
         if not (sweep := cases.swept(group)):
             continue
         name_of = cases.namer(group, without=cases.tied_to(sweep, group))
-        parts = _parts(cases.grouped(group, name_of))
+        parts = _parts(grouped(group, name_of))
         for number, series in enumerate(parts, 1):
             own = [result for line in series.values() for result in line]
             metrics = [*cases.headlines(own), *cases.other_times(own)]

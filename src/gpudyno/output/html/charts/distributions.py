@@ -13,6 +13,7 @@ from gpudyno.output.html.marks import BLACK, SKY, Key, Mark
 from gpudyno.output.html.scales import row_axis
 from gpudyno.results.model import Result
 from gpudyno.results.text import quantity
+from gpudyno.sequences import spaced
 
 _MOST_ROWS, _BINS = 8, 36
 _FAR_OUT = 6  # times the distance from the median to the 90th percentile
@@ -35,7 +36,7 @@ def _chart(results: list[Result]) -> Chart:
     flagged = sorted(flagged, key=cases.severity)[: _MOST_ROWS // 2]
     taken = set(map(id, flagged))
     others = [result for result in results if id(result) not in taken]
-    shown = [*flagged, *cases.spaced(others, _MOST_ROWS - len(flagged))]
+    shown = [*flagged, *spaced(others, _MOST_ROWS - len(flagged))]
     caption = "Each row has its own scale."
     if len(shown) < len(results):
         caption += f" These are {len(shown)} of {len(results):,} cases."

@@ -13,10 +13,12 @@ from gpudyno.output.html import cases
 from gpudyno.output.html.chart import Chart, height_of
 from gpudyno.output.html.marks import BLACK, PEAK, Key, verdict_points
 from gpudyno.output.html.scales import metric_axis, row_axis, short, value_axis
+from gpudyno.output.table import by_place
 from gpudyno.results.kinds import ENERGY, Kind
 from gpudyno.results.metrics import phrase
 from gpudyno.results.model import Result
 from gpudyno.results.text import clipped
+from gpudyno.sequences import grouped, spaced
 
 _MOST_ROWS = 16
 
@@ -30,7 +32,7 @@ def peak_charts(results: Sequence[Result]) -> Iterator[Chart]:
 
 def sibling_charts(results: Sequence[Result]) -> Iterator[Chart]:
     """Each figure that a check judged, beside those of the other GPUs, nodes or links."""
-    groups = cases.grouped(filter(cases.is_judged, results), _siblings).values()
+    groups = grouped(filter(cases.is_judged, results), _siblings).values()
     for group in sorted(groups, key=lambda group: min(map(cases.severity, group))):
         case = f" {cases.param_words(group[0], 'size')}" if "size" in group[0].params else ""
         if isinstance(group[0].params.get("peer"), str):
@@ -40,7 +42,7 @@ def sibling_charts(results: Sequence[Result]) -> Iterator[Chart]:
             values = [result.metrics[metric].value for result in cases.having(group, metric)]
             if len(values) > 1 and (is_flagged or len(set(values)) > 1):  # or it says nothing
                 title = f"{group[0].benchmark}{case}: {phrase(metric)}"
-                yield _chart(title, cases.by_place(group), metric)
+                yield _chart(title, by_place(group), metric)
 
 
 def _siblings(result: Result) -> tuple[object, ...]:
@@ -54,7 +56,7 @@ def charts(results: Sequence[Result]) -> Iterator[Chart]:
     sensors = [result for result in plain if result.kind is Kind.SENSOR_ENERGY]
     groups = cases.by_benchmark(result for result in plain if result.kind not in ENERGY)
     singles = [group[0] for group in groups.values() if len(group) == 1]
-    for metric, group in cases.grouped(singles, cases.lone_headline).items():
+    for metric, group in grouped(singles, cases.lone_headline).items():
         if metric and (len(group) > 1 or cases.peak(group[0], metric)):
             for name in metric, *cases.other_times(group):
                 yield _chart(f"{phrase(name).capitalize()} of each benchmark", group, name)
@@ -101,7 +103,7 @@ def _crowd(results: list[Result], metric: str, axes: Axes) -> list[Key]:
     keys += metric_axis(axes, results, metric)
     values = [found.value for found in figures]
     name_of, middle = cases.namer(results), median(values)
-    ticks = cases.spaced(range(len(results)), 4)
+    ticks = spaced(range(len(results)), 4)
     is_by_host = results[0].where.host != results[-1].where.host
     labels = (results[at].where.host if is_by_host else name_of(results[at]) for at in ticks)
     axes.set_xticks(ticks, [fill(clipped(label, 42), 14) for label in labels])

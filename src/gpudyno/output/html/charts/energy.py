@@ -11,6 +11,7 @@ from gpudyno.output.html.marks import FAINT, Key, points
 from gpudyno.output.html.scales import value_axis
 from gpudyno.output.html.series import keys_for, marks_for
 from gpudyno.results.model import Result
+from gpudyno.sequences import grouped
 
 _CAPTION = "Of one call. The lower left is better, and bars are 95% intervals."
 
@@ -26,7 +27,7 @@ def charts(results: Sequence[Result]) -> Iterator[Chart]:
 
 
 def _draw(results: list[Result], axes: Axes) -> list[Key]:
-    named = cases.grouped(results, cases.namer(results))
+    named = grouped(results, cases.namer(results))
     marks = marks_for(list(named), lambda name: named[name][0].metrics["energy"].value)
     rest = [result for name, own in named.items() if name not in marks for result in own]
     for mark, own in [(FAINT, rest), *((mark, named[name]) for name, mark in marks.items())]:

@@ -10,6 +10,7 @@ from gpudyno.output.html.chart import Chart
 from gpudyno.output.html.grid import Grid, Side
 from gpudyno.results.kinds import Kind
 from gpudyno.results.model import Host, Param, Result
+from gpudyno.sequences import grouped
 
 _FROM, _RATE, _MOST_HOSTS = "from_node_", "bytes_per_second", 2
 
@@ -22,7 +23,7 @@ def charts(results: Sequence[Result]) -> Iterator[Chart]:
     if (hosts := len({rate.where.host for rate in rates})) > _MOST_HOSTS:
         caption += f" Of {hosts:,} hosts, {_MOST_HOSTS} are drawn, the worst first."
     yield from islice(_maps(rates, _RATE, None, "node", caption), _MOST_HOSTS)
-    by_kind = cases.grouped(filterfalse(cases.is_judged, results), lambda result: result.kind)
+    by_kind = grouped(filterfalse(cases.is_judged, results), lambda result: result.kind)
     caption = "The best rate to the GPU plus that back."
     yield from _maps(by_kind[Kind.NUMA_SCORE], "score", None, "node", caption)
     caption = "Bytes read and written by one node's CPUs in one node's memory."
@@ -41,7 +42,7 @@ def _maps(
     results: list[Result], metric: str, row: str | None, column: str, caption: str
 ) -> Iterator[Chart]:
     """A map for each host. `row` and `column` are parameters, and without a `row` it is the GPU."""
-    by_host = cases.grouped((r for r in results if column in r.params), lambda r: r.where.host)
+    by_host = grouped((r for r in results if column in r.params), lambda r: r.where.host)
     for host, group in by_host.items():
         if len(group) < 2 or not cases.having(group, metric):
             continue

@@ -6,6 +6,7 @@ from gpudyno.output.html import cases
 from gpudyno.output.html.chart import Chart
 from gpudyno.output.html.grid import Grid, Side
 from gpudyno.results.model import Result
+from gpudyno.sequences import grouped
 
 _METRIC = "overlap_ratio"
 _CAPTION = "0 is full overlap, 1 is none, and more is worse than taking turns."
@@ -14,7 +15,7 @@ _CAPTION = "0 is full overlap, 1 is none, and more is worse than taking turns."
 def charts(results: Sequence[Result]) -> Iterator[Chart]:
     swept = [r for r in results if r.kind and all(map(cases.is_number, _cell(r)))]
     for benchmark, group in cases.by_benchmark(swept).items():
-        maps = cases.grouped(group, cases.namer(group, without=["size", "compute_us"]))
+        maps = grouped(group, cases.namer(group, without=["size", "compute_us"]))
         for name, own in maps.items():
             if cases.having(own, _METRIC):
                 place = f" {name}" if len(maps) > 1 else ""

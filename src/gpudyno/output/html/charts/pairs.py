@@ -10,6 +10,7 @@ from gpudyno.output.html.grid import Grid
 from gpudyno.results.kinds import Kind
 from gpudyno.results.metrics import phrase
 from gpudyno.results.model import Result
+from gpudyno.sequences import grouped
 
 _MOST_NODES = 24
 
@@ -35,7 +36,7 @@ def _node_charts(results: list[Result]) -> Iterator[Chart]:
 def _gpu_charts(results: list[Result]) -> Iterator[Chart]:
     """Of each benchmark's last size. A check measures only a ring, which makes no map."""
     unjudged = filterfalse(cases.is_judged, results)
-    for (_, host), group in cases.grouped(unjudged, lambda r: (r.benchmark, r.where.host)).items():
+    for (_, host), group in grouped(unjudged, lambda r: (r.benchmark, r.where.host)).items():
         size = group[-1].params.get("size")
         for title, metric, shown in _cases([r for r in group if r.params.get("size") == size]):
             cells = [(result.where.device, f"gpu:{result.params['peer']}") for result in shown]
@@ -50,7 +51,7 @@ def _cases(results: list[Result]) -> Iterator[tuple[str, str, list[Result]]]:
     def case_of(result: Result) -> tuple[object, ...]:
         return result.benchmark, *(item for item in result.params.items() if item[0] != "peer")
 
-    for group in cases.grouped(results, case_of).values():
+    for group in grouped(results, case_of).values():
         judged = (r.finding.metric for r in group if r.finding and r.finding.metric)
         metrics = [*dict.fromkeys(judged), *cases.headlines(group)]
         if metric := next((name for name in metrics if cases.having(group, name)), None):

@@ -14,7 +14,9 @@ from gpudyno.output.html.chart import Chart
 from gpudyno.output.html.marks import BLACK, GREY, PEAK, Key
 from gpudyno.output.html.scales import label_axis, short, value_axis
 from gpudyno.output.html.series import keys_for, marks_for
+from gpudyno.output.table import by_place
 from gpudyno.results.model import Result
+from gpudyno.sequences import spaced
 
 _MOST_FAINT = 200
 
@@ -29,7 +31,7 @@ def charts(results: Sequence[Result]) -> Iterator[Chart]:
         caption = "Each step is a mean power, read at its end."
         if len(group) > _MOST_FAINT:
             caption += f" Of the grey traces, {_MOST_FAINT} are drawn."
-        yield Chart(f"{benchmark}: power over time", partial(_draw, cases.by_place(group)), caption)
+        yield Chart(f"{benchmark}: power over time", partial(_draw, by_place(group)), caption)
 
 
 def _draw(results: list[Result], axes: Axes) -> list[Key]:
@@ -38,7 +40,7 @@ def _draw(results: list[Result], axes: Axes) -> list[Key]:
     if len(traces) < len(results):
         traces = {f"{name_of(r)} ({number})": r for number, r in enumerate(results, 1)}
     marks = marks_for(list(traces), lambda name: fmean(traces[name].samples["power"]))
-    if rest := cases.spaced([name for name in traces if name not in marks], _MOST_FAINT):
+    if rest := spaced([name for name in traces if name not in marks], _MOST_FAINT):
         lines = [_steps(traces[name]) for name in rest]
         axes.add_collection(LineCollection(lines, color=GREY, linewidth=0.4, rasterized=True))
     for name, mark in marks.items():

@@ -12,6 +12,7 @@ from gpudyno.output.html.marks import BLACK, ORANGE, PEAK, PLAIN, Key, Mark, poi
 from gpudyno.output.html.scales import label_axis, value_axis
 from gpudyno.results.model import Result
 from gpudyno.results.ranks import slowest_rank, slowest_text
+from gpudyno.sequences import spaced
 
 _MOST_CASES = 8
 _SLOWEST = Mark("▲", ORANGE)
@@ -23,7 +24,7 @@ def charts(results: Sequence[Result]) -> Iterator[Chart]:
     caption = "The group's time is the slowest rank's in each sample. Bars are 95% intervals."
     if len(groups) > _MOST_CASES:
         caption += f" Of {len(groups):,} cases, {_MOST_CASES} are drawn."
-    for group in cases.shared_out(groups, _MOST_CASES, cases.spaced):
+    for group in cases.shared_out(groups, _MOST_CASES, spaced):
         yield Chart(f"{group.title()}: time by rank", partial(_draw, group), caption, 2.6)
 
 

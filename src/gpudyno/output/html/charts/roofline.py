@@ -14,6 +14,7 @@ from gpudyno.output.html.marks import BLACK, FAINT, PEAK, SERIES, Key, points
 from gpudyno.output.html.scales import log_axis, short
 from gpudyno.output.html.series import keys_for, marks_for
 from gpudyno.results.model import Metric, Result
+from gpudyno.sequences import grouped
 
 _FIGURES = ("flops_per_second", "compute_utilization", "bytes_per_second", "utilization")
 _CLOCK_RANGE = 1.4  # compute peaks closer than this differ by the clock, and not by the dtype
@@ -64,7 +65,7 @@ def _draw(shown: list[Point], axes: Axes) -> list[Key]:
     log_axis(axes.xaxis, "FLOPs a byte", "", decades=True)
     log_axis(axes.yaxis, "compute rate", "FLOP/s", decades=top > 200 * bottom)
     axes.set(xlim=(left, right), ylim=(bottom, top))
-    for same_memory in cases.grouped(shown, lambda point: f"{point.peak_bytes:.3g}").values():
+    for same_memory in grouped(shown, lambda point: f"{point.peak_bytes:.3g}").values():
         _roof(axes, same_memory, left, right)
     if len(shown) <= _MOST_STEMS:  # they show each case's headroom, and which roof is its own
         rates, roofs = [point.rate.value for point in shown], [point.roof for point in shown]
@@ -103,9 +104,7 @@ def _series(axes: Axes, shown: list[Point]) -> list[Key]:
     is_sweep = len(shown) > len(SERIES) and len(cases.by_benchmark(results)) == 1
     sweep = cases.swept(results) if is_sweep else None
     name_of = cases.namer(results, without=cases.tied_to(sweep, results) if sweep else ())
-    named = cases.grouped(
-        shown, lambda point: name_of(point.result) + cases.partial_mark(point.result)
-    )
+    named = grouped(shown, lambda point: name_of(point.result) + cases.partial_mark(point.result))
     marks = marks_for(list(named), lambda name: median(p.rate.value for p in named[name]))
     rest = [point for name, own in named.items() if name not in marks for point in own]
     for mark, own in [(FAINT, rest), *((mark, named[name]) for name, mark in marks.items())]:

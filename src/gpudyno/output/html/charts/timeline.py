@@ -9,12 +9,12 @@ from matplotlib.patches import PathPatch
 from matplotlib.path import Path
 from matplotlib.ticker import MaxNLocator
 
-from gpudyno.output.html import cases
 from gpudyno.output.html.chart import PAGE_WIDTH, Chart
 from gpudyno.output.html.marks import BLACK, BLUE, COLOURS, MOST_VECTORS, Key, Mark
 from gpudyno.output.html.scales import label_axis, short
 from gpudyno.results.model import Launch, Result
 from gpudyno.results.text import beginning, quantity
+from gpudyno.sequences import grouped, spaced
 
 _OTHERS = "#bbbbbb"  # the longest kernels have a colour each
 _HALF_BAR = 0.38  # of a row
@@ -53,7 +53,7 @@ def _draw(result: Result, axes: Axes) -> list[Key]:
     streams = sorted({launch.stream for launch in result.timeline})
     rows = {stream: row for row, stream in enumerate(streams)}
     span = _span(result)
-    by_number = cases.grouped(result.timeline, lambda launch: min(launch.kernel, len(COLOURS)))
+    by_number = grouped(result.timeline, lambda launch: min(launch.kernel, len(COLOURS)))
     keys = []
     for number, launches in sorted(by_number.items()):
         colour = [*COLOURS, _OTHERS][number]
@@ -64,7 +64,7 @@ def _draw(result: Result, axes: Axes) -> list[Key]:
     if len(streams) <= _MOST_FULL_ROWS:
         for launch in wide:
             _label(axes, launch, result.kernels[launch.kernel].name, rows[launch.stream], span)
-    named = cases.spaced(streams, _MOST_FULL_ROWS)
+    named = spaced(streams, _MOST_FULL_ROWS)
     axes.set_yticks([rows[stream] for stream in named], [f"stream {stream}" for stream in named])
     axes.set(xlim=(-0.002 * span, 1.002 * span), ylim=(len(streams) - 0.45, -0.5))
     axes.tick_params(axis="y", length=0)
