@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 
 class Form(NamedTuple):
-    """`name` is for messages. `recognises` is given the start of a file that is not empty."""
+    """A kind of file: its name in messages, and a test of the first bytes of such a file."""
 
     name: str
     recognises: Callable[[bytes], object]
@@ -36,7 +36,7 @@ def _is_settings(head: bytes) -> bool:
 
 
 def _is_samples(head: bytes) -> bool:
-    """These are bare float32 seconds or hertz. Read that way, text is far above 10^10."""
+    """Whether it is bare float32 seconds or hertz. Read that way, text is far above 10^10."""
     return len(head) % 4 == 0 and all(exponent & 0x7F <= 0x50 for exponent in head[3::4])
 
 

@@ -45,7 +45,7 @@ def _end_children(number: int, spared: set[int]) -> None:
 
 
 def _children() -> set[int]:
-    """Those in our session, which a daemon leaves."""
+    """This thread's children, except daemons, which have left our session."""
     with suppress(OSError):  # a kernel may lack the file
         listed = map(int, Path("/proc/thread-self/children").read_text().split())
         return {child for child in listed if os.getsid(child) == os.getsid(0)}

@@ -16,7 +16,7 @@ from gpudyno.check.parts import PARTS
 from gpudyno.errors import Cause
 from gpudyno.output.terminal import to_text
 from gpudyno.results.merge import merge
-from gpudyno.results.model import Finding, Gpu, Host, Metric, NumaNode, Result, Run, Sampling, Where
+from gpudyno.results.model import Finding, Gpu, Host, Metric, NumaNode, Result, Run, Where
 
 from commands import TESTS
 
@@ -408,7 +408,7 @@ def test_a_result_without_its_figure_is_no_pass_and_no_reference(name):
 
 def test_a_process_that_only_the_timer_noticed_makes_the_gpu_busy():
     run = plus(node(speeds=[1, 1]), "check.idle", metrics={"other_load": Metric(0, "1")})
-    run.results[1].status, run.results[1].sampling = "partial", Sampling(count=10)
+    run.results[1].status, run.results[1].cause = "partial", Cause.SHARED_DEVICE
     assert troubles(run) == {"n gpu:0 check.idle": "warn"}
 
 

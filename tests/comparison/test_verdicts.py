@@ -195,7 +195,7 @@ def test_a_comparison_of_nothing_is_refused():
     with pytest.raises(gpudyno.UsageError, match="no case has a time"):
         compare(case(), skipped())
     run = compare([case(), skipped("big")], [case(), skipped("big")])
-    assert (len(run.results), run.notes[0].endswith("not listed: 1.")) == (1, True)
+    assert (len(run.results), "leaves out 1 case" in run.notes[0]) == (1, True)
 
 
 def test_a_lower_clock_is_named():

@@ -69,7 +69,7 @@ def plain():
         ("New time of scale over old", ["1.100x", "1x"]),
         ("Old time of scale against new", ["10 us"]),
         ("scale.step on gpu:0: timeline", ["stream 1", "20 us", "#2 scale"]),
-        ("Roofline", ["4 TB/s", "1 PFLOP/s", "FLOPs a byte (log scale)"]),
+        ("Roofline", ["4 TB/s", "1 PFLOP/s", "FLOPs per byte (log scale)"]),
     ],
 )
 def test_each_kind_is_drawn_with_units(plain, title, texts):

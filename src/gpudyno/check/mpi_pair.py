@@ -32,7 +32,7 @@ _KEPT_METRICS = ("time", "bytes_per_second", "wall_time")
 def measure_links(
     rounds: list[Round], nodes: dict[int, str], request: Request, parent: Parent
 ) -> None:
-    """All ranks of the job call it. The first of each pair tells its parent the results."""
+    """Measure the rounds, on all ranks. The first of each pair tells its parent the results."""
 
     def pulse_during(countdown: Countdown) -> None:
         if not countdown.is_over():
@@ -54,7 +54,7 @@ def measure_links(
 
 
 def _run_case(world: World, task: Task) -> Run:
-    """Both ranks call it, and only the first gets a result."""
+    """Measure one case, on both ranks. Only the first gets a result."""
     benchmark = world.new_benchmark(BUILT_IN[task.name.removeprefix("mpi.")])
     results = Case(world, benchmark, int(task.params["size"]), _OPTIONS).measure()
     for result in results:

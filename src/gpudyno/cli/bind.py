@@ -14,7 +14,7 @@ FLAGS = [
     Flag("affinity", "--affinity", Path,
          "Take each GPU's CPUs from this file, which gpudyno affinity writes.", "FILE"),
     ROOT,
-    Flag("ranks", "--ranks", int, "Plan for so many ranks on the node, if no launcher says.", "N"),
+    Flag("ranks", "--ranks", int, "Plan for N ranks on the node, if no launcher says.", "N"),
     Flag("strict_memory", "--strict-memory", bool, "Take no far memory, even if the near is full."),
     Flag("dry_run", "--dry-run", bool, "Print the plan, and run nothing."),
     Flag("slurm", "--slurm", bool, "Print the plan as a list for srun's --cpu-bind=mask_cpu."),

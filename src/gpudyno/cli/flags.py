@@ -88,13 +88,13 @@ LIST = Flag("list_only", "-l --list", bool, "List the benchmarks, and run none."
 QUIET = Flag("quiet", "-q --quiet", bool, "Log only the failures.")
 KERNELS = Flag("kernels", "--kernels", bool, "Add each case's kernels to the tables and Markdown.")
 HANG_TIMEOUT = Flag("hang_timeout", "--hang-timeout", float,
-                    "Fail a case that makes no progress for so long.", "SECONDS",
+                    "Fail a case that makes no progress for this long.", "SECONDS",
                     _hang_timeout, 300)
 SHARED_DIR = Flag("shared_dir", "--shared-dir", Path,
                   "Let the ranks meet in this folder, which every node must be able to write. "
                   "The default is Slurm's submit folder, else the working folder.", "DIR")
 WAIT = Flag("wait", "--wait", float,
-            "Wait so long for a rank that gives no sign of life.", "SECONDS", _wait, 60)
+            "Wait this long for a rank that gives no sign of life.", "SECONDS", _wait, 60)
 ROOT = Flag("root", "--root", Path,
             "Read another machine, whose sys/ and proc/ were copied to this folder.", "DIR")
 
@@ -113,7 +113,7 @@ MADMPI = Flag("madmpi", "--madmpi", str, "Write MPI results in MadMPI's text col
 
 # The defaults of these depend on the rule and on the benchmark, so the engine fills them in.
 TIMEOUT = Flag("timeout", "--timeout", float,
-               "Stop sampling a case after so long. The default is 2, or 15 under other rules.",
+               "Stop sampling a case after this long. The default is 2, or 15 under other rules.",
                "SECONDS")
 RULES = [
     Flag("stopping_criterion", "--stopping-criterion", str,
@@ -141,7 +141,7 @@ WARMUP = [
     Flag("cold_warmup_runs", "--cold-warmup-runs", int,
          "Make this many warm-up calls before sampling. The default is 1.", "N"),
     Flag("cold_max_warmup_walltime", "--cold-max-warmup-walltime", float,
-         "Cut the warm-up short after so long.", "SECONDS"),
+         "Cut the warm-up short after this long.", "SECONDS"),
 ]
 ENERGY = Flag("energy", "--energy", bool,
               "Also measure the joules of one call, which takes up to 3 s for each case.")
@@ -151,13 +151,13 @@ SAMPLING = [
     *WARMUP,
     Flag("skip_time", "--skip-time", float, "Skip cases that are faster than this.", "SECONDS"),
     Flag("batch_target_time", "--batch-target-time", float,
-         "Run the warm batch and the loop for so long each. "
+         "Run the warm batch and the loop for this long each. "
          "The default is 0.001, or 0.5 under other rules.", "SECONDS"),
     Flag("throttle_threshold", "--throttle-threshold", float,
          "Drop samples taken under this share of the GPU's clock rate. The default is 75.",
          "PERCENT", percent),
     Flag("throttle_recovery_delay", "--throttle-recovery-delay", float,
-         "Pause for so long after such a sample. The default is 0.05.", "SECONDS"),
+         "Pause for this long after such a sample. The default is 0.05.", "SECONDS"),
     Flag("batch", "--no-batch", bool, "Leave out the warm batch and the loop.", convert=_off),
     Flag("flush", "--no-flush", bool, "Leave the L2 cache warm between samples.", convert=_off),
     Flag("gate", "--no-gate --disable-blocking-kernel", bool,

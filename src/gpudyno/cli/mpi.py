@@ -36,7 +36,7 @@ _SERIES = [
          "Multiply each size by this to get the next. The default is 1.4.", "FACTOR"),
     Flag("increment", "-I --increment", str, "Then add this to it. The default is 0.", "SIZE"),
     Flag("iterations", "-N --iterations", int,
-         "Take this many samples of each case, or at most so many under a stopping rule. The "
+         "Take this many samples of each case, or at most this many under a stopping rule. The "
          "default is up to 1,000, or up to 50 where there is a parameter.", "N"),
     Flag("param", "-P --param", int, "Give the parameter one value. The default, -1, sweeps it.",
          "N", lambda value: None if value == -1 else value),
@@ -44,7 +44,7 @@ _SERIES = [
 _RANKS = Flag("ranks", "-n --ranks", int,
               "Start this many ranks here, without a launcher. The default is 2.", "N")
 # fmt: on
-_TIMEOUT = "Stop sampling a case after so long. The default is 3, or 0.25 in a long suite."
+_TIMEOUT = "Stop sampling a case after this long. The default is 3, or 0.25 in a long suite."
 _SAMPLING = [*RULES, TIMEOUT._replace(help=_TIMEOUT), *WARMUP, ENERGY]
 _FLAGS = [_RANKS, BENCHMARKS, AXES, HELP_AXES, LIST, HANG_TIMEOUT.with_default(120), QUIET]
 

@@ -18,7 +18,7 @@ _MOST_WAITS = 4
 
 
 class Gather:
-    """One rank's part. It waits `wait` seconds after the last sign that an absent rank lives."""
+    """One rank's part of a gather. An absent rank gets `wait` seconds from its last sign."""
 
     def __init__(self, rendezvous: Rendezvous, wait: float, warn: Callable[[str], None]) -> None:
         self._rendezvous, self._wait, self._warn = rendezvous, wait, warn

@@ -73,7 +73,7 @@ def start_launcher(
 
 
 def stop_launcher(launcher: subprocess.Popen[bytes], seconds: float) -> None:
-    """It has so long to end its ranks."""
+    """Give the launcher so many seconds to end its ranks, and then kill it."""
     launcher.terminate()
     with suppress(subprocess.TimeoutExpired):
         launcher.wait(seconds)

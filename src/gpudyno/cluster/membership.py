@@ -22,6 +22,7 @@ class Membership:
     """A rank without a heartbeat for `wait` seconds is silent. Methods raise OSError.
 
     Rank 0 leads at first. When the leader falls silent, the first rank to notice takes over.
+    Each rank calls `attend` several times a second.
     The leader posts one instruction at a time, and each rank's heartbeat says which it answered.
     """
 
@@ -45,7 +46,7 @@ class Membership:
         self._rendezvous.post(f"heartbeat-{self._rank}", b"%r %b" % (self._last_beat, status))
 
     def attend(self) -> bool:
-        """Call it several times a second. False once another rank has taken the rendezvous."""
+        """Give a heartbeat and replace a silent leader. False once the folder is taken."""
         if not self._rendezvous.is_open():
             return False
         if self._now() >= self._last_beat + self._wait / _HEARTBEATS_IN_A_WAIT:
@@ -59,7 +60,7 @@ class Membership:
         return True
 
     def is_silent(self, rank: int) -> bool:
-        """Judged by this rank's own clock. One that has not come is awaited while others come."""
+        """Whether its heartbeat has stopped. One not yet seen is awaited while others come."""
         heartbeat, now = self._rendezvous.read(f"heartbeat-{rank}"), self._now()
         if heartbeat is None:
             return now - self._last_arrival > self._wait
@@ -78,7 +79,7 @@ class Membership:
         self._rendezvous.post(f"instruction-{self._instructions + 1}", instruction)
 
     def new_instruction(self) -> bytes | None:
-        """The next instruction, once."""
+        """The next instruction, if it has been posted. Each is given only once."""
         if instruction := self._rendezvous.read(f"instruction-{self._instructions + 1}"):
             self._instructions += 1
         return instruction
@@ -96,7 +97,7 @@ class Membership:
         return Progress(pending - silent, pending & silent, gave_up)
 
     def is_last_to_leave(self) -> bool:
-        """For a rank that must go early. If no other carries on, one takes the rendezvous."""
+        """Say that this rank must go. True for one rank, if no other carries on."""
         with suppress(OSError):
             self._rendezvous.post("leaving", b"")
             self._rendezvous.clock.sleep(_SECONDS_TO_ANSWER)

@@ -36,7 +36,7 @@ class Rank:
         return cls(number, size, f"{job or 'local'}-{digest.hexdigest()[:12]}", job, nodelist)
 
     def nodes(self) -> list[str]:
-        """Where the launch or the job runs, if Slurm says."""
+        """The nodes on which the launch or the job runs, if Slurm says."""
         return expand(self.nodelist)
 
 

@@ -30,7 +30,7 @@ class CasePair(NamedTuple):
 
 
 def pair_up(old: Run, new: Run) -> list[CasePair]:
-    """In the new run's order, and then what it lacks. Duplicates of a case pair in their order."""
+    """The cases in the new run's order, then those that it lacks. Duplicates pair in order."""
     foreign = is_nvbench(old) or is_nvbench(new)
     by_host = spans_hosts(old, new)
 
@@ -70,7 +70,7 @@ def is_nvbench(run: Run) -> bool:
 
 
 def failure(result: Result | None) -> str | None:
-    """Why it failed, if it did."""
+    """The reason for which the result failed, or None if it did not."""
     if result is None:
         return None
     if result.status == "failed" or result.cause is Cause.ERROR:  # nvbench skips what threw
@@ -87,7 +87,7 @@ def is_measured(result: Result | None) -> bool:
 
 
 def exact_case(result: Result) -> Hashable:
-    """Its benchmark and parameters, in any order."""
+    """A key that is equal for results with the same benchmark and parameters."""
     return _case(result, repr)
 
 

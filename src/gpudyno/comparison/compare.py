@@ -15,7 +15,7 @@ from gpudyno.errors import UsageError
 from gpudyno.results.command import without_secrets
 from gpudyno.results.load import load
 from gpudyno.results.model import Result, Run
-from gpudyno.results.text import abridged, clipped
+from gpudyno.results.text import abridged, clipped, counted
 
 Source = Run | Result | str | os.PathLike[str]
 
@@ -43,7 +43,7 @@ def compare(
 
 
 def compare_runs(old: Source, new: Source, *, threshold: float, spread: float | None) -> Run:
-    """As `compare`, for a caller whose shares are known to be shares, however large."""
+    """Compare as `compare` does, but without refusing shares that look like percentages."""
     for name, share in ("threshold", threshold), ("spread", 0 if spread is None else spread):
         if not (isinstance(share, Real) and 0 <= float(share) < math.inf):
             raise UsageError(f"the {name} must be a finite number, 0 or more")
@@ -117,7 +117,7 @@ def _metrics_by_case(before: Run, after: Run, pairs: list[CasePair]) -> list[lis
 
 
 def _notes(old: Run, new: Run, matched: list[tuple[Result, Result]], *, unlisted: int) -> list[str]:
-    idle = f"Cases that were skipped, or have no time, rate or energy, are not listed: {unlisted}."
+    idle = f"The table leaves out {counted(unlisted, 'case')} without a time, a rate or an energy."
     notes = [
         *([idle] if unlisted else []),
         *_new_warnings(matched),
@@ -131,7 +131,7 @@ def _notes(old: Run, new: Run, matched: list[tuple[Result, Result]], *, unlisted
 
 
 def _new_warnings(matched: list[tuple[Result, Result]]) -> list[str]:
-    """Of a check. A count of errors has no time or rate, and so no row."""
+    """A note on the new warnings of a check, since some have no metric and so get no row."""
     lines = [
         f"{new.benchmark} on {new.where.host} {new.where.device}"
         for old, new in matched

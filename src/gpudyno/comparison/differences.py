@@ -26,7 +26,7 @@ def differences(old: Run, new: Run, matched: Sequence[tuple[Result, Result]]) ->
 
 
 def setting_changes(old: Result, new: Result) -> list[str]:
-    """Such as `the setting timeout changed from 2.0 to 5.0`."""
+    """A clause for each change, such as `the setting timeout changed from 2.0 to 5.0`."""
     return list(_changes(_settings(old), _settings(new)))
 
 

@@ -10,7 +10,7 @@ _SMALLEST_SHARE = 0.005
 
 
 def kernel_changes(old: Result, new: Result, threshold: float, spread: float) -> list[KernelChange]:
-    """The largest change in seconds is first. There are none unless both runs have kernels."""
+    """The kernels that changed, largest change first. Both runs must have kernels."""
     if not (old.kernels and new.kernels):
         return []
     before, after = ({kernel.name: kernel for kernel in r.kernels} for r in (old, new))
@@ -30,5 +30,5 @@ def kernel_changes(old: Result, new: Result, threshold: float, spread: float) ->
 
 
 def _counts_differ(old: Kernel, new: Kernel) -> bool:
-    """A count that is a mean over unlike calls differs by chance."""
+    """Whether two whole counts differ. Means over unlike calls would differ by chance."""
     return old.count != new.count and old.count % 1 == new.count % 1 == 0

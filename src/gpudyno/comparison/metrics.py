@@ -45,7 +45,7 @@ class MetricPair(NamedTuple):
 
 
 def own_metrics(result: Result) -> dict[str, Metric]:
-    """Its costs and rates, without those that only restate another."""
+    """The result's costs and rates, without those that only restate another."""
     found = _comparable(result)
     restated = {name: "time" if name == "latency" else meaning(name).cost for name in found}
     return {name: metric for name, metric in found.items() if restated[name] not in found}
@@ -83,7 +83,7 @@ def is_ceiling(result: Result) -> bool:
 
 
 def side_of(result: Result, metric: Metric, count: int = 0) -> Side:
-    """A bound that is missing, or on the wrong side of the value, is no bound."""
+    """The metric's interval. A bound on the wrong side of the value counts as missing."""
     value, low, high = metric.value, metric.low, metric.high
     if value < 0:
         return Side(0.0, 0.0, math.inf, 1)
@@ -104,7 +104,7 @@ def _other_views(old: Result, new: Result, same_timer: bool) -> Iterator[MetricP
 
 
 def _derived_bias(old: Result, new: Result, metric: Metric) -> Bias:
-    """A benchmark's other times and rates come from the same timer as its `time`."""
+    """The timers' bias in a benchmark's other times and rates, which follows its `time`."""
     if metric.unit.endswith("J") or not all("time" in r.metrics for r in (old, new)):
         return NO_BIAS
     bias = ratio_bias(old, new, "time")
@@ -204,7 +204,7 @@ def _amount(result: Result, name: str) -> float | None:
 
 
 def _rate_side(result: Result, name: str) -> Side:
-    """A declared amount is exact, so the rate is as well known as the cost."""
+    """The interval of a rate. Its declared amount is exact, so it follows from the cost's."""
     cost, rate = _side(result, str(meaning(name).cost)), max(result.metrics[name].value, 0.0)
     high = rate * (cost.value / cost.low) if cost.low else math.inf
     return Side(rate, rate * (cost.value / cost.high) if cost.high else 0.0, high, cost.degrees)

@@ -32,7 +32,7 @@ def pooled(run: Run) -> Run:
 
 
 def _pool(results: list[Result]) -> Result:
-    """One failure fails them all, and one partial result makes them partial."""
+    """One result for the repeats. It fails if any failed, and is partial if any was."""
     measured = _by_one_timer([result for result in results if is_measured(result)])
     if len(measured) < 2 or any(map(failure, results)):
         return next(filter(failure, results), (measured or results)[0])
@@ -55,7 +55,7 @@ def _pool(results: list[Result]) -> Result:
 
 
 def _by_one_timer(results: list[Result]) -> list[Result]:
-    """Those of the commonest timer, since two can be far apart on the same work."""
+    """The results of the commonest timer, since timers can differ much on the same work."""
     timers = list(map(timer_of, results))
     return [r for r, own in zip(results, timers, strict=True) if own == statistics.mode(timers)]
 
@@ -77,12 +77,12 @@ def _kernel(found: list[Kernel], repeats: int) -> Kernel:
 
 
 def _joined(metrics: list[Metric], repeats: int) -> Metric:
-    """Student's interval from only a few repeats would be far wider than a single run's."""
+    """One metric for the repeats. With only a few, Student's interval would be too wide."""
     return _span(metrics) if repeats < ENOUGH_REPEATS else _centre(metrics)
 
 
 def _span(metrics: list[Metric]) -> Metric:
-    """Their centre, within the bounds of them all."""
+    """The metrics' centre, with an interval that covers all of theirs."""
     centre = _centre(metrics)
     if any(metric.low is None or metric.high is None for metric in metrics):
         return centre

@@ -21,12 +21,12 @@ _OVER_THE_HOST_LINK = (Kind.HOST_LINK, Kind.NUMA_SCORE, Kind.NUMA_CHOICE)
 
 
 def spread_of(old: Result, new: Result, given: float | None) -> float:
-    """The share to allow for. It is 0 for a GPU's work, and where repeats have shown it."""
+    """The spread to allow, as a share. It is 0 for a GPU's work, and with enough repeats."""
     return _chosen(_usual_spread(old, new), old, new, given)
 
 
 def loop_spread(old: Result, new: Result, given: float | None) -> float:
-    """The host's share. A steady host does not steady a loop that keeps the GPU busy."""
+    """The spread to allow a loop. One that keeps the GPU busy varies even on a steady host."""
     spread = _chosen(_OF_HOST_WORK, old, new, given)
     return max(spread, _OF_POWER_CAP) if any(map(_keeps_gpu_busy, (old, new))) else spread
 
@@ -86,7 +86,7 @@ def at_worst(side: Side, *, is_rate: bool) -> Side:
 
 
 def repeats(result: Result) -> int:
-    """How many runs are behind it."""
+    """The number of runs that were joined into this result."""
     count = result.settings.get(REPEATS)
     return count if isinstance(count, int) else 1
 

@@ -41,7 +41,7 @@ NO_BIAS = Bias()
 
 
 def timer_of(result: Result) -> str:
-    """A file that names none is from before CUPTI's, or is nvbench's."""
+    """The result's timer. A file that names none is from before CUPTI's, or is nvbench's."""
     if result.sampling and result.sampling.timer:
         return result.sampling.timer
     return "events" if result.is_on_gpu else "host"
@@ -84,7 +84,7 @@ def _attaching_cost(result: Result, other: Result) -> float:
 
 
 def _tracing_cost(traced: Result, events: Result, name: str) -> float:
-    """CUPTI's own span has a longer gap between launches, and events have one around them too."""
+    """The most seconds that tracing added, by lengthening the gaps between launches."""
     if name != "event_time":
         return _ON_THE_GPU * (_launches(traced) - 1)
     return math.inf if _overstates(events, traced) else _ON_THE_GPU * _launches(traced)

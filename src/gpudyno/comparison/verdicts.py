@@ -184,7 +184,7 @@ def _adds_to_time(loop: _Outcome, outcomes: list[_Outcome]) -> bool:
 
 
 def _ratio_metric(change: Estimate) -> dict[str, Metric]:
-    """Nothing where the old value is 0."""
+    """The ratio as a result's metric. There is none where the old value is 0."""
     if math.isinf(change.value):
         return {}
     high = None if math.isinf(change.high) else change.high
@@ -192,7 +192,7 @@ def _ratio_metric(change: Estimate) -> dict[str, Metric]:
 
 
 def _gaps(pair: CasePair) -> list[str]:
-    """Why a side is not whole, or not to be taken at its word."""
+    """Notes on a side that failed, is incomplete or has a warning of the check."""
     gaps = []
     for age, side in pair._asdict().items():
         if reason := failure(side):

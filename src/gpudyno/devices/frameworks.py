@@ -11,7 +11,7 @@ def uses_jax() -> bool:
 
 
 def jax_arrays(result: object) -> list[Any]:
-    """Those in a function's result. JAX returns them before it has computed them."""
+    """The JAX arrays in a function's result. JAX returns them before it has computed them."""
     if jax := sys.modules.get("jax"):
         with suppress(TypeError, ValueError):  # a dict whose keys do not sort is none of JAX's
             return [one for one in jax.tree_util.tree_leaves(result) if isinstance(one, jax.Array)]
@@ -19,7 +19,7 @@ def jax_arrays(result: object) -> list[Any]:
 
 
 def wait_for(result: object) -> None:
-    """Until the JAX arrays in a result are computed."""
+    """Wait until the JAX arrays in a result are computed."""
     for array in jax_arrays(result):
         array.block_until_ready()
 

@@ -6,7 +6,7 @@ import sys
 
 
 def wait_for_queued_work() -> None:
-    """On every NVIDIA GPU in use, whatever the framework, and on AMD GPUs under PyTorch."""
+    """Wait for every NVIDIA GPU in use, under any framework, and for AMD's under PyTorch."""
     torch = sys.modules.get("torch")
     if torch and torch.version.hip and torch.cuda.is_initialized():
         for index in range(torch.cuda.device_count()):

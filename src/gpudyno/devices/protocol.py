@@ -29,11 +29,11 @@ class Sample(NamedTuple):
 
     @property
     def seconds(self) -> float:
-        """By the records where there are any, else by the timer."""
+        """The time by the profiler's records where there are any, else by the timer."""
         return self.trace.span if self.trace else self.elapsed
 
     def without_details(self) -> "Sample":
-        """It without its table of kernels and its timeline, which take much memory."""
+        """A copy without the table of kernels and the timeline, which take much memory."""
         trace, own = (
             self.trace and self.trace.without_details(),
             self.own and self.own.without_details(),

@@ -21,7 +21,7 @@ def open_device(device: object = None) -> Device:
 
 
 def device_label(device: object = None) -> str:
-    """`cpu`, `gpu:N`, or `gpu` for the current one. Refuses a device that we cannot time."""
+    """The label `cpu`, `gpu:N`, or `gpu` for the current one. It refuses an unusable device."""
     if device is None:
         return "gpu" if _gpu_count() else "cpu"
     # The devices of cuda.core, CuPy and Numba hold their index; PyTorch's prints as `cuda:0`.

@@ -69,7 +69,7 @@ class Trace(NamedTuple):
 
 
 def trace_of(activities: Sequence[Activity]) -> Trace:
-    """Of all that was recorded since the last sample, with this sample's gate and stamp."""
+    """One sample's trace, from all records since the last. They include its gate and stamp."""
     gate, stamp = _only(activities, _GATE), _only(activities, _STAMP)
     theirs = [one for one in activities if one.name not in _OUR_KERNELS]
     here = [one for one in theirs if one.device == gate.device]

@@ -18,7 +18,7 @@ _SECONDS_TO_STOP = 1.0
 
 
 class Poller:
-    """Polls from a thread until stopped. Joules count from the first reading."""
+    """A thread that polls one sensor until stopped. Joules count from the first reading."""
 
     def __init__(self, sensor: Sensor, pause: float) -> None:
         self.accumulator = Accumulator(sensor.info)
@@ -52,7 +52,7 @@ class Poller:
 
 
 class Probe:
-    """The sum of some sensors, as the engine pollers it while it repeats a function."""
+    """Sensors that the engine polls and adds up while it repeats a function."""
 
     _PAUSE = 0.01  # each poll takes the interpreter from the function for a moment
 
@@ -63,7 +63,7 @@ class Probe:
 
     @contextmanager
     def watching(self) -> Iterator[Callable[[], list[list[tuple[float, float]]]]]:
-        """Gives a function for each sensor's steps so far, as times and joules."""
+        """Poll within the block. It gives a function for each sensor's times and joules."""
         if not self._sensors:
             raise SensorError(self._absent)
         pollers = [Poller(sensor, self._PAUSE) for sensor in self._sensors]

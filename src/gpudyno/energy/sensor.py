@@ -64,7 +64,7 @@ class Sensor(NamedTuple):
 
 
 def read_text(path: Path) -> str:
-    """A file of sysfs."""
+    """The text of a file of sysfs. Raises SensorError if it cannot be read."""
     try:
         return path.read_text(errors="replace").strip()
     except PermissionError as error:

@@ -34,7 +34,7 @@ class Step(NamedTuple):
 
 
 def steps_of(polls: Sequence[Poll], period: float) -> list[Step]:
-    """When the counter moved. If that fits a grid of this period, each step narrows them all."""
+    """The times at which the counter moved. If they are a period apart, all are narrowed."""
     moves = [(a.began, b.ended, b.joules) for a, b in pairwise(polls) if b.joules != a.joules]
     if not moves:
         return []

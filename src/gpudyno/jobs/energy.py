@@ -31,7 +31,7 @@ from gpudyno.runner.sink import Sink
 
 @dataclass(kw_only=True)
 class EnergyCall:
-    """Each public method is a form of the command, and gives its exit status."""
+    """One call of the command. Each public method is a form of it, and gives its status."""
 
     sink: Sink
     whole_node: bool
@@ -99,7 +99,7 @@ class EnergyCall:
 
     @cached_property
     def _found(self) -> Discovery:
-        """Found on first use, since a wrapper must block its signals before any thread starts."""
+        """The sensors, found late since a wrapper must block signals before a thread starts."""
         return discover(whole_node=self.whole_node)
 
     def _change(self, store: Store) -> Report:

@@ -56,7 +56,7 @@ def comparison_tables(run: Run, results: list[Result]) -> Iterator[Table]:
 
 
 def _kernel_tables(ranked: list[Result], by_host: bool) -> Iterator[Table]:
-    """One, if any kernel changed. Each case stands where its worst verdict does."""
+    """A table of the kernels that changed, if any did. Cases with worse verdicts come first."""
     cases: dict[str, list[KernelChange]] = defaultdict(list)
     for result in ranked:
         cases[result.title(with_host=by_host)] += result.kernel_changes

@@ -16,7 +16,7 @@ _LAST = ["notes"]
 
 
 def to_csv(run: Run) -> str:
-    """Each metric has three columns: `time (s)`, `time_low (s)` and `time_high (s)`."""
+    """The run as CSV. A metric has the columns `time (s)`, `time_low (s)`, `time_high (s)`."""
     results = [row for result in run.results for row in _with_ranks(result)]
     first = [*_FIRST, "rank"] if len(results) > len(run.results) else _FIRST
     ours = {*first, *_MIDDLE, *_VERDICT, *_LAST}
@@ -34,7 +34,7 @@ def to_csv(run: Run) -> str:
 
 
 def _with_ranks(result: Result) -> Iterator[tuple[int | None, Result]]:
-    """A group's row has no rank, and each rank's own row follows it."""
+    """The result and then each rank's own, with their ranks. The group's rank is None."""
     yield None, result
     for rank, own in enumerate(result.ranks):
         yield rank, replace(own, benchmark=result.benchmark, params=result.params)

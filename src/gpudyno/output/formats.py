@@ -48,7 +48,7 @@ def require_destination(path: Path, kind: str) -> None:
 
 
 def write_file(run: Run, path: Path, kind: str, *, kernels: bool = False) -> None:
-    """Raises OSError, or UsageError at a file of another kind."""
+    """Write one output. Raises OSError, or UsageError if a file of another kind is there."""
     form, _ = _FORMATS[kind]
     if kind == "jsonbin":
         text = to_nvbench(run, samples_beside=path)

@@ -16,7 +16,7 @@ _LONGEST_REMARK = 500
 
 
 def health_tables(run: Run, results: list[Result]) -> Iterator[Table]:
-    """The first table's title is the summary."""
+    """A check's table under its summary, and for a large job a second one of all parts."""
     ordered = [r for verdict in _WORST_FIRST for r in _of(results, verdict)]
     has_hosts = len(run.hosts) > 1 or len({result.where.host for result in results}) > 1
     if len(results) <= _MOST_ROWS:
@@ -36,7 +36,7 @@ def health_tables(run: Run, results: list[Result]) -> Iterator[Table]:
 
 
 def _summary(results: list[Result]) -> str:
-    """`FAIL on n1: 1 fail, 2 warn, 11 pass`. Nothing but skips is no pass."""
+    """The title, such as `FAIL on n1: 1 fail, 11 pass`. A check of only skips is no pass."""
     counts = _counts(results)
     worst = next(verdict for verdict, count in counts.items() if count)
     hosts = {result.where.host for result in results}
@@ -53,13 +53,13 @@ def _of(results: list[Result], verdict: str) -> list[Result]:
 
 
 def _in_order(results: list[Result]) -> list[Result]:
-    """Siblings side by side, whichever ended first."""
+    """The results with siblings side by side, in whichever order they ended."""
     groups = grouped(results, lambda result: (result.verdict, result.benchmark))
     return [result for group in groups.values() for result in by_place(group)]
 
 
 def _one_of_each_first(troubles: list[Result]) -> list[Result]:
-    """So that one node's many rows, or one fault of many nodes, cannot hide the others."""
+    """The troubles in an order in which no node's or part's many rows can hide the others."""
     seen: Counter[object] = Counter()
     order = []
     for result in troubles:
@@ -99,7 +99,7 @@ def _by_part(results: list[Result]) -> Table:
         groups[_part(result, with_places=False), kind.partition(":")[0]].append(result)
     rows = []
     for (part, kind), group in list(groups.items())[:_MOST_ROWS]:
-        row = {"Part": part, "On": kind}
+        row = {"Part": part, "Runs on": kind}
         for verdict, count in _counts(group).items():
             row[verdict.capitalize()] = f"{count:,}" if count else ""
         figures = [figure for result in _of(group, "pass") if (figure := _figure(result))]
@@ -108,7 +108,7 @@ def _by_part(results: list[Result]) -> Table:
             row[heading] = figures[at].text() if figures else ""
         rows.append(row)
     footnote = "The lowest, median and highest figures are of the results that pass."
-    return tidy_table("All parts", rows, [footnote], prose=["Part", "On"])
+    return tidy_table("All parts", rows, [footnote], prose=["Part", "Runs on"])
 
 
 def _figure(result: Result) -> Metric | None:
@@ -116,7 +116,7 @@ def _figure(result: Result) -> Metric | None:
 
 
 def _part(result: Result, *, with_places: bool) -> str:
-    """With the parameters that tell one row from another."""
+    """The part's name, with the parameters that tell one row from another."""
     params, words = result.params, [result.benchmark]
     if "size" in params and result.kind is Kind.MESSAGES:
         words.append(f"{result.param_text('size')} B")

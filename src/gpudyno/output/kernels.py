@@ -12,7 +12,7 @@ _UNEVEN = "The calls are uneven, so counts and times are means."
 
 
 def kernel_tables(run: Run) -> Iterator[Table]:
-    """One for each case, and a word on the timed cases that have none."""
+    """A table of kernels for each case, and a note on the timed cases that have none."""
     with_host = len(run.hosts) > 1
     yield from (kernel_table(r, with_host=with_host) for r in run.results if r.kernels)
     if missing := sum(1 for r in run.results if r.sampling and not r.kernels):
@@ -57,5 +57,5 @@ def _row(number: int, kernel: Kernel) -> dict[str, str]:
 
 
 def _shape(sides: tuple[int, int, int] | None) -> str:
-    """`128x2` for (128, 2, 1)."""
+    """A grid or a block as text, such as `128x2` for (128, 2, 1)."""
     return "x".join(map(str, sides or ())).removesuffix("x1").removesuffix("x1")

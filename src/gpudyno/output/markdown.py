@@ -36,7 +36,7 @@ def _blocks(table: Table) -> Iterator[str]:
 
 
 def _paragraph(text: str) -> str:
-    """Its start must not make it a list, a rule or code."""
+    """The text, escaped so that its start cannot make it a list, a rule or code."""
     return _START_OF_A_BLOCK.sub(r"\g<0>\\", _escape(printable(text).strip()))
 
 

@@ -13,7 +13,7 @@ Row = dict[str, str] | list[tuple[str, str]]
 
 
 class Table(NamedTuple):
-    """`prose` has the headings of the columns that hold words, and so are aligned left.
+    """A table of text. The columns named in `prose` hold words, and so are aligned left.
 
     Those in `wrapped` hold such long text that a terminal spreads it over several lines.
     """
@@ -60,7 +60,7 @@ def tidy_table(
 
 
 def counts_text(counts: Mapping[str, int]) -> str:
-    """`2 slower, 11 same`, without those that are 0."""
+    """The counts that are not 0, such as `2 slower, 11 same`."""
     return ", ".join(f"{count:,} {word}" for word, count in counts.items() if count)
 
 

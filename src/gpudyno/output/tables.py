@@ -35,7 +35,7 @@ def tables(run: Run, *, kernels: bool = False) -> Iterator[Table]:
 
 
 def verdict_tables(run: Run) -> Iterator[Table]:
-    """Those of a check, and of a comparison."""
+    """The tables of a check's verdicts, and of a comparison's."""
     if checked := [result for result in run.results if result.verdict in get_args(Health)]:
         yield from health_tables(run, checked)
     if compared := [result for result in run.results if result.is_comparison]:
@@ -49,7 +49,7 @@ def energy_tables(run: Run) -> Iterator[Table]:
 
 
 def measured_tables(run: Run, results: list[Result]) -> Iterator[Table]:
-    """One for each benchmark and device, unless that would leave each with a row or two."""
+    """A table for each benchmark and device, unless that would leave each with a row or two."""
     hosts: dict[str, set[str]] = defaultdict(set)
     for result in results:
         hosts[result.benchmark].add(result.where_to_repeat.host)
@@ -72,7 +72,7 @@ def measured_tables(run: Run, results: list[Result]) -> Iterator[Table]:
 
 
 def _is_rival(result: Result) -> bool:
-    """The functions of a race are benchmarks of one case each, which are read side by side."""
+    """Whether it is a function of a race, all of which stand side by side in one table."""
     return not result.params and not result.metrics.keys().isdisjoint(_RACE_RATIOS)
 
 
@@ -149,7 +149,7 @@ def _cell(result: Result, name: str) -> str:
 
 
 def _ratio_text(ratio: Metric) -> str:
-    """`2.100x +/-0.021`. The baseline's is exact."""
+    """A race's ratio, such as `2.100x +/-0.021`. The baseline's own has no margin."""
     if ratio.low is None or ratio.high is None or ratio.low == ratio.high:
         return ratio.text()
     farther = max(ratio.value - ratio.low, ratio.high - ratio.value)

@@ -6,7 +6,7 @@ from functools import cache
 
 
 class Kind(StrEnum):
-    """Only gpudyno's own suites set one, so the name of a user's benchmark means nothing."""
+    """What a built-in result measures. A user's benchmark has no kind, whatever its name."""
 
     SENSOR_ENERGY = "sensor-energy"  # what one sensor counted during a job
     TOTAL_ENERGY = "total-energy"

@@ -39,7 +39,7 @@ def read_within_limit(path: Path) -> bytearray:
 
 
 def within_limit(run: Run) -> Run:
-    """If its file would not open, its longest lists are shortened, and a note says so.
+    """A copy whose file will open. If need be its lists are shortened, and a note says so.
 
     Kernels and timelines yield to the samples only down to half of the room, timelines first.
     """

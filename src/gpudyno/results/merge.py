@@ -46,7 +46,7 @@ def _join(hosts: dict[str, Host], host: Host) -> str:
 
 
 def _distinct(gpus: list[Gpu]) -> list[Gpu]:
-    """Those that were used, then the rest. A link's speed changes with the load."""
+    """Each GPU once, with the used ones first. Links are ignored, as load changes them."""
     used = {gpu.pci for gpu in gpus if gpu.index is not None} - {None}
     kept = [gpu for gpu in gpus if gpu.index is not None or gpu.pci not in used]
     distinct = {replace(gpu, link=None, vendor=None, number=None): gpu for gpu in kept}

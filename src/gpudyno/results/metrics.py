@@ -25,7 +25,7 @@ class Direction(Enum):
 
 
 class Meaning(NamedTuple):
-    """`phrase` names it in a chart, and `cost` is what a declared amount was divided by."""
+    """A metric's row. `phrase` names it in charts, and a rate is an amount over its `cost`."""
 
     heading: str
     role: Role = Role.FIGURE
@@ -48,7 +48,7 @@ METRICS = {
     "kernel_time": Meaning("Kernel time", Role.VIEW),
     "round_trip_time": Meaning("Round trip", Role.VIEW),
     "launches": Meaning("Launches"),
-    "items_per_second": Meaning("Item rate", phrase="items a second", cost="time"),
+    "items_per_second": Meaning("Item rate", phrase="items per second", cost="time"),
     "bytes_per_second": Meaning("Bandwidth", phrase="bandwidth", cost="time"),
     "bus_bytes_per_second": Meaning("Bus bandwidth", cost="time"),
     "comm_time": Meaning("Without compute", Role.VIEW),

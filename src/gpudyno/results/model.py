@@ -61,7 +61,7 @@ class Metric(Struct, frozen=True):
         return quantity(self.value, self.unit)
 
     def scaled(self, factor: float, unit: str) -> "Metric":
-        """It and its bounds, times a factor of 0 or more."""
+        """The metric with its value and bounds multiplied by a factor of 0 or more."""
         low, high = (None if bound is None else bound * factor for bound in (self.low, self.high))
         return Metric(self.value * factor, unit, low, high)
 
@@ -216,7 +216,7 @@ class Result(Struct, kw_only=True, dict=True):
         return rate.value / share.value if rate and share and share.value > 0 else 0.0
 
     def main_metrics(self) -> dict[str, Metric]:
-        """In the table's order, and without those that describe the timer or repeat another."""
+        """The metrics to show, in order, without those of the timer or that repeat another."""
         hidden = {name for name in self.metrics if meaning(name).role is Role.DIAGNOSTIC}
         if not (self.sampling and self.sampling.uneven):
             hidden.add("time_mean")

@@ -31,7 +31,7 @@ def value_text(value: object, *, pow2: bool) -> str:
 
 
 def printable(text: str) -> str:
-    """One line without control characters, which could drive a terminal."""
+    """The text on one line, with control characters escaped so that none drives a terminal."""
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
@@ -43,13 +43,13 @@ def complain(text: str) -> None:
 
 
 def clipped(text: str, length: int) -> str:
-    """Printable, and no longer than that. The middle goes, since the end often tells most."""
+    """The printable text, cut to that length in the middle, since the end often tells most."""
     text, half = printable(text), (length - 3) // 2
     return text if len(text) <= length else f"{text[:half]}...{text[-half:]}"
 
 
 def beginning(text: str, length: int) -> str:
-    """Printable, and no longer than that. For a kernel's name, whose end is mostly boilerplate."""
+    """The printable text, cut to that length at its end, as suits a kernel's long name."""
     text = printable(text)
     return text if len(text) <= length else f"{text[: length - 3]}..."
 
@@ -61,7 +61,7 @@ def abridged(items: Sequence[str], separator: str) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    """`1 case` or `1,000 cases`."""
+    """A count with its noun, such as `1 case` or `1,000 cases`."""
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 

@@ -17,7 +17,7 @@ from gpudyno.runner.request import Request
 _SPARE_SECONDS = 5.0  # so that a stuck rank speaks before those that wait for it
 _SECONDS_TO_MEET_AND_REFUSE = 15.0
 
-MEETING = Doing("meeting the other ranks")
+CONNECTING = Doing("connecting to the other ranks")
 
 
 class Program(Protocol):
@@ -47,7 +47,7 @@ def work(program: Program, request: Request, parent: Parent) -> None:
     timeout = request.hang_timeout + _SPARE_SECONDS
     refusal = _refusal_of(program.load)
     try:
-        parent.tell(MEETING)
+        parent.tell(CONNECTING)
         group = program.connect(parent, _SECONDS_TO_MEET_AND_REFUSE if refusal else timeout)
         group.timeout = timeout
         group.on_leaving = lambda departure: parent.tell(Leaving(departure.reason, departure.cause))

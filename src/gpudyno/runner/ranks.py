@@ -23,7 +23,7 @@ from gpudyno.runner.failures import Failure, Kind, Reports
 from gpudyno.runner.interrupts import interrupted, until_interrupted
 from gpudyno.runner.messages import Doing, Joined, Leaving, Measured, Planned, Refused, Silence
 from gpudyno.runner.process import Child, ChildError
-from gpudyno.runner.program import MEETING, Program, work
+from gpudyno.runner.program import CONNECTING, Program, work
 from gpudyno.runner.progress import Progress, sink_for
 from gpudyno.runner.request import Request
 from gpudyno.runner.sink import Sink
@@ -132,7 +132,7 @@ class _Supervisor:
                 self._progress.add(message)
             case Leaving(reason):
                 self._leaving, self._wait = message, f"to leave this case, after: {reason}"
-            case Doing() if message == MEETING and self._is_first:
+            case Doing() if message == CONNECTING and self._is_first:
                 self._wait = "of this launch, each of which must run the same command"
 
     def _must_stop(self, silence: float) -> bool:

@@ -34,7 +34,7 @@ def ratio(top: Side, bottom: Side, *, among: int = 1, shared: float = 0.0) -> Es
 
 
 def _degrees(*sides: Side) -> int:
-    """Welch's: the wider interval has the greater say."""
+    """Welch's degrees of freedom, in which the wider interval has the greater weight."""
     widths = [(side.high - side.low) / side.value if side.value else math.inf for side in sides]
     if not 0 < max(widths) < math.inf:
         return min(side.degrees for side in sides)
@@ -44,7 +44,7 @@ def _degrees(*sides: Side) -> int:
 
 
 def _widened(side: Side, factor: float) -> Estimate:
-    """Downwards by a ratio, so that what is surely above 0 stays so."""
+    """The interval widened by a factor. The low end moves by a ratio, to stay above 0."""
     value, low, high, _ = side
     return Estimate(value, low and value * (low / value) ** factor, value + factor * (high - value))
 

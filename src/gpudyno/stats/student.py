@@ -17,10 +17,10 @@ def quantile(degrees: int, miss: float) -> float:
 
 
 def _chance_within(angle: float, degrees: int) -> float:
-    """That |t| is under sqrt(degrees) tan(angle): a finite sum of the cosine's powers."""
-    is_odd, cosine = degrees % 2, math.cos(angle)
-    term, total = cosine**is_odd, 0.0
-    for power in range(is_odd, degrees - 1, 2):
+    """The chance that |t| < sqrt(degrees) tan(angle), by a finite sum of cosine powers."""
+    is_odd, cosine = degrees % 2 == 1, math.cos(angle)
+    term, total = cosine if is_odd else 1.0, 0.0
+    for power in range(degrees % 2, degrees - 1, 2):
         total += term
         term *= cosine**2 * (power + 1) / (power + 2)
     total *= math.sin(angle)

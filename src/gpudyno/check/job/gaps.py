@@ -26,7 +26,7 @@ _BROKEN_MPI = (
 
 
 def gaps(reports: Reports, lost: set[int], request: Request) -> list[Result]:
-    """All that went wrong with the job itself."""
+    """A result for each fault of the job itself, such as a silent rank or a broken MPI."""
     absent = [*_silent(reports, lost), *_unheard(reports, lost, request)]
     for report in reports.values():
         if report.refusal:
@@ -89,7 +89,7 @@ def _unseen_gpus(reports: Reports, devices: str | None) -> Iterator[Result]:
 
 
 def _namesakes(reports: Reports) -> Iterator[Result]:
-    """Nodes are known by name, so of those that share one, all but the first go untested."""
+    """A failure for each name that several nodes share, since only one of them was checked."""
     for name, own in grouped(reports.values(), lambda report: report.place.host).items():
         local_firsts = sum(report.local_rank == 0 for report in own)
         if (nodes := max(local_firsts, len({report.place.machine for report in own}))) > 1:

@@ -18,7 +18,7 @@ from gpudyno.runner.sink import Sink
 
 
 class Leader:
-    """Making one checks the outputs and reads the baseline, and so may raise UsageError."""
+    """The leader's state. Making one raises UsageError for a bad output or baseline."""
 
     def __init__(self, request: Request) -> None:
         path, self._request, self._began = request.baseline, request, time.monotonic()

@@ -10,7 +10,7 @@ from gpudyno.runner.process import Parent
 
 
 def work(request: Request, parent: Parent) -> None:
-    """After a failure it waits to be killed: its exit could make the launcher kill all ranks."""
+    """Measure the links. On failure, wait to be killed: an exit may end all the job's ranks."""
     try:
         from gpudyno.check.mpi_pair import measure_links
         from gpudyno.comm.library import MPI, library_name, start

@@ -8,7 +8,7 @@ MOST_ROUNDS = 8
 
 
 def rounds(nodes: int) -> list[Round]:
-    """Up to 8 nodes make every pair. With more, each has 4 to 8 partners, near and far."""
+    """The pairs of each round: all pairs of up to 8 nodes, or else 4 to 8 partners a node."""
     if nodes <= MOST_ROUNDS:
         every = _round_robin(nodes)
     else:
@@ -27,7 +27,7 @@ def _round_robin(nodes: int) -> list[Round]:
 
 
 def _distances(nodes: int) -> list[int]:
-    """From the neighbour, which shares a switch, to the far side, in geometric steps."""
+    """The distances between partners, which grow geometrically from 1 to half the ring."""
     steps, farthest = MOST_ROUNDS // 2, (nodes - 1) // 2
     return [max(k + 1, round(farthest ** (k / (steps - 1)))) for k in range(steps)]
 

@@ -22,7 +22,7 @@ _SCOPES = {
 def next_instruction(
     last: Instruction, reports: Reports, request: Request, baseline: Run | None
 ) -> Instruction | None:
-    """All ranks but the lost have answered `last`. None means that the check is over."""
+    """The instruction that follows once the ranks have answered `last`, or None at the end."""
     if last.step in (Step.CORES, Step.NODES, Step.LINKS) and last.repeat < _MOST_REPEATS:
         again = _repeat(last, reports, request, baseline)
         if again.ranks:
@@ -53,7 +53,7 @@ def _first(step: Step, lost: set[int], reports: Reports) -> Instruction:
 
 
 def _repeat(last: Instruction, reports: Reports, request: Request, base: Run | None) -> Instruction:
-    """The same step for its suspects alone. Links keep their rounds, and meet less traffic."""
+    """The instruction to measure a step's suspects again. Links keep their rounds."""
     again, nodes = _first(last.step, last.lost, reports), first_ranks(reports, last.lost)
     again.repeat, slow_pairs = last.repeat + 1, set()
     for result in suspects(merge([r.run for r in reports.values()]), request.parts, base):

@@ -114,7 +114,7 @@ class _JobRank:
                 self._leader.record(run, self._instruction, self._reports)
 
     def _is_step_over(self) -> bool:
-        """It also adds the ranks that have fallen silent to the lost."""
+        """Whether the leader can go on. Ranks that have fallen silent are marked as lost."""
         step, lost = self._instruction.step, self._instruction.lost
         progress = self._members.progress(set(range(self._rank.size)) - lost)
         lost |= progress.silent
@@ -123,7 +123,7 @@ class _JobRank:
         return is_in_vain or not progress.working
 
     def _leave_early(self, signal: int) -> int:
-        """If others carry on, they name this rank. Otherwise one rank saves what all have."""
+        """Leave at a signal. If no other rank carries on, one saves the results of all."""
         self._work.report.interrupted = True
         with suppress(OSError):
             self._rendezvous.report(encode(self._work.report))

@@ -33,7 +33,7 @@ _TIMEOUTS_FOR_A_NODE, _SPARE_SECONDS = 3, 30
 
 
 class Work:
-    """It carries out one rank's instructions. `report` has all that it has measured."""
+    """The measuring of one rank. `report` has all that it has measured."""
 
     def __init__(self, rank: int, request: Request) -> None:
         self._rank, self._request = rank, request
@@ -45,7 +45,7 @@ class Work:
         self._child: Child | None = None
 
     def carry_out(self, instruction: Instruction) -> Runs:
-        """Each run comes once it is in the report."""
+        """Do this rank's part, and yield each run once it has been added to the report."""
         report = self.report
         try:
             for run in self._measure(instruction):
@@ -58,7 +58,7 @@ class Work:
             report.refusal = str(error)
 
     def close(self) -> None:
-        """End its child process."""
+        """End the child process, if there is one."""
         if self._child:
             self._child.kill()
             self._child = None
@@ -94,7 +94,7 @@ class Work:
             yield from self._in_child("check.mpi", measure)
 
     def _in_child(self, name: str, measure: Callable[[], Iterable[Run]]) -> Runs:
-        """If the child is lost, a failed result of that name says so."""
+        """Measure in a child process. If that is lost, yield a failed result of this name."""
 
         def tell_runs(parent: Parent) -> None:
             os.sched_setaffinity(0, job_cpus(this_machine()))  # a launcher binds ranks to a core
@@ -112,7 +112,7 @@ class Work:
             self.close()
 
     def _on_links(self, instruction: Instruction) -> Runs:
-        """One child does all the rank's MPI work. This ends when it waits for more."""
+        """Give the instruction to the rank's one MPI child, and yield until that is idle."""
         request = self._request
         self._child = self._child or Child(partial(mpi_child.work, request), request.hang_timeout)
         self._child.answer(instruction if instruction.rounds else None)

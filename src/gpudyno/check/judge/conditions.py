@@ -86,7 +86,7 @@ def pcie(part: Part, facts: Facts) -> Iterator[Judgement]:
 
 
 def nvlink(part: Part, facts: Facts) -> Iterator[Judgement]:
-    """Links that are down may only lack a bridge, so it takes another GPU to fail one."""
+    """A GPU fails if others have more links up. With none to compare, a link down only warns."""
     advice = "An NVLink is down. Check nvidia-smi nvlink -s, and the fabric manager's log."
     accepted = _usual_wiring(part, facts.baseline)
     siblings, earlier = _links_up(part, facts), _links_up(part, facts.baseline, fewest_gpus=1)
@@ -110,7 +110,7 @@ def nvlink(part: Part, facts: Facts) -> Iterator[Judgement]:
 
 
 def ecc(part: Part, facts: Facts) -> Iterator[Judgement]:
-    """Corrected errors and finished repairs are the memory working as designed."""
+    """Uncorrected errors and unfinished repairs fail. Corrected errors are normal, and pass."""
     for result in facts.measured(part):
         name = "uncorrected" if "uncorrected" in result.metrics else None
         seen, advice = ["no uncorrected error since the reset" if name else "ECC is off"], ""
@@ -128,7 +128,7 @@ def ecc(part: Part, facts: Facts) -> Iterator[Judgement]:
 
 
 def affinity(part: Part, facts: Facts) -> Iterator[Judgement]:
-    """It warns if the NUMA node that the firmware names is clearly not the fastest."""
+    """A GPU warns if the NUMA node that the firmware names is clearly not its fastest."""
     for result in facts.measured(part):
         nodes, fastest, named = (result.settings.get(n) for n in ("nodes", "fastest", "firmware"))
         against = f"node {fastest} is the fastest of {nodes}; the firmware names {named}"
@@ -167,5 +167,5 @@ def _links_up(part: Part, facts: Facts, fewest_gpus: int = 2) -> dict[Hashable, 
 
 
 def _unsliced(part: Part, facts: Facts) -> list[Result]:
-    """MIG turns a GPU's NVLinks off."""
+    """The results of whole GPUs, since MIG turns a GPU's NVLinks off."""
     return [result for result in facts.measured(part) if result.where not in facts.slices]

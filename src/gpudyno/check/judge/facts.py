@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from gpudyno.check.part import IDLE, INVENTORY, Part, Scope, scope_of
+from gpudyno.errors import Cause
 from gpudyno.results.model import Health, Result, Run, Where
 from gpudyno.results.text import quantity
 
@@ -38,7 +39,7 @@ class Facts:
         self._results: dict[tuple[str, str], list[Result]] = defaultdict(list)
         for result in run:
             self._results[result.benchmark, scope_of(result.where.device)].append(result)
-            if result.status == "partial" and result.sampling and result.where in self.gpus:
+            if result.cause is Cause.SHARED_DEVICE and result.where in self.gpus:
                 self.busy[result.where] = "another process took turns on it"
         for idle in self.results(IDLE, Scope.GPU):
             if (load := value_of(idle, "other_load")) >= _BUSY_SHARE_OF_TIME:

@@ -109,7 +109,7 @@ def _of_node(node: str, bad: dict[str, list[Result]], advice: str) -> Result:
 
 
 def _of_good_nodes(part: Part, figures: dict[_Pair, Metric]) -> list[Metric]:
-    """Slow nodes are left out, since a third of the nodes being slow spoils most of the links."""
+    """The figures between nodes that are not slow, since a few slow nodes spoil most links."""
     speeds = defaultdict(list)
     for pair, figure in figures.items():
         for node in pair:

@@ -54,7 +54,10 @@ class Siblings:
 
     def reference(self, figure: Metric) -> Reference | None:
         """The reference for one of the figures, or None if it is the only one."""
-        return self._references[speed(figure) <= self._split] if self._references else None
+        if not self._references:
+            return None
+        lower, upper = self._references
+        return upper if speed(figure) <= self._split else lower
 
 
 def median_of(figures: Iterable[Metric], name: str = "the baseline's") -> Reference | None:

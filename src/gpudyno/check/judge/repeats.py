@@ -37,7 +37,7 @@ def _better(part: Part, first: Result, second: Result) -> Result:
 
 
 def _quality(result: Result) -> tuple[object, ...]:
-    """Wrong data is always kept, and a failure says more than a part that was not run."""
+    """A key for the result to keep. Wrong data always wins, and a failure beats a skip."""
     metrics, share = result.metrics, result.metrics.get("firmware_share")
     figure = metrics.get("link_rate") or metrics.get("bytes_per_second") or metrics.get("time")
     return (

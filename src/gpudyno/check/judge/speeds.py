@@ -68,7 +68,7 @@ def is_on_shared_machine(result: Result, facts: Facts) -> bool:
 
 
 def is_over_nvlink(result: Result, facts: Facts) -> bool:
-    """Only NVLink gives the route to a peer a higher peak than the route to the host has."""
+    """Whether a peer copy's peak is above the host link's, which only NVLink allows."""
     to_host = facts.of_same_gpu(result, "transfer.h2d")
     is_faster = result.peak_bytes_per_second() > 1.01 * to_host.peak_bytes_per_second()
     return bool(to_host.metrics) and is_faster
@@ -97,7 +97,7 @@ def _groups(part: Part, facts: Facts, results: Iterable[Result]) -> dict[Hashabl
 
 
 def _from_baseline(part: Part, baseline: Facts) -> dict[Hashable, Reference | None]:
-    """Figures that warned, or that other work lowered, count only where there are no better."""
+    """The baseline's references. Figures that warned or were disturbed are a last resort."""
     usable = [r for r in baseline.measured(part) if r.verdict != "fail"]
     sound = [r for r in usable if r.verdict != "warn" and not baseline.is_disturbed(r)]
     groups = _groups(part, baseline, usable) | _groups(part, baseline, sound)
@@ -127,7 +127,7 @@ def _kind(part: Part, result: Result, facts: Facts) -> Hashable:
 
 
 def _peak(result: Result, limits: Limits, facts: Facts) -> float:
-    """0 where it is unknown. A PCIe link counts as it has trained, which check.pcie judges."""
+    """The hardware's peak, or 0. A PCIe link's is as trained, since check.pcie judges that."""
     is_to_host = limits.peak_of_link and "peer" not in result.params
     trained = value_of(facts.of_same_gpu(result, "check.pcie"), "link_rate") if is_to_host else 0
     return trained or result.peak_bytes_per_second()

@@ -13,7 +13,7 @@ _NAMESPACE = re.compile(r"(?<![\w>])(\w*::)+(?=[\w{])")
 
 
 def readable_name(symbol: bytes) -> str:
-    """Without its return type and parameters, or a library's namespaces."""
+    """The kernel's name, without its return type, its parameters or a library's namespaces."""
     name = _demangled(symbol)
     if name is None:
         return symbol.decode(errors="replace")

@@ -14,7 +14,7 @@ from gpudyno.errors import MeasurementError
 
 @cache
 def load_library(name: str) -> ctypes.CDLL:
-    """Such as `nvrtc` or `cupti`: the copy that is loaded, else a wheel's, else the system's."""
+    """Load `nvrtc` or `cupti`: the copy in this process, else a wheel's, else the system's."""
     # pip leaves one release's wheels beside another's, and cuda-bindings would load the newest.
     release = bindings.__version__.partition(".")[0]
     soname = f"lib{name}.so.{release}"

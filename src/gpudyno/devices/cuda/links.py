@@ -28,7 +28,7 @@ class Pcie(NamedTuple):
 
     @property
     def peak(self) -> float:
-        """0 where it is unknown."""
+        """The link's bytes a second, or 0 for an unknown generation."""
         transfers, data = _PCIE.get(self.generation, (0, 0))
         return transfers * data * self.width / 8
 
@@ -37,7 +37,7 @@ class Pcie(NamedTuple):
 
 
 def pcie_links(gpu: Gpu) -> tuple[Pcie, Pcie] | None:
-    """As it is now, and the best that this GPU and its slot allow."""
+    """The GPU's PCIe link as it is now, and the best that the GPU and its slot allow."""
     with suppress(nvml.NVMLError):
         own = nvml_handle(gpu.pci)
         return (
@@ -54,12 +54,12 @@ def pcie_links(gpu: Gpu) -> tuple[Pcie, Pcie] | None:
 
 
 def host_peak(gpu: Gpu) -> float:
-    """0 where it is unknown."""
+    """The peak of the GPU's link to the host, or 0 where it is unknown."""
     return links[1].peak if (links := pcie_links(gpu)) else 0.0
 
 
 def peer_peak(gpu: Gpu, peers: Sequence[Gpu]) -> float:
-    """Between the GPU and all these others at once. 0 where it is unknown."""
+    """The peak between the GPU and all these peers at once, or 0 where it is unknown."""
     if any(peer.pci == gpu.pci for peer in peers):
         return 0.0
     with suppress(nvml.NVMLError):
@@ -79,7 +79,8 @@ def _nvlink_peak(own: Any, peers: set[str | None]) -> float:
     links = 0
     for link in range(nvml.NVML_NVLINK_MAX_LINKS):
         with suppress(nvml.NVMLError):  # a link that this GPU does not have
-            links += nvml.nvmlDeviceGetNvLinkState(own, link) and _leads_to(own, link, peers)
+            if nvml.nvmlDeviceGetNvLinkState(own, link) and _leads_to(own, link, peers):
+                links += 1
     fields = nvml.nvmlDeviceGetFieldValues(own, _NVLINK_SPEED_FIELDS)
     return links * 1e6 * next((float(f.value.uiVal) for f in fields if not f.nvmlReturn), 0.0)
 

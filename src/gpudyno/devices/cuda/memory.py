@@ -160,7 +160,7 @@ class Event(_Resource):
         self.handle = self._call(cu.cuEventCreate, flags)
 
     def seconds_since(self, earlier: "Event") -> float:
-        """Waits for this event. Both must be of one GPU."""
+        """Wait for this event, and give the time since an earlier one of the same GPU."""
         self._call(cu.cuEventSynchronize, self.handle)
         return float(self._call(cu.cuEventElapsedTime, earlier.handle, self.handle)) * 1e-3
 

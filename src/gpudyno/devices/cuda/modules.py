@@ -14,7 +14,7 @@ _modules: dict[tuple[object, ...], Any] = {}
 def load_kernel(
     device: CudaDevice, source: Path, name: str, options: Sequence[str] = (), **shape: int
 ) -> Kernel:
-    """`options` are the compiler's, and `shape` is the launch's."""
+    """A kernel of the file. `options` are the compiler's, and `shape` is the launch's."""
     with device.selected():
         key = int(check(cu.cuCtxGetId(check(cu.cuCtxGetCurrent())))), source, *options
         if key not in _modules:

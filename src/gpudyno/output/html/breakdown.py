@@ -23,14 +23,14 @@ class Case(NamedTuple):
 
 
 class Breakdown(NamedTuple):
-    """`left_out` counts the other cases that have kernels."""
+    """The cases whose kernels are shown, and the number of those that are left out."""
 
     cases: list[Case]
     left_out: int
 
 
 def of(run: Run) -> Breakdown:
-    """Of a large run, each benchmark shows cases that are evenly spaced."""
+    """The run's section on kernels. In a large run, evenly spaced cases stand for the rest."""
     traced = [result for result in run.results if result.kernels]
     listed = cases.shared_out(traced, _MOST_CASES, spaced)
     chains = [result for result in listed if len(result.timeline) > 1]

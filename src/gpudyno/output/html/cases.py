@@ -40,7 +40,7 @@ class Sweep(NamedTuple):
 
 
 def sweep_of(result: Result, name: str) -> Sweep:
-    """Only the suites' axes have units that we know."""
+    """The axis of this name. Only the axes of the built-in suites have known units."""
     unit = None
     if result.kind not in (None, Kind.REQUESTS):
         unit = {"size": "B", "block": "B", "compute_us": "us"}.get(name)
@@ -64,7 +64,7 @@ def swept(results: Sequence[Result]) -> Sweep | None:
 
 
 def tied_to(sweep: Sweep, results: Sequence[Result]) -> list[str]:
-    """It, and the parameters that go in step with it, as a matrix's sides may."""
+    """The swept parameter, and those that go in step with it, as a matrix's sides may."""
 
     def count(*names: str) -> int:
         return len({tuple(map(result.params.get, names)) for result in results})
@@ -74,12 +74,12 @@ def tied_to(sweep: Sweep, results: Sequence[Result]) -> list[str]:
 
 
 def is_number(value: object) -> bool:
-    """One that an axis can hold."""
+    """Whether the value is a number that an axis can hold."""
     return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e100
 
 
 def is_judged(result: Result) -> bool:
-    """A link that counts against one of its nodes has a finding, but no verdict."""
+    """Whether a check judged it. A link that counts against a node has only a finding."""
     return bool(result.verdict or result.finding)
 
 
@@ -88,7 +88,7 @@ def by_benchmark(results: Iterable[Result]) -> dict[str, list[Result]]:
 
 
 def figure(result: Result, name: str) -> Metric | None:
-    """A time that the timer cannot resolve is only a ceiling, so it is absent here too."""
+    """The metric to draw, if any. A time below the timer's resolution is not drawn."""
     if name == "time" and result.sampling and result.sampling.below_resolution:
         return None
     return result.metrics.get(name)
@@ -105,7 +105,7 @@ def headlines(results: Sequence[Result]) -> list[str]:
 
 
 def other_times(results: Sequence[Result]) -> list[str]:
-    """Those that can tell another story than the median: an uneven case's mean, a GPU's loop."""
+    """The times that may differ from the median: an uneven case's mean, and a GPU's loop."""
     samplings = [r.sampling for r in results if r.sampling and not r.kind]
     tells = {
         "time_mean": any(sampling.uneven for sampling in samplings),
@@ -115,13 +115,13 @@ def other_times(results: Sequence[Result]) -> list[str]:
 
 
 def lone_headline(result: Result) -> str | None:
-    """For a benchmark's only case. A suite's time is that of however much work it chose."""
+    """The metric to draw of a lone case. A suite chooses its amount, so its rate is first."""
     names = ("latency", "bytes_per_second", "time") if result.kind else ("time",)
     return next((name for name in names if figure(result, name)), None)
 
 
 def peak(result: Result, name: str) -> float | None:
-    """The hardware's most, which a bandwidth's utilization is a share of."""
+    """The hardware's peak bandwidth, if that is the metric and its peak is known."""
     most = result.peak_bytes_per_second() if name == "bytes_per_second" else 0.0
     return float(f"{most:.4g}") or None
 
@@ -138,7 +138,7 @@ def partial_mark(result: Result) -> str:
 
 
 def param_words(result: Result, name: str) -> str:
-    """`size=4KiB`. A word such as `pinned` speaks for itself."""
+    """A parameter as text, such as `size=4KiB`. A word such as `pinned` needs no name."""
     value = result.params[name]
     if isinstance(value, str):
         return value if value[:1].isalpha() and name != "peer" else f"{name}={value}"
@@ -148,7 +148,7 @@ def param_words(result: Result, name: str) -> str:
 
 
 def namer(results: Sequence[Result], without: Collection[str] = ()) -> Callable[[Result], str]:
-    """It names one of the results, by no more than it takes to tell it from the others."""
+    """A function that names a result by no more than it takes to tell it from the others."""
     seen: list[Hashable] = [None] * len(results)
 
     def tells_more(values: list[object]) -> bool:
@@ -182,7 +182,7 @@ def namer(results: Sequence[Result], without: Collection[str] = ()) -> Callable[
 def shared_out(
     results: Sequence[Result], most: int, pick: Callable[[list[Result], int], list[Result]]
 ) -> list[Result]:
-    """At most so many, in their order. Each benchmark gets its share, which `pick` fills."""
+    """At most so many results, in order. Each benchmark gets a share, which `pick` fills."""
     groups = sorted(by_benchmark(results).values(), key=len)
     chosen: set[int] = set()
     for at, group in enumerate(groups):

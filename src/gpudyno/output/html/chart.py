@@ -18,7 +18,7 @@ PAGE_WIDTH = 11.5
 
 
 class Chart(NamedTuple):
-    """`draw` gives the legend, which the page lays out so that long names wrap."""
+    """A chart yet to be drawn. `draw` gives the legend, which the page lays out and wraps."""
 
     title: str
     draw: Callable[[Axes], list[Key]]
@@ -28,7 +28,7 @@ class Chart(NamedTuple):
 
 
 class Picture(NamedTuple):
-    """Without a `source`, the caption says why."""
+    """A drawn chart. If it has no `source`, the caption says why."""
 
     title: str
     caption: str
@@ -55,5 +55,5 @@ def picture_of(chart: Chart) -> Picture:
 
 
 def height_of(rows: int, *, each: float = 0.22) -> float:
-    """Of a chart that has a row for each case."""
+    """The height in inches of a chart that has a row for each case."""
     return 0.7 + each * rows

@@ -22,7 +22,7 @@ _MOST_UNFINISHED = 20
 
 
 class Listing(NamedTuple):
-    """`is_cut` says that the result file has more."""
+    """The tables of one part of the page. `is_cut` says that the result file has more."""
 
     tables: list[Table]
     is_cut: bool
@@ -49,7 +49,7 @@ def _length(cells: list[str]) -> int:
 
 
 def verdicts(run: Run) -> Listing:
-    """Those of a check or a comparison, and what stands for them in another run."""
+    """The tables of a check or a comparison, or else the failures and choices of a run."""
     plain = [result for result in run.results if not cases.is_judged(result)]
     conclusions = [result for result in plain if result.kind is Kind.NUMA_CHOICE]
     return within_room(
@@ -74,7 +74,7 @@ def _unfinished(run: Run, results: list[Result]) -> Iterator[Table]:
 
 
 def measurements(run: Run) -> Listing:
-    """Each benchmark gets its share of the rows, and gives them to its worst cases first."""
+    """The measured tables. Each benchmark gets a share of the rows, for its worst cases."""
     measured = [r for r in run.results if not r.is_comparison and not is_total(r)]
     chosen = cases.shared_out(
         measured, _MOST_RESULTS, lambda group, share: sorted(group, key=cases.severity)[:share]
@@ -84,7 +84,7 @@ def measurements(run: Run) -> Listing:
 
 
 def hosts(run: Run) -> Listing:
-    """A few in detail. Many are first listed by their kind, so that an odd one stands out."""
+    """The tables of a few hosts. Many are first listed by kind, so an odd one stands out."""
     if len(run.hosts) <= _MOST_DETAILED_HOSTS:
         return within_room(table for host in run.hosts for table in host_tables(host))
     kinds = grouped(run.hosts, lambda host: tuple(_hardware(host).items()))

@@ -54,7 +54,7 @@ VERDICTS = {  # the worst first
 def points(
     axes: Axes, places: Sequence[float], metrics: Sequence[Metric], mark: Mark, *, rows: bool
 ) -> None:
-    """Each value with its interval: along x if the places are `rows`, else along y."""
+    """Draw each value with its interval: along x if the places are `rows`, else along y."""
     values = [metric.value for metric in metrics]
     is_crowd = len(values) > MOST_VECTORS
     spans = [

@@ -40,7 +40,7 @@ class Section(NamedTuple):
 
 
 def to_html(run: Run) -> str:
-    """One file that needs no network and runs no script."""
+    """The report, as one file that needs no network and runs no script."""
     environment = Environment(
         loader=PackageLoader(__package__, "templates"),
         autoescape=True,

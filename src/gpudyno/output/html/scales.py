@@ -23,20 +23,20 @@ _TRAILING_ZEROS = re.compile(r"(\.\d*?[1-9])0+(?!\d)|\.0+(?!\d)")
 
 
 def short(value: float, unit: str) -> str:
-    """`5 us` for `5.000 us`."""
+    """A quantity without trailing zeros, such as `5 us` for `5.000 us`."""
     text = quantity(value, unit) if unit else f"{value:.4g}"
     return printable(_TRAILING_ZEROS.sub(r"\1", text, count=1))
 
 
 def value_axis(axis: Axis, name: str, unit: str, values: Iterable[float]) -> None:
-    """Logarithmic if the values span much, and else from 0. Call it after drawing."""
+    """Scale an axis after drawing: logarithmic if the values span much, and else from 0."""
     values = list(values)
     least, most = min(values), max(values)
     if least > 0 and most > _WIDEST_LINEAR * least:
         log_axis(axis, name, unit, decades=most > 1000 * least)
         return
     most = max(most, min(axis.get_data_interval()[1], 1.5 * most))  # room for the intervals
-    limits = 1.08 * min(least, 0), 1.08 * max(most, 0) or int(least == 0)
+    limits = 1.08 * min(least, 0), 1.08 * max(most, 0) or (1 if least == 0 else 0)
     axis.axes.set(**{f"{_letter(axis)}lim": limits})
     axis.set_major_locator(MaxNLocator(4 if _letter(axis) == "x" else 6, steps=[1, 2, 2.5, 5, 10]))
     label_axis(axis, name, lambda value: short(value, unit))
@@ -57,7 +57,7 @@ def metric_axis(axes: Axes, results: Sequence[Result], metric: str) -> list[Key]
 
 
 def log_axis(axis: Axis, name: str, unit: str, *, decades: bool) -> None:
-    """With ticks at the powers of ten, or also between them."""
+    """Make an axis logarithmic, with ticks at the powers of ten, or also between them."""
     axis.axes.set(**{f"{_letter(axis)}scale": "log"})
     is_x = _letter(axis) == "x"
     between = (1, 3) if is_x else (1, 2, 5)

@@ -27,7 +27,7 @@ def present(run: Run, file: Path | None, stream: TextIO, verbosity: int) -> bool
 
 
 def _update(file: Path, run: Run) -> bool:
-    """The machine's GPUs that were not measured keep their lines."""
+    """Store the choices in the file. The GPUs that were not measured keep their lines."""
     if not (chosen := choices(run)):
         return False
     numbers = {gpu.index if gpu.number is None else gpu.number for gpu in run.hosts[0].gpus}

@@ -37,7 +37,7 @@ def node_lines(results: Sequence[Result]) -> Iterator[str]:
 
 
 def total_lines(results: Sequence[Result], tasks: int | None = None) -> Iterator[str]:
-    """`TOTAL` is the GPUs' energy alone, and comes last. With `tasks` they are the job's totals."""
+    """The lines of the totals, with the GPUs' `TOTAL` last. With `tasks` they are the job's."""
     totals = {r.params["kind"]: r for r in results if r.kind is Kind.TOTAL_ENERGY}
     scope = f" ({tasks} tasks)" if tasks else ""
     for kind, total in sorted(totals.items(), key=lambda item: item[0] == "gpu"):

@@ -27,7 +27,7 @@ class RunCsv:
         self._has_header = False
 
     def add(self, result: Result) -> None:
-        """Raises OSError."""
+        """Write the result's rows. Raises OSError."""
         if not self._has_header:
             self._has_header = True
             self._writer.writeheader()

@@ -15,7 +15,7 @@ from gpudyno.results.text import complain, printable
 
 
 class HashFiles:
-    """`samples` gets a row for each sample. A write that fails ends no sweep."""
+    """A profile's run.csv, and the stream of samples. A write that fails ends no sweep."""
 
     def __init__(self, samples: TextIO | None) -> None:
         self._samples = samples and RunCsv(samples, each_sample=True)

@@ -138,7 +138,7 @@ def _summaries(result: Result) -> Iterator[schema.Summary]:
 
 
 def _time_statistics(result: Result) -> dict[str, float]:
-    """Of the plain event times, so that they compare with what nvbench itself measured."""
+    """The statistics of the plain event times, which compare with what nvbench measures."""
     metrics = result.metrics
     times = sorted(result.samples.get("event_time") or result.samples.get("time") or [])
     if not times:

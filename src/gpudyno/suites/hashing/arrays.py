@@ -119,7 +119,7 @@ class _Array(NamedTuple):
         return (items if self.is_dense_along_last_axis else items.copy()).view(np.uint8)
 
     def span(self) -> range:
-        """From its lowest address to its highest."""
+        """The range from the array's lowest address to its highest."""
         if 0 in self.shape:
             return range(0)
         reaches = [(n - 1) * stride for n, stride in zip(self.shape, self.strides, strict=True)]

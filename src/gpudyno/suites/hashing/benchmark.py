@@ -43,7 +43,7 @@ def hash(
     runs: int = 0,
     **labels: object,
 ) -> None:
-    """`labels` are the keys of a profile that only fill columns."""
+    """Time the hashing of rows. `labels` are the keys of a profile that only fill columns."""
     if gpus > len(state.devices):
         state.skip(f"it needs {gpus} GPUs, and the pool has {len(state.devices)}")
     if mode == "shared" and rows < gpus:
@@ -127,7 +127,7 @@ def _require_room(state: State, place: str, needed: int, free: int) -> None:
 
 
 def _time_beside(result: Result, work: Callable[[], object], **place: Any) -> Metric | None:
-    """Of other work, sampled as the result was. A profiler is not to see any."""
+    """The time of other work, sampled as the result was. Under a profiler there is none."""
     if result.settings["run_once"]:
         return None
     place |= {name: result.settings[name] for name in ("flush", "gate", "timer", "sustained")}

@@ -36,7 +36,7 @@ class Case:
 
     @property
     def bytes_per_row(self) -> int:
-        """Read plus written."""
+        """The bytes that are read and written for one row."""
         return self.size + self.algorithm.hash_bytes
 
     @property

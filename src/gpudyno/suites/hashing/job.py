@@ -78,7 +78,7 @@ class Part(NamedTuple):
 
 
 class Job:
-    """Its memory lasts as long as the stack."""
+    """The buffers, streams and kernels of one case. They last as long as the stack."""
 
     def __init__(self, stack: ExitStack, case: Case) -> None:
         self.case = case
@@ -97,14 +97,14 @@ class Job:
         self.stream = self.parts[0].stream
 
     def queue(self, *steps: Callable[[Part], None]) -> None:
-        """Every part's steps, all at once, and within the time of the first GPU's stream."""
+        """Queue these steps of all parts at once, within the time of the first GPU's stream."""
         with self.stream.fork([part.stream for part in self.parts[1:]]):
             for part in self.parts:
                 for step in steps:
                     step(part)
 
     def check(self) -> None:
-        """Against the reference: both ends of every shard, and some places between."""
+        """Check both ends of every shard, and some places between, against the reference."""
         random, places, pieces = np.random.default_rng(0), [], []
         for part in self.parts:
             shard = part.shard
@@ -123,7 +123,7 @@ class Job:
 
 
 def needed_bytes(case: Case) -> Counter[str]:
-    """For each GPU."""
+    """The bytes that the case needs on each GPU."""
     needed: Counter[str] = Counter()
     for shard in case.shards():
         needed[shard.device] += shard.rows_held * case.bytes_per_row

@@ -41,6 +41,6 @@ def hasher(device: CudaDevice, launch: Launch, rows: Rows, out: int) -> Callable
 
 
 def most_shared_bytes(device: CudaDevice) -> int:
-    """What one block may have."""
+    """The most shared memory that one block may have."""
     limit = cu.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN
     return int(check(cu.cuDeviceGetAttribute(limit, device.index)))

@@ -15,7 +15,7 @@ _ROWS_PER_THREAD = {16: 4, 24: 2, 33: 4, 48: 2, _SHORTEST_STAGED: 1}  # for rows
 
 
 class Launch(NamedTuple):
-    """A short row's `size` is compiled in. For a long one it is None, and there is a `segment`."""
+    """The kernel's form. A short row's `size` is compiled in, and a long one has a `segment`."""
 
     algorithm: Algorithm
     threads: int
@@ -35,7 +35,7 @@ class Launch(NamedTuple):
         threads: int = 0,
         rows_per_thread: int = 0,
     ) -> "Launch":
-        """A setting of 0 is left to us. By default the rows fill a buffer of their own."""
+        """The launch for such rows. A setting of 0 is tuned, and rows are dense by default."""
         stride = size if stride is None else stride
         if size >= _SHORTEST_STAGED:
             alignment = _alignment(address, stride)
@@ -46,7 +46,7 @@ class Launch(NamedTuple):
 
     @property
     def options(self) -> list[str]:
-        """For the compiler."""
+        """The compiler's options that select this form of the kernel."""
         defines = {
             "ALGORITHM": self.algorithm.name,
             "HASH_BITS": self.algorithm.hash_bits,

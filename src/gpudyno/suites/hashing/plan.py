@@ -26,7 +26,7 @@ _OPTIONAL = ("threads", "rows_per_thread", "streams", "runs")
 
 
 def default_axes(devices: Sequence[str]) -> dict[str, Any]:
-    """For these devices of `-d`."""
+    """The benchmark's axes, for these devices of `-d`."""
     return {
         "algorithm": NAMES,
         "size": [8, 64, 256],

@@ -26,7 +26,7 @@ def columns(rows: Rows, width: int) -> Array:
 
 
 def rot(values: Array, bits: Any) -> Array:
-    """Rotated to the left."""
+    """The values, rotated to the left by so many bits."""
     width = 8 * values.itemsize
     rotated: Array = (values << bits) | (values >> (width - bits) % width)
     return rotated

@@ -27,7 +27,7 @@ _ACK_TAG = 47
 
 
 class Benchmark:
-    """One iteration is `client` on each even rank, and `server` on the next.
+    """An MPI benchmark. An iteration is `client` on each even rank and `server` on the next.
 
     For each parameter: `setparam`, the sizes, `endparam`. For each size: `init`, the samples,
     `finalize`, `check`. The buffer is a NumPy array of that many bytes, which starts as

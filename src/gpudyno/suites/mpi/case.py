@@ -37,7 +37,7 @@ _SENDS_LESS = (
     "There is no bandwidth, as less than the size is sent in this time. "
     "Set size_sent, amounts or timing to what the calls do."
 )
-_TOO_SLOW = "by the smaller sizes, two iterations would not fit in --timeout: raise that to try"
+_TOO_SLOW = "the smaller sizes show that two iterations would not fit in --timeout: raise it"
 
 
 @dataclass
@@ -85,7 +85,7 @@ class Case:
         return Result(benchmark=name, kind=kind, params=params, where=where, pow2_axes=pow2)
 
     def measure(self) -> list[Result]:
-        """Only rank 0 gets the results: one for each pair, or one for the group."""
+        """Measure the case. Only rank 0 gets the results: one for each pair, or the group's."""
         benchmark, began = self.benchmark, time.monotonic()
         if obstacle := self._obstacle():
             return self._unmeasured("skipped", *obstacle)

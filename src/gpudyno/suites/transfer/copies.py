@@ -76,7 +76,7 @@ class _StreamedLeg:
 
 
 class Copies:
-    """The case's own GPU keeps the time. `leg_times` has each leg's own, if asked for."""
+    """Copies that run at once, timed on the case's GPU. `leg_times` can have each one's own."""
 
     def __init__(
         self, state: State, stack: ExitStack, legs: Sequence[Leg], size: int, engine: str
@@ -92,7 +92,7 @@ class Copies:
         self.leg_times: list[list[float]] = []
 
     def measure(self, *, time_legs: bool = False, **options: Any) -> Result:
-        """From the first copy's start to the last one's end."""
+        """Time the copies, from the first one's start to the last one's end."""
         self._times_legs = time_legs
         if self._engine == "copy":  # the SMs' clock says nothing of the copy engines
             options |= {"throttle_threshold": 0.0}
@@ -101,7 +101,7 @@ class Copies:
         return self._measure(self._queue, stream=self._stream, **options)
 
     def measure_wait(self, **options: Any) -> Result:
-        """What the host waits for the one leg's copy, by its own clock."""
+        """Time how long the host waits for the one leg's copy, by the host's clock."""
         (_, source, target), stream = self._legs[0].leg, self._stream
         ends = cu.CUdeviceptr(target.address), cu.CUdeviceptr(source.address)
 

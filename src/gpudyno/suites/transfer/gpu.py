@@ -34,7 +34,7 @@ _HOPS, _WORDS_PER_HOP = 1024, 64  # each in a cache line of its own
 
 @contextmanager
 def resources(state: State) -> Iterator[ExitStack]:
-    """Frees what the case takes, and skips a case that cannot have it."""
+    """A stack that frees what the case takes. A case that cannot have it is skipped."""
     try:
         with ExitStack() as stack:
             yield stack
@@ -50,7 +50,7 @@ def host_link(
     memory: str,
     engine: str,
 ) -> None:
-    """Each GPU copies from or to the host memory near it."""
+    """Measure copies between each GPU and the host memory near it, all at once."""
     sites = [site_near(gpu_of(label).gpu) for label in labels]
     with resources(state) as stack, on_cpus(sites[0].cpus):
         legs = [
@@ -87,7 +87,7 @@ def between_gpus(
     engine: str,
     ways: int = 1,
 ) -> None:
-    """Each route is a source and a target. The target reads, or the source writes."""
+    """Measure copies along routes of a source and a target, by reading or by writing."""
     own = state.device
     others = [target if source == own else source for source, target in routes]
     state.spans([own, *others])
@@ -117,7 +117,7 @@ def copy_latency(state: State, direction: str, size: int) -> None:
 
 
 def read_latency(state: State, peer: str | None) -> None:
-    """One thread follows a chain through the peer's memory, or the host's."""
+    """Time one thread that follows a chain through the peer's memory, or the host's."""
     label = state.device
     places = _WORDS_PER_HOP * np.append(0, 1 + np.random.default_rng(0).permutation(_HOPS - 1))
     chain = np.zeros(_HOPS * _WORDS_PER_HOP, np.uint64)
@@ -169,7 +169,7 @@ def _host_leg(
 
 
 def _link_notes(label: str) -> list[str]:
-    """Asked while the link is still busy, since an idle one slows down."""
+    """A note if the link is below its best. Ask while it is busy, as an idle one slows down."""
     now, best = links.pcie_links(gpu_of(label).gpu) or (None, None)
     return [f"The link of {label} runs at {now}, below its best, {best}."] if now != best else []
 

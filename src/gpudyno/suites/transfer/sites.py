@@ -99,5 +99,5 @@ def flag_far(result: Result, *sites: Site) -> None:
 
 @cache
 def _job_cpus() -> frozenset[int]:
-    """Asked once, before a case has bound this thread to fewer."""
+    """The job's CPUs. They are asked for once, before a case binds this thread to fewer."""
     return job_cpus(this_machine())

@@ -23,7 +23,7 @@ _LEAST_REACH = 1.05  # of the axis on each side of 1, or a tiny change would loo
 
 
 def charts(results: Sequence[Result]) -> Iterator[Chart]:
-    """`results` are a comparison's."""
+    """For each metric of a comparison, a chart of the ratios and one of new against old."""
     by_metric = grouped(results, lambda r: (r.finding and r.finding.metric) or "figure")
     for metric, group in by_metric.items():
         name = phrase(metric)

@@ -43,7 +43,7 @@ def charts(results: Sequence[Result]) -> Iterator[Chart]:
 
 
 def _parts(series: Series) -> list[Series]:
-    """Two charts, if that gives each series a mark of its own."""
+    """The series of each chart. They get two charts if that gives each a mark of its own."""
     if not len(SERIES) < len(series) <= 2 * len(SERIES):
         return [series]
     items, half = list(series.items()), len(series) // 2
@@ -51,13 +51,13 @@ def _parts(series: Series) -> list[Series]:
 
 
 def _draw(series: Series, sweep: cases.Sweep, metric: str, ranked_by: str, axes: Axes) -> list[Key]:
-    """A benchmark's charts rank by one metric, so that a series has one mark in all of them."""
+    """Draw the series. Ranking them by one metric gives each the same mark in all charts."""
 
     def x_of(result: Result) -> float:
         return float(result.params[sweep.name])
 
     def line(name: str) -> list[tuple[float, float]]:
-        """It breaks at a case without a figure, and at its end."""
+        """The points of a series, with a break at a case without a figure, and at its end."""
         figures = ((x_of(r), cases.figure(r, metric)) for r in sorted(series[name], key=x_of))
         return [*((x, found.value if found else math.nan) for x, found in figures), _GAP]
 
@@ -83,7 +83,7 @@ def _draw(series: Series, sweep: cases.Sweep, metric: str, ranked_by: str, axes:
 
 
 def _sweep_axis(axes: Axes, sweep: cases.Sweep, xs: list[float]) -> None:
-    """It spans all cases, so that those without a figure leave a gap."""
+    """Lay out the x axis over all cases, so that those without a figure leave a gap."""
     positive = [x for x in xs if x > 0]
     is_wide = xs[0] >= 0 and len(positive) > 1 and positive[-1] >= 16 * positive[0]
     if is_wide and xs[0] == 0:
@@ -102,7 +102,7 @@ def _sweep_axis(axes: Axes, sweep: cases.Sweep, xs: list[float]) -> None:
 
 
 def _not_touching(axes: Axes, xs: list[float]) -> list[float]:
-    """Those whose labels do not touch."""
+    """The ticks that are far enough from each other for their labels to fit."""
     places = axes.xaxis.get_transform().transform(xs).ravel()
     ticks, last = [], -math.inf
     for x, place in zip(xs, places, strict=True):

@@ -20,7 +20,7 @@ _FAR_OUT = 6  # times the distance from the median to the 90th percentile
 
 
 def charts(results: Sequence[Result]) -> Iterator[Chart]:
-    """Benchmarks of few cases share a chart."""
+    """A chart for each benchmark with samples. Benchmarks of few cases share one."""
     sampled = [r for r in cases.having(results, "time") if len(r.samples.get("time", ())) > 1]
     groups = cases.by_benchmark(sampled)
     few = [result for group in groups.values() if len(group) <= 2 for result in group]
@@ -55,7 +55,7 @@ def _draw(results: list[Result], among: list[Result], axes: Axes) -> list[Key]:
 
 
 def _histogram(axes: Axes, floor: float, samples: list[float]) -> None:
-    """A few far samples would squeeze the rest into one bar, so they are counted instead."""
+    """Draw one row. Far outliers would squeeze the rest into one bar, so they are counted."""
     times = np.array(samples)
     middle, upper = np.quantile(times, [0.5, 0.9])
     kept = times[times <= middle + _FAR_OUT * (upper - middle)] if upper > middle else times

@@ -24,7 +24,7 @@ _MOST_ROWS = 16
 
 
 def peak_charts(results: Sequence[Result]) -> Iterator[Chart]:
-    """Of a check that is small enough for a row each."""
+    """A chart of a check's bandwidths as shares of their peaks, if each can have a row."""
     shares = cases.having((result for result in results if result.verdict), "utilization")
     if 0 < len(shares) <= _MOST_ROWS:
         yield _chart("Bandwidth as a share of the hardware's peak", shares, "utilization")
@@ -46,12 +46,12 @@ def sibling_charts(results: Sequence[Result]) -> Iterator[Chart]:
 
 
 def _siblings(result: Result) -> tuple[object, ...]:
-    """Links between nodes are no siblings of the same benchmark within a node."""
+    """A key that is equal for siblings. Links between nodes are no siblings of local MPI."""
     return result.benchmark, result.params.get("size"), "peer" in result.params
 
 
 def charts(results: Sequence[Result]) -> Iterator[Chart]:
-    """Benchmarks of one case, as a race has them, share a chart."""
+    """The charts of cases without a numeric axis. Benchmarks of one case share a chart."""
     plain = list(filterfalse(cases.is_judged, results))
     sensors = [result for result in plain if result.kind is Kind.SENSOR_ENERGY]
     groups = cases.by_benchmark(result for result in plain if result.kind not in ENERGY)
@@ -96,7 +96,7 @@ def _rows(results: list[Result], metric: str, axes: Axes) -> list[Key]:
 
 
 def _crowd(results: list[Result], metric: str, axes: Axes) -> list[Key]:
-    """In the order of the run, with a name on the flagged case that lies farthest out."""
+    """Draw many cases in the run's order, and name the flagged one that lies farthest out."""
     figures = [result.metrics[metric] for result in results]
     verdicts = [result.verdict for result in results]
     keys = verdict_points(axes, range(len(results)), figures, verdicts, rows=False)

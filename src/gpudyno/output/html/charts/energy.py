@@ -13,11 +13,11 @@ from gpudyno.output.html.series import keys_for, marks_for
 from gpudyno.results.model import Result
 from gpudyno.sequences import grouped
 
-_CAPTION = "Of one call. The lower left is better, and bars are 95% intervals."
+_CAPTION = "The figures are for one call. The lower left is better, and bars are 95% intervals."
 
 
 def charts(results: Sequence[Result]) -> Iterator[Chart]:
-    """Benchmarks of one case, as a race has them, share a chart."""
+    """A chart for each benchmark with energies. Benchmarks of one case share a chart."""
     groups = cases.by_benchmark(cases.having(cases.having(results, "time"), "energy"))
     if singles := [group[0] for group in groups.values() if len(group) == 1]:
         yield Chart("Time against energy", partial(_draw, singles), _CAPTION)

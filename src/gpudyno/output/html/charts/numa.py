@@ -16,7 +16,7 @@ _FROM, _RATE, _MOST_HOSTS = "from_node_", "bytes_per_second", 2
 
 
 def charts(results: Sequence[Result]) -> Iterator[Chart]:
-    """A check measures one node's memory for each node's CPUs, which makes no map."""
+    """The maps of measured rates. A check's host copies are all local, and so make no map."""
     choices = sorted((r for r in results if r.kind is Kind.NUMA_CHOICE), key=cases.severity)
     rates = [rate for choice in choices for rate in _rates_by_node(choice)]
     caption = "The rate of copies to the GPU."
@@ -24,14 +24,14 @@ def charts(results: Sequence[Result]) -> Iterator[Chart]:
         caption += f" Of {hosts:,} hosts, {_MOST_HOSTS} are drawn, the worst first."
     yield from islice(_maps(rates, _RATE, None, "node", caption), _MOST_HOSTS)
     by_kind = grouped(filterfalse(cases.is_judged, results), lambda result: result.kind)
-    caption = "The best rate to the GPU plus that back."
+    caption = "A score is the best rate to the GPU plus the best rate back."
     yield from _maps(by_kind[Kind.NUMA_SCORE], "score", None, "node", caption)
     caption = "Bytes read and written by one node's CPUs in one node's memory."
     yield from _maps(by_kind[Kind.HOST_MEMORY], _RATE, "cpu_node", "memory_node", caption)
 
 
 def _rates_by_node(choice: Result) -> Iterator[Result]:
-    """A check stores the rate from each node as a metric of one result."""
+    """A result for each node's rate, all of which a check stores in one result."""
     for name, rate in choice.metrics.items():
         if name.startswith(_FROM):
             params: dict[str, Param] = {"node": name.removeprefix(_FROM)}
@@ -59,7 +59,7 @@ def _maps(
 
 
 def distance_charts(hosts: Sequence[Host]) -> Iterator[Chart]:
-    """What the firmware says, for a run that measured nothing."""
+    """Maps of the distances that the firmware reports, for a run that measured nothing."""
     for host in hosts:
         nodes = host.numa_nodes
         if len(nodes) < 2 or any(len(node.distances) != len(nodes) for node in nodes):

@@ -27,7 +27,7 @@ def _cell(result: Result) -> tuple[object, object]:
 
 
 def _grid(results: list[Result]) -> Grid:
-    """No computation gives no ratio, so it gets no row."""
+    """The map of the ratios. Cases without computation have no ratio, and so get no row."""
     cells = [(float(r.params["compute_us"]), float(r.params.get("size", 0))) for r in results]
     ratios = {
         cell: round(result.metrics[_METRIC].value, 3)

@@ -34,7 +34,7 @@ def _node_charts(results: list[Result]) -> Iterator[Chart]:
 
 
 def _gpu_charts(results: list[Result]) -> Iterator[Chart]:
-    """Of each benchmark's last size. A check measures only a ring, which makes no map."""
+    """Maps of peer copies at their last size. A check measures only a ring, and gets none."""
     unjudged = filterfalse(cases.is_judged, results)
     for (_, host), group in grouped(unjudged, lambda r: (r.benchmark, r.where.host)).items():
         size = group[-1].params.get("size")

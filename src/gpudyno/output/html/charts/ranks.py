@@ -19,7 +19,7 @@ _SLOWEST = Mark("▲", ORANGE)
 
 
 def charts(results: Sequence[Result]) -> Iterator[Chart]:
-    """Of a large run, each benchmark shows cases that are evenly spaced."""
+    """A chart for each case of several ranks. Of many cases, evenly spaced ones are drawn."""
     groups = [r for r in cases.having(results, "time") if len(cases.having(r.ranks, "time")) > 1]
     caption = "The group's time is the slowest rank's in each sample. Bars are 95% intervals."
     if len(groups) > _MOST_CASES:

@@ -1,4 +1,4 @@
-"""Each case's compute rate by its FLOPs a byte, under the roof that the GPU's two peaks set."""
+"""Each case's compute rate by its FLOPs per byte, under the roof that the GPU's two peaks set."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -19,7 +19,7 @@ from gpudyno.sequences import grouped
 _FIGURES = ("flops_per_second", "compute_utilization", "bytes_per_second", "utilization")
 _CLOCK_RANGE = 1.4  # compute peaks closer than this differ by the clock, and not by the dtype
 _MOST_STEMS = 48
-_CAPTION = "Memory binds under the slope, and compute under the flat. Bars are 95% intervals."
+_CAPTION = "The sloped limit is memory's, and the flat one is compute's. Bars are 95% intervals."
 
 
 class Point(NamedTuple):
@@ -37,7 +37,7 @@ class Point(NamedTuple):
 
 
 def charts(results: Sequence[Result]) -> Iterator[Chart]:
-    """Benchmarks of one case share a chart."""
+    """A roofline for each benchmark. Benchmarks of one case share a chart."""
     groups = cases.by_benchmark(results)
     singles = [group[0] for group in groups.values() if len(group) == 1]
     sweeps = [(f"{name}: roofline", group) for name, group in groups.items() if len(group) > 1]
@@ -62,7 +62,7 @@ def _draw(shown: list[Point], axes: Axes) -> list[Key]:
     lowest = min(*(point.rate.value for point in shown), left * min(p.peak_bytes for p in shown))
     highest = max(max(point.rate.value, point.peak_flops) for point in shown)
     bottom, top = lowest / 1.5, highest * (highest / lowest) ** 0.1
-    log_axis(axes.xaxis, "FLOPs a byte", "", decades=True)
+    log_axis(axes.xaxis, "FLOPs per byte", "", decades=True)
     log_axis(axes.yaxis, "compute rate", "FLOP/s", decades=top > 200 * bottom)
     axes.set(xlim=(left, right), ylim=(bottom, top))
     for same_memory in grouped(shown, lambda point: f"{point.peak_bytes:.3g}").values():
@@ -74,7 +74,7 @@ def _draw(shown: list[Point], axes: Axes) -> list[Key]:
 
 
 def _roof(axes: Axes, shown: list[Point], left: float, right: float) -> None:
-    """One memory's slope, and a flat for each dtype, which is drawn at its fastest clock."""
+    """Draw one memory's slope, and a flat line for each dtype at its fastest clock."""
     moved, flats = shown[0].peak_bytes, _flats(shown)
     ridge = flats[0][0] / moved
     style: dict[str, Any] = {"linestyle": "--", "color": BLACK, "linewidth": 1}

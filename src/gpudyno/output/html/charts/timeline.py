@@ -25,7 +25,7 @@ _NOTABLE_STRETCH = 1.05
 
 
 def chart(result: Result) -> Chart:
-    """For a result that has a timeline."""
+    """The chart of the result's timeline, which must not be empty."""
     streams = len({launch.stream for launch in result.timeline})
     height = 0.55 + _ROW_INCHES * min(streams, _MOST_FULL_ROWS)
     title, caption = f"{result.title()}: timeline", " ".join(_sentences(result))
@@ -84,7 +84,7 @@ def _key(result: Result, number: int) -> str:
 def _bars(
     axes: Axes, launches: Sequence[Launch], rows: dict[int, int], colour: str, among: int
 ) -> None:
-    """As one path, which is far quicker and smaller than a rectangle for each."""
+    """Draw the launches as one path, which is far quicker and smaller than a rectangle each."""
     starts, durations, places = np.array(
         [(launch.start, launch.duration, rows[launch.stream]) for launch in launches]
     ).T
@@ -98,14 +98,14 @@ def _bars(
 
 
 def _separate(axes: Axes, launches: Sequence[Launch], rows: dict[int, int]) -> None:
-    """A line inside the start of each bar, or launches back to back would read as one."""
+    """Draw a line at the start of each bar, or launches back to back would read as one."""
     xs = [x for launch in launches for x in (launch.start, launch.start, np.nan)]
     ys = [rows[launch.stream] + y for launch in launches for y in (-0.4, 0.4, np.nan)]
     axes.plot(xs, ys, color="white", linewidth=0.5, solid_capstyle="butt", snap=False)
 
 
 def _label(axes: Axes, launch: Launch, name: str, row: int, span: float) -> None:
-    """Its number where that fits, and its name too where enough of it does."""
+    """Write the kernel's number on its bar if it fits, and its name if enough of that does."""
     room = int(launch.duration / span * _CHARACTERS)
     text = str(launch.kernel + 1)
     if room <= len(text):
