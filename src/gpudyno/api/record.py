@@ -5,18 +5,23 @@ import sys
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 
+from msgspec.structs import replace
+
 from gpudyno.cluster.rank import node_name
 from gpudyno.devices.probe import cuda_uuids
 from gpudyno.devices.protocol import Device
 from gpudyno.energy.report import Report, energy_results, hosts_of
 from gpudyno.results.command import without_secrets
-from gpudyno.results.model import Result, Run, Where
+from gpudyno.results.model import Gpu, Result, Run, Where
+from gpudyno.threads import in_background
 from gpudyno.topology.machine import LIVE, Machine, this_machine
-from gpudyno.topology.record import host_of, with_indices
+from gpudyno.topology.record import adapters_of, host_of, with_indices
+from gpudyno.topology.sysfs import list_text
 from gpudyno.topology.visible import view_of
 from gpudyno.version import VERSION
 
 _FRAMEWORKS = ("numpy", "torch", "cupy", "triton", "numba", "jax", "cuda.core")
+_SECONDS_FOR_NVML = 20
 
 
 def where(label: str) -> Where:
@@ -57,9 +62,33 @@ def topology_run(machine: Machine, environment: Mapping[str, str]) -> Run:
     indices = {choice.gpu: at for at, choice in reversed(list(enumerate(seen))) if choice.gpu}
     host = host_of(machine, node_name() if is_live else machine.root.resolve().name)
     run = new_run([])
-    run.hosts = [with_indices(host, machine, indices)]
+    host = with_indices(host, machine, indices)
+    gpus = _with_nvlinks(host.gpus) if is_live else host.gpus
+    run.hosts = [replace(host, gpus=gpus, adapters=adapters_of(machine))]
     if unlisted := [choice.entry for choice in seen if not choice.gpu]:
         run.notes.append(f"Visible, but not found on the PCI bus: {', '.join(unlisted)}.")
     elif not machine.gpus:
         run.notes.append("There is no NVIDIA or AMD GPU.")
+    if unread := [
+        gpu.number or 0 for gpu in gpus if gpu.vendor == "NVIDIA" and gpu.nvlinks is None
+    ]:
+        cause = "NVML does not answer for them" if is_live else "only a running driver shows them"
+        run.notes.append(f"The NVLinks of GPU {list_text(unread)} are unknown, as {cause}.")
+    if not run.hosts[0].adapters:
+        run.notes.append("There is no InfiniBand, RoCE, EFA or Slingshot adapter.")
     return run
+
+
+def _with_nvlinks(gpus: Sequence[Gpu]) -> list[Gpu]:
+    """The GPUs, with those NVLinks that NVML gives in time. A stuck driver never answers."""
+    from gpudyno.devices.cuda.links import nvlinks
+
+    found = list(gpus)
+
+    def ask() -> None:
+        for position, gpu in enumerate(gpus):
+            if gpu.vendor == "NVIDIA":
+                found[position] = replace(gpu, nvlinks=nvlinks(gpu))
+
+    in_background(ask).join(_SECONDS_FOR_NVML)
+    return list(found)

@@ -9,7 +9,7 @@ from gpudyno.cli.typer_parser import with_flags
 
 @with_flags(ROOT, outputs=[flag for flag in PLAIN_OUTPUTS if flag.key != "csv"])
 def topo(*, root: Path | None, outputs: dict[str, str]) -> int:
-    """Show NUMA nodes, CPUs, memory and GPUs."""
+    """Show NUMA nodes, CPUs, memory, GPUs, NVLinks and network adapters."""
     from gpudyno.api.record import topology_run
     from gpudyno.runner.sink import Sink
     from gpudyno.topology.machine import machine_at

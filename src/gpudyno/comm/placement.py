@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gpudyno.cluster.rank import node_name
+from gpudyno.topology.adapters import find_ports
 from gpudyno.topology.cpuset import free_memory
+from gpudyno.topology.machine import LIVE
 from gpudyno.topology.sysfs import list_text, read
 
 _FABRIC_DEVICES = ("/dev/infiniband/", "/dev/cxi", "/dev/hfi1")
@@ -63,17 +65,14 @@ def describe(places: Sequence[Place]) -> list[str]:
     return [f"{host}: {'; '.join(ranks)}." for host, ranks in hosts.items()]
 
 
-def idle_fabrics(
-    classes: Path = Path("/sys/class"), files: Path = Path("/proc/self/fd")
-) -> tuple[str, ...]:
-    """The fast network adapters that are up, unless this process has opened one."""
+def idle_fabrics(root: Path = LIVE, files: Path = Path("/proc/self/fd")) -> tuple[str, ...]:
+    """The fast network adapters that may be up, unless this process has opened one."""
     for descriptor in files.iterdir():
         with suppress(OSError):
             if str(descriptor.readlink()).startswith(_FABRIC_DEVICES):
                 return ()
-    ports = classes.glob("infiniband/*/ports/*/state")
-    active = {port.parents[2].name for port in ports if "ACTIVE" in read(port)}
-    return tuple(sorted(active | {device.name for device in classes.glob("cxi/*")}))
+    up = (port.adapter for port in find_ports(root) if port.state in ("active", "unknown"))
+    return tuple(dict.fromkeys(up))
 
 
 def bind_to_cores(rank: int, ranks: int, *, threaded: bool) -> None:

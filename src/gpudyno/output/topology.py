@@ -1,9 +1,11 @@
-"""A host's NUMA nodes and GPUs, as tables."""
+"""A host's NUMA nodes, GPUs, NVLinks and network adapters, as tables."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from gpudyno.output.table import Table, tidy_table
-from gpudyno.results.model import Gpu, Host, Link, NumaNode
+from gpudyno.results.model import Adapter, Gpu, Host, Link, NumaNode
+from gpudyno.results.text import quantity
 from gpudyno.topology.sysfs import list_text
 
 
@@ -14,6 +16,10 @@ def host_tables(host: Host) -> Iterator[Table]:
         )
     if host.gpus:
         yield tidy_table(f"GPUs of {host.name}", map(_gpu_row, host.gpus))
+    if rows := [row for gpu in host.gpus for row in _nvlink_rows(host, gpu)]:
+        yield tidy_table(f"NVLinks of {host.name}", rows)
+    if rows := [_adapter_row(host, adapter) for adapter in host.adapters or []]:
+        yield tidy_table(f"Network adapters of {host.name}", rows, prose=["Notes"])
 
 
 def _node_row(host: Host, node: NumaNode) -> dict[str, str]:
@@ -44,6 +50,39 @@ def _gpu_row(gpu: Gpu) -> dict[str, str]:
         "Node": "unknown" if gpu.numa_node is None else str(gpu.numa_node),
         "Link": _link_text(link.speed, link.width) or "unknown",
         "Best link": _link_text(link.max_speed, link.max_width),
+    }
+
+
+def _nvlink_rows(host: Host, gpu: Gpu) -> Iterator[dict[str, str]]:
+    """A row for the links to each peer, and one for those that are down."""
+    peers = {other.pci: f"GPU {other.number}" for other in host.gpus if other.pci}
+    alike = defaultdict(list)
+    for link in gpu.nvlinks or ():
+        alike[link.is_up, link.peer, link.bytes_per_second].append(link.number)
+    for (is_up, peer, rate), numbers in alike.items():
+        yield {
+            "GPU": str(gpu.number),
+            "Links": list_text(numbers),
+            "State": "up" if is_up else "down",
+            "Lead to": peers.get(peer, peer) if peer else "",
+            "Total rate, one way": quantity(rate * len(numbers), "B/s") if rate else "",
+        }
+
+
+def _adapter_row(host: Host, adapter: Adapter) -> dict[str, str]:
+    near = {gpu.number or 0 for gpu in host.gpus if gpu.pci in adapter.gpus_on_switch}
+    notes = ["virtual function"] if adapter.is_virtual else []
+    if not adapter.is_accessible:
+        notes.append("closed to this job")
+    return {
+        "Port": adapter.name,
+        "Fabric": adapter.fabric,
+        "State": adapter.state,
+        "Rate": f"{adapter.bits_per_second / 1e9:g} Gb/s" if adapter.bits_per_second else "",
+        "PCI": adapter.pci or "",
+        "Node": "unknown" if adapter.numa_node is None else str(adapter.numa_node),
+        "GPUs on its switch": list_text(near) or "none",
+        "Notes": ", ".join(notes),
     }
 
 

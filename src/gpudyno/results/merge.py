@@ -41,7 +41,10 @@ def _join(hosts: dict[str, Host], host: Host) -> str:
         indices = [gpu.index for gpu in gpus if gpu.index is not None]
         if name not in hosts or len(indices) == len(set(indices)):
             break
-    hosts[name] = replace(host if host.numa_nodes else known, name=name, gpus=gpus)
+    adapters = known.adapters if host.adapters is None else host.adapters
+    hosts[name] = replace(
+        host if host.numa_nodes else known, name=name, gpus=gpus, adapters=adapters
+    )
     return name
 
 
@@ -49,5 +52,7 @@ def _distinct(gpus: list[Gpu]) -> list[Gpu]:
     """Each GPU once, with the used ones first. Links are ignored, as load changes them."""
     used = {gpu.pci for gpu in gpus if gpu.index is not None} - {None}
     kept = [gpu for gpu in gpus if gpu.index is not None or gpu.pci not in used]
-    distinct = {replace(gpu, link=None, vendor=None, number=None): gpu for gpu in kept}
+    distinct = {
+        replace(gpu, link=None, nvlinks=None, vendor=None, number=None): gpu for gpu in kept
+    }
     return sorted(distinct.values(), key=lambda gpu: gpu.index is None)

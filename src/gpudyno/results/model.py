@@ -277,6 +277,15 @@ class Link(Struct, frozen=True):
     max_width: int | None = None
 
 
+class NvLink(Struct, frozen=True, kw_only=True):
+    """One of a GPU's NVLinks. `peer` is `switch`, or the PCI address at the other end."""
+
+    number: int
+    is_up: bool
+    peer: str | None = None
+    bytes_per_second: float | None = None  # one way
+
+
 class Gpu(Struct, frozen=True, kw_only=True):
     """A GPU. `index` is the N of `gpu:N` in this run, and `number` its place in the machine."""
 
@@ -294,6 +303,21 @@ class Gpu(Struct, frozen=True, kw_only=True):
     vendor: str | None = None
     number: int | None = None
     link: Link | None = None
+    nvlinks: tuple[NvLink, ...] | None = None  # None where they were not read
+
+
+class Adapter(Struct, frozen=True, kw_only=True):
+    """A port of a fast network adapter, such as `mlx5_0:1`."""
+
+    name: str
+    fabric: str
+    state: str
+    bits_per_second: float | None = None
+    pci: str | None = None
+    numa_node: int | None = None
+    gpus_on_switch: list[str] = []  # the PCI addresses of those that share a PCIe switch with it
+    is_virtual: bool = False
+    is_accessible: bool = True
 
 
 class NumaNode(Struct, frozen=True):
@@ -314,6 +338,7 @@ class Host(Struct, frozen=True):
     gpus: list[Gpu] = []
     allowed_cpus: list[int] = []
     allowed_nodes: list[int] = []
+    adapters: list[Adapter] | None = None  # None where they were not read
 
 
 class Run(Struct, kw_only=True):

@@ -1,12 +1,11 @@
 """NVIDIA and AMD GPUs, from what the kernel shows of them. No GPU library is loaded."""
 
-import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from gpudyno.topology.kfd import Agent, find_agents
-from gpudyno.topology.sysfs import number, read, read_fields, read_set
+from gpudyno.topology.sysfs import may_open, number, read, read_fields, read_set
 
 Vendor = Literal["NVIDIA", "AMD"]
 
@@ -106,7 +105,7 @@ def _with_driver(root: Path, gpu: PciGpu, count: int) -> PciGpu:
     fields = read_fields(known / gpu.pci / "information")
     uuid, minor = fields.get("GPU UUID", "?"), fields.get("Device Minor")
     if minor:
-        accessible = _may_open(root, f"nvidia{minor}")
+        accessible = may_open(root, f"nvidia{minor}")
     elif known.exists():
         accessible = (known / gpu.pci).exists()
     else:  # a sandbox may hide the driver's folder
@@ -124,19 +123,14 @@ def _with_driver(root: Path, gpu: PciGpu, count: int) -> PciGpu:
 def _in_rocm_order(root: Path, gpus: list[PciGpu]) -> list[PciGpu]:
     """A GPU for each of KFD's nodes, and so for each partition. Other jobs' are inaccessible."""
     if not (agents := find_agents(root)):
-        return [replace(gpu, accessible=_may_open(root, "kfd")) for gpu in gpus]
+        return [replace(gpu, accessible=may_open(root, "kfd")) for gpu in gpus]
     by_pci = {gpu.pci: gpu for gpu in gpus}
     named = {agent.pci for agent in agents if agent}
     others = (replace(gpu, accessible=False) for gpu in gpus if gpu.pci not in named)
 
     def own(agent: Agent) -> PciGpu:
         gpu = by_pci.get(agent.pci) or _on_bus(root / "sys/bus/pci/devices" / agent.pci, "AMD")
-        return replace(gpu, uuid=agent.uuid or None, accessible=_may_open(root, agent.device_file))
+        return replace(gpu, uuid=agent.uuid or None, accessible=may_open(root, agent.device_file))
 
     ordered = [own(agent) if agent else next(others, None) for agent in agents]
     return [gpu for gpu in [*ordered, *others] if gpu]
-
-
-def _may_open(root: Path, device: str) -> bool:
-    """Whether the job's cgroup allows the device file. Opening it would start the GPU."""
-    return not (root / "dev").exists() or os.access(root / "dev" / device, os.R_OK | os.W_OK)

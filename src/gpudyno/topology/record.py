@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from gpudyno.results.model import Gpu, Host, Link, NumaNode
+from gpudyno.results.model import Adapter, Gpu, Host, Link, NumaNode
+from gpudyno.topology.adapters import find_ports, gpu_route, share_a_switch
 from gpudyno.topology.gpus import PciGpu
 from gpudyno.topology.machine import Machine
 
@@ -39,6 +40,25 @@ def host_of(machine: Machine, name: str, used: Sequence[Gpu] = ()) -> Host:
 def with_indices(host: Host, machine: Machine, indices: Mapping[PciGpu, int]) -> Host:
     """The host with an index for each GPU that a program there would see."""
     return replace(host, gpus=[replace(_record(g), index=indices.get(g)) for g in machine.gpus])
+
+
+def adapters_of(machine: Machine) -> list[Adapter]:
+    """The machine's ports as they are now. `host_of` leaves them out, as they are slow to read."""
+    routes = {gpu.pci: gpu_route(machine.root, gpu.pci) for gpu in machine.gpus}
+    return [
+        Adapter(
+            name=port.name,
+            fabric=port.fabric,
+            state=port.state,
+            bits_per_second=port.bits_per_second,
+            pci=port.pci,
+            numa_node=port.node,
+            gpus_on_switch=[pci for pci in routes if share_a_switch(routes[pci], port.route)],
+            is_virtual=port.is_virtual,
+            is_accessible=port.accessible,
+        )
+        for port in find_ports(machine.root)
+    ]
 
 
 def _record(gpu: PciGpu) -> Gpu:

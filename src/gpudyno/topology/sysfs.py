@@ -1,5 +1,6 @@
 """The forms in which Linux gives and takes numbers."""
 
+import os
 import re
 from collections.abc import Iterable
 from itertools import groupby
@@ -20,6 +21,11 @@ def read_fields(path: Path) -> dict[str, str]:
     """A file of `Name: value` lines."""
     lines = (line.partition(":") for line in read(path).splitlines())
     return {name.strip(): value.strip() for name, _, value in lines}
+
+
+def may_open(root: Path, device: str) -> bool:
+    """Whether the job's cgroup allows the device file. Opening it would start the device."""
+    return not (root / "dev").exists() or os.access(root / "dev" / device, os.R_OK | os.W_OK)
 
 
 def number(text: str) -> int | None:

@@ -184,7 +184,7 @@ class Dies(Benchmark):
 
 def test_a_fabric_that_is_open_or_down_is_not_idle(tmp_path):
     for name, state in ("up", "4: ACTIVE"), ("down", "1: DOWN"):
-        (port := tmp_path / "infiniband" / name / "ports/1").mkdir(parents=True)
+        (port := tmp_path / "sys/class/infiniband" / name / "ports/1").mkdir(parents=True)
         (port / "state").write_text(state)
     (files := tmp_path / "fd").mkdir()
     assert idle_fabrics(tmp_path, files) == ("up",)

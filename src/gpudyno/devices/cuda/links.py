@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import pynvml as nvml
 
-from gpudyno.results.model import Gpu
+from gpudyno.results.model import Gpu, NvLink
 
 # By generation: a lane's transfers a second, and the share of their bits that is data.
 _PCIE = {
@@ -20,6 +20,7 @@ _PCIE = {
 }
 _NVLINK_SPEED_FIELDS = [90, 164]  # in MB/s; newer GPUs answer only the second
 _NVLINK_P2P = 2
+_SWITCH = "switch"
 
 
 class Pcie(NamedTuple):
@@ -69,26 +70,50 @@ def peer_peak(gpu: Gpu, peers: Sequence[Gpu]) -> float:
             for peer in peers
         ]
         if all(over_nvlink):
-            return _nvlink_peak(own, {peer.pci for peer in peers})
+            return _nvlink_peak(gpu, peers)
         if not any(over_nvlink):
             return min(host_peak(gpu), sum(map(host_peak, peers)))
     return 0.0
 
 
-def _nvlink_peak(own: Any, peers: set[str | None]) -> float:
-    links = 0
-    for link in range(nvml.NVML_NVLINK_MAX_LINKS):
-        with suppress(nvml.NVMLError):  # a link that this GPU does not have
-            if nvml.nvmlDeviceGetNvLinkState(own, link) and _leads_to(own, link, peers):
-                links += 1
-    fields = nvml.nvmlDeviceGetFieldValues(own, _NVLINK_SPEED_FIELDS)
-    return links * 1e6 * next((float(f.value.uiVal) for f in fields if not f.nvmlReturn), 0.0)
+def nvlinks(gpu: Gpu) -> tuple[NvLink, ...] | None:
+    """The GPU's NVLinks, whether up or down. None if NVML does not show the GPU."""
+    with suppress(nvml.NVMLError):
+        own = nvml_handle(gpu.pci)
+        links = (_nvlink(own, number) for number in range(nvml.NVML_NVLINK_MAX_LINKS))
+        return tuple(filter(None, links))
+    return None
 
 
-def _leads_to(own: Any, link: int, peers: set[str | None]) -> bool:
-    if nvml.nvmlDeviceGetNvLinkRemoteDeviceType(own, link) == nvml.NVML_NVLINK_DEVICE_TYPE_SWITCH:
-        return True
-    return nvml.nvmlDeviceGetNvLinkRemotePciInfo(own, link).busId.lower()[-12:] in peers
+def _nvlink_peak(gpu: Gpu, peers: Sequence[Gpu]) -> float:
+    ends = {_SWITCH, *(peer.pci for peer in peers if peer.pci)}
+    return sum(link.bytes_per_second or 0.0 for link in nvlinks(gpu) or () if link.peer in ends)
+
+
+def _nvlink(own: Any, number: int) -> NvLink | None:
+    try:
+        is_up = nvml.nvmlDeviceGetNvLinkState(own, number)
+    except nvml.NVMLError:  # a link that this GPU does not have
+        return None
+    if not is_up:
+        return NvLink(number=number, is_up=False)
+    return NvLink(number=number, is_up=True, peer=_peer(own, number), bytes_per_second=_speed(own))
+
+
+def _peer(own: Any, link: int) -> str | None:
+    with suppress(nvml.NVMLError):
+        kind = nvml.nvmlDeviceGetNvLinkRemoteDeviceType(own, link)
+        if kind == nvml.NVML_NVLINK_DEVICE_TYPE_SWITCH:
+            return _SWITCH
+        return str(nvml.nvmlDeviceGetNvLinkRemotePciInfo(own, link).busId.lower()[-12:])
+    return None
+
+
+def _speed(own: Any) -> float | None:
+    with suppress(nvml.NVMLError):
+        fields = nvml.nvmlDeviceGetFieldValues(own, _NVLINK_SPEED_FIELDS)
+        return next((1e6 * field.value.uiVal for field in fields if not field.nvmlReturn), None)
+    return None
 
 
 @cache
