@@ -21,9 +21,11 @@ from rigs.trees import Tree, frontier, grace_hopper, two_sockets
 def plan(monkeypatch, capsys):
     """The lines of a dry run in this environment, and its warnings."""
 
-    def plan(tree, *, affinity=None, ranks=None, **environment):
+    def plan(tree, *, affinity=None, ranks=None, gpus_per_rank=1, **environment):
         monkeypatch.setattr(os, "environ", environment)
-        BindCall(tree.root, affinity, ranks, planning=True).print_plan()
+        BindCall(
+            tree.root, affinity, ranks, planning=True, gpus_per_rank=gpus_per_rank
+        ).print_plan()
         out, err = capsys.readouterr()
         return [line.partition(": ")[2] for line in out.splitlines()], err
 
@@ -111,7 +113,7 @@ def test_torchrun_keeps_every_gpu_visible(tmp_path, plan):
 def test_the_masks_agree(tmp_path, build, given, expected):
     environment = {name: mask for name, mask in zip(MASKS, given, strict=True) if mask}
     view = view_of(machine_at(build(tmp_path).root), environment)
-    assert list(map(view.masks_for(view.gpus[0]).get, MASKS)) == expected
+    assert list(map(view.masks_for(view.gpus[:1]).get, MASKS)) == expected
 
 
 def test_mixed_models_take_cudas_own_order(tmp_path):
@@ -150,7 +152,7 @@ def test_lone_ranks_never_overlap_whichever_gpus_they_have(tmp_path, cpus, measu
     planner, gpus = Planner(machine, parse_list(cpus), measured), view_of(machine, {}).gpus
     for ranks, is_exclusive in product([2, 3], [False, True]):
         shares = {
-            (rank, gpu): planner.binding_alone(gpu, rank, ranks, is_exclusive=is_exclusive).cpus
+            (rank, gpu): planner.binding_alone((gpu,), rank, ranks, is_exclusive=is_exclusive).cpus
             for rank, gpu in product(range(ranks), gpus)
         }
         for (rank, gpu), (other, its_gpu) in product(shares, shares):

@@ -3,18 +3,20 @@
 import errno
 import os
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import TextIO
 
 from gpudyno.cluster.local import MAX_RANKS, LocalRank, job_cpus, position_among
 from gpudyno.cluster.processes import cannot_run, original_environment
 from gpudyno.errors import UsageError
-from gpudyno.results.text import printable
+from gpudyno.jobs.adapters import AdapterPlanner, Narrowing, Policy
+from gpudyno.results.text import counted, printable
 from gpudyno.topology import numa
-from gpudyno.topology.binding import Binding, Planner
+from gpudyno.topology.binding import Binding, Gpus, Planner
 from gpudyno.topology.machine import LIVE, Machine, machine_at
 from gpudyno.topology.sysfs import list_text, mask_of
-from gpudyno.topology.visible import MASKS, view_of
+from gpudyno.topology.visible import MASKS, VisibleGpu, view_of
 
 _MASKS_OF_NO_GPU = {"", "-1", "NoDevFiles"}
 
@@ -23,35 +25,61 @@ class BindCall:
     """The plan for this node. Outside a launcher it has a rank on each GPU, or one to start."""
 
     def __init__(
-        self, root: Path | None, affinity: Path | None, ranks: int | None, *, planning: bool
+        self,
+        root: Path | None,
+        affinity: Path | None,
+        ranks: int | None,
+        *,
+        planning: bool,
+        gpus_per_rank: int = 1,
+        adapters: Policy = "auto",
     ) -> None:
         self._machine = machine = machine_at(root)
         self._view = view_of(machine, os.environ, _ask_cuda if machine.root == LIVE else list)
         launched, gpus = LocalRank.current(os.environ), self._view.gpus
-        self._rank = rank = launched or LocalRank(0, max(len(gpus), 1) if planning else 1)
-        self._size = size = _size(rank, ranks, len(gpus))
+        choices = _sets_of(gpus, gpus_per_rank)
+        self._rank = rank = launched or LocalRank(0, max(len(choices), 1) if planning else 1)
+        self._size = size = _size(rank, ranks, len(choices))
         if machine.gpus and not gpus and rank.number == 0:
             _explain_no_gpu(machine)
         measured = _measured(affinity, machine, is_first=rank.number == 0) if affinity else None
         planner = Planner(machine, job_cpus(machine, os.environ), measured)
-        is_per_task = len(gpus) == 1 or len(gpus) < (rank.gpus_on_node or 0) or rank.has_gpu_mask
-        if launched and gpus and is_per_task:
-            near = frozenset().union(*(machine.cpus_near(seen.gpu) for seen in gpus if seen.gpu))
-            gpu = gpus[position_among(near, rank.number, os.environ) % len(gpus)]
+        sees_fewer = len(gpus) < (rank.gpus_on_node or 0) or rank.has_gpu_mask
+        if launched and gpus and (len(gpus) == gpus_per_rank or sees_fewer):
             is_exclusive = len(gpus) <= rank.own_gpus
-            binding = planner.binding_alone(gpu, rank.number, size, is_exclusive=is_exclusive)
-            is_certain = is_exclusive and size == len(machine.gpus)
-            if (rank.gpus_on_node or 0) > 1 and not is_certain:
-                binding.warnings.extend(planner.shortfall(binding, size))
-            self._bindings = {rank.number: binding}
+            self._bindings = {rank.number: self._alone(planner, choices, is_exclusive=is_exclusive)}
+            used = gpus_per_rank * size if is_exclusive else gpus_per_rank
         else:
-            self._bindings = dict(enumerate(planner.bindings(gpus, size)))
+            self._bindings = dict(enumerate(planner.bindings(choices, size)))
+            used = len({seen.gpu for own in choices[:size] for seen in own})
         self._shown = [rank.number] if launched else list(self._bindings)
+        alike = [gpu for gpu in machine.gpus if gpu.vendor == self._view.vendor]  # no display card
+        self._adapters = AdapterPlanner(
+            replace(machine, gpus=alike), os.environ, adapters, uses_all_gpus=used >= len(alike)
+        )
+
+    def _alone(self, planner: Planner, choices: list[Gpus], *, is_exclusive: bool) -> Binding:
+        """This rank's binding, where it cannot see all the GPUs of the others."""
+        machine, rank, size, gpus = self._machine, self._rank, self._size, self._view.gpus
+        near = frozenset().union(*(machine.cpus_near(seen.gpu) for seen in gpus if seen.gpu))
+        own = choices[position_among(near, rank.number, os.environ) % len(choices)]
+        binding = planner.binding_alone(own, rank.number, size, is_exclusive=is_exclusive)
+        is_certain = is_exclusive and size * len(own) == len(machine.gpus)
+        if (rank.gpus_on_node or 0) > len(own) and not is_certain:
+            binding.warnings.extend(planner.shortfall(binding, size))
+        return binding
 
     def print_plan(self) -> None:
+        reasons: list[str] = []
         for rank in self._shown:
-            self._warn(rank, *self._bindings[rank].warnings)
-            _say(self._describe(rank, self._bindings[rank]), sys.stdout)
+            binding = self._bindings[rank]
+            narrowing = self._adapters.narrowing(binding.gpus)
+            self._warn(rank, *binding.warnings)
+            _say(self._describe(rank, binding, narrowing), sys.stdout)
+            reasons += narrowing.reasons
+        sys.stdout.flush()
+        for reason in dict.fromkeys(reasons):
+            _say(f"gpudyno: {reason}")
 
     def print_masks(self) -> None:
         if len(self._bindings) < self._size:
@@ -79,9 +107,12 @@ class BindCall:
                 return 1
             binding = binding._replace(memory_nodes=[])
         if verbose:
-            _say(f"gpudyno: {self._describe(rank, binding)}")
+            narrowing = self._adapters.narrowing(binding.gpus)
+            _say(f"gpudyno: {self._describe(rank, binding, narrowing)}")
+            self._warn(rank, *narrowing.reasons)
+        variables = self._masks(binding) | self._adapters.variables(binding.gpus)
         try:
-            os.execvpe(command[0], command, original_environment() | self._masks(binding))
+            os.execvpe(command[0], command, original_environment() | variables)
         except OSError as error:
             return cannot_run(command[0], error)
 
@@ -98,17 +129,18 @@ class BindCall:
             numa.set_policy(numa.Policy.LOCAL, [])
 
     def _masks(self, binding: Binding) -> dict[str, str]:
-        if binding.gpu and not self._rank.picks_own_gpu:
-            return self._view.masks_for(binding.gpu)
+        if binding.gpus and not self._rank.picks_own_gpu:
+            return self._view.masks_for(binding.gpus)
         return self._view.masks_for_all()
 
-    def _describe(self, rank: int, binding: Binding) -> str:
-        place = f" ({binding.gpu.gpu.pci})" if binding.gpu and binding.gpu.gpu else ""
+    def _describe(self, rank: int, binding: Binding, narrowing: Narrowing) -> str:
+        gpus = (f"{seen} ({seen.gpu.pci})" if seen.gpu else str(seen) for seen in binding.gpus)
+        variables = self._masks(binding) | narrowing.variables
         parts = [
-            f"{binding.gpu}{place}" if binding.gpu else "no GPU",
+            ", ".join(gpus) or "no GPU",
             f"CPUs {list_text(binding.cpus)}",
             f"memory {list_text(binding.memory_nodes) or 'not bound'}",
-            *(f"{name}={value}" for name, value in self._masks(binding).items()),
+            *(f"{name}={value}" for name, value in variables.items()),
         ]
         return f"rank {rank} of {self._size}: {'  '.join(parts)}"
 
@@ -117,11 +149,20 @@ class BindCall:
             _say(f"gpudyno: rank {rank}: {warning}")
 
 
-def _size(rank: LocalRank, given: int | None, gpus: int) -> int:
+def _sets_of(gpus: list[VisibleGpu], count: int) -> list[Gpus]:
+    """The GPUs in consecutive sets of so many. Those that make no whole set stay unused."""
+    if count > max(len(gpus), 1):
+        raise UsageError(
+            f"--gpus-per-rank is {count}, but this rank sees {counted(len(gpus), 'GPU')}"
+        )
+    return [tuple(gpus[at : at + count]) for at in range(0, len(gpus) - count + 1, count)]
+
+
+def _size(rank: LocalRank, given: int | None, gpu_sets: int) -> int:
     size = rank.size if given is None else given
-    if size is None and rank.number >= gpus:
+    if size is None and rank.number >= gpu_sets:
         raise UsageError("the launcher does not say how many ranks this node has: pass --ranks")
-    size = gpus if size is None else size
+    size = gpu_sets if size is None else size
     if not 1 <= size <= MAX_RANKS:
         raise UsageError(f"a node has from 1 to {MAX_RANKS} ranks, not {size}")
     if rank.number >= size:

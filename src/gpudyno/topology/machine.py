@@ -29,7 +29,9 @@ class Node:
     memory_bytes: int
     distances: dict[int, int]
 
-    def distance_to(self, other: int) -> int:
+    def distance_to(self, other: int | None) -> int:
+        if other is None:
+            return _UNKNOWN_DISTANCE
         return 0 if other == self.id else self.distances.get(other, _UNKNOWN_DISTANCE)
 
 

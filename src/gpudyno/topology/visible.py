@@ -41,11 +41,12 @@ class View:
     gpus: list[VisibleGpu]
     environment: Mapping[str, str]
 
-    def masks_for(self, chosen: VisibleGpu) -> dict[str, str]:
-        """The variables that leave this GPU alone. Of the other masks, those that are set agree."""
+    def masks_for(self, chosen: Sequence[VisibleGpu]) -> dict[str, str]:
+        """The variables that leave only these GPUs. The other masks that are set agree."""
+        entries = ",".join(gpu.entry for gpu in chosen)
         # ROCm applies the others within ROCR's. CUDA reads only its own.
-        main, other = (_ROCR, "0") if self.vendor == "AMD" else (_CUDA, chosen.entry)
-        return {name: other for name in MASKS if name in self.environment} | {main: chosen.entry}
+        main, other = (_ROCR, _first(len(chosen))) if self.vendor == "AMD" else (_CUDA, entries)
+        return {name: other for name in MASKS if name in self.environment} | {main: entries}
 
     def masks_for_all(self) -> dict[str, str]:
         """The variables that keep all visible: ROCm would apply a repeated list twice."""
@@ -53,7 +54,12 @@ class View:
         if self.vendor != "AMD" or not outer:
             return {}
         repeats = [n for n in MASKS if n != _ROCR and self.environment.get(n) == outer]
-        return dict.fromkeys(repeats, ",".join(map(str, range(len(self.gpus)))))
+        return dict.fromkeys(repeats, _first(len(self.gpus)))
+
+
+def _first(count: int) -> str:
+    """The mask of the first so many GPUs."""
+    return ",".join(map(str, range(count)))
 
 
 def view_of(
