@@ -1,7 +1,8 @@
 """A Linux guest in QEMU, with this Python in it, for a real kernel with several NUMA nodes.
 
 Nodes 0 and 1 have two CPUs and memory, node 2 has two CPUs alone, and node 3 memory alone.
-A display card with AMD's vendor id sits on node 1. .ci/run puts the kernel in place.
+A display card with AMD's vendor id sits on node 1. .ci/run puts the kernel in place, and beside it
+the modules for RoCE in software, which `in_guest.py` loads.
 """
 
 import json
@@ -20,6 +21,8 @@ from commands import ROOT, TESTS, execute
 from rigs import require, require_programs
 
 KERNEL = Path(os.environ.get("GUEST_KERNEL", "~/.cache/gpudyno-tests/vmlinuz")).expanduser()
+PROGRAMS = "numactl", "ip", "rdma", "ibv_devinfo", "ucx_info", "fi_info"
+PLUGINS = "libibverbs/librxe-*.so", "ucx/libuct_ib.so.0"
 MACHINE = """
     -accel tcg,thread=single -M q35 -cpu max -nodefaults -display none -serial stdio -no-reboot
     -m 1664 -smp 6,sockets=3,cores=2
@@ -35,7 +38,7 @@ MACHINE = """
 INIT = """#!/bin/busybox sh
 /bin/busybox mkdir -p /proc /sys /dev /tmp /applets
 /bin/busybox --install -s /applets
-export PATH=/applets:{numactl} PYTHONPATH={path} OPENBLAS_NUM_THREADS=1
+export PATH=/programs:/applets MODULES={modules} PYTHONPATH={path} OPENBLAS_NUM_THREADS=1
 mount -t proc proc /proc; mount -t sysfs sys /sys; mount -t devtmpfs dev /dev
 mount -t cgroup2 cgroup /sys/fs/cgroup
 {python} {script}
@@ -49,7 +52,7 @@ try:
     runpy.run_module("gpudyno", run_name="__main__")
 except SystemExit:
     import gpudyno.runner.cases, gpudyno.jobs.bind, gpudyno.suites.transfer.benchmarks
-    import gpudyno.topology.affinity_file, concurrent.futures.thread
+    import gpudyno.topology.affinity_file, gpudyno.devices.cuda.links, concurrent.futures.thread
 modules = list(sys.modules.values())
 files = [getattr(m, name, None) for m in modules for name in ("__file__", "__cached__")]
 print(json.dumps([file for file in files if isinstance(file, str)]))
@@ -60,7 +63,7 @@ def run_in_guest(script, folder):
     """The JSON that the script prints after `RESULT `."""
     if platform.machine() != "x86_64":
         pytest.skip("the guest runs this machine's programs, and is x86-64")
-    require_programs("qemu-system-x86_64", "busybox", "numactl")
+    require_programs("qemu-system-x86_64", "busybox", *PROGRAMS)
     require(KERNEL.is_file(), "the guest's kernel, which .ci/run fetches")
     initrd = _initrd(script, folder)
     arguments = ["-kernel", KERNEL, "-initrd", initrd, "-append", "console=ttyS0 quiet panic=-1"]
@@ -79,11 +82,14 @@ def run_in_guest(script, folder):
 
 def _initrd(script, folder):
     """What the commands import here, at the same paths, with the libraries that it needs."""
-    python, numactl = Path(sys.executable).resolve(), Path(shutil.which("numactl"))
+    python, programs = Path(sys.executable).resolve(), list(map(shutil.which, PROGRAMS))
+    plugins = [file for name in PLUGINS for file in Path("/usr/lib/x86_64-linux-gnu").glob(name)]
+    rdma = [*plugins, *KERNEL.parent.glob("*.ko"), Path("/etc/libibverbs.d/rxe.driver")]
     listed = json.loads(execute(sys.executable, "-c", LIST_FILES).stdout.splitlines()[-1])
     ours = [*(ROOT / "src/gpudyno").rglob("*.*"), *(TESTS / "rigs/fake_cuda").glob("*.py"), script]
-    files = {python, numactl, *ours, *map(Path, listed)}
-    binaries = [python, numactl, *(file for file in files if file.suffix == ".so")]
+    ours += [TESTS / "rigs/trees.py", TESTS / "rigs/fabrics.py"]
+    files = {python, *rdma, *ours, *map(Path, listed)}
+    binaries = [python, *programs, *plugins, *(file for file in files if file.suffix == ".so")]
     files |= set(map(Path, re.findall(r"(/\S+) \(0x", execute("ldd", *binaries).stdout)))
     root = folder / "root"
     for file in filter(Path.is_file, files):
@@ -92,8 +98,11 @@ def _initrd(script, folder):
         shutil.copy2(file, copy)
     (root / "bin").mkdir(exist_ok=True)
     shutil.copy2(shutil.which("busybox"), root / "bin/busybox")
+    (root / "programs").mkdir()
+    for program in programs:
+        shutil.copy2(program, root / "programs")
     path = f"{ROOT / 'src'}:{sysconfig.get_path('purelib')}"
-    init = INIT.format(python=python, script=script, path=path, numactl=numactl.parent)
+    init = INIT.format(python=python, script=script, path=path, modules=KERNEL.parent)
     (root / "init").write_text(init)
     (root / "init").chmod(0o755)
     execute("sh", "-c", "find . | busybox cpio -o -H newc >../initrd", cwd=root, check=True)

@@ -21,6 +21,17 @@ from gpudyno.topology.pages import HostPages, PlacementError
 
 MBIND, SET_MEMPOLICY, GET_MEMPOLICY, MOVE_PAGES = 237, 238, 239, 279
 SHOW = ["--", "sh", "-c", "numactl --show; grep heap /proc/self/numa_maps; env | grep VISIBLE; :"]
+LIBFABRIC = ["fi_info", "-p", "verbs"]
+SOFTWARE_ROCE = """
+for module in crc32_generic udp_tunnel ip6_udp_tunnel configfs ib_core ib_uverbs ib_cm iw_cm \\
+    rdma_cm rdma_ucm rdma_rxe; do insmod $MODULES/$module.ko; done
+insmod $MODULES/dummy.ko numdummies=3
+for n in 0 1 2; do
+    /programs/ip address add 10.0.$n.1/24 dev dummy$n
+    [ $n = 2 ] || /programs/ip link set dummy$n up
+    rdma link add rxe$n type rxe netdev dummy$n
+done
+"""
 
 
 def scene(*steps):
@@ -125,6 +136,22 @@ def with_fake_cuda(*arguments):
     return run
 
 
+def named_as_the_ports_here():
+    """A made-up machine whose GPU 1 is nearest to rxe1. A port in software is near to nothing."""
+    sys.path.append(str(Path(__file__).parents[1]))
+    from rigs.fabrics import address, verbs
+    from rigs.trees import Tree
+
+    tree = Tree(Path("/tmp/machine")).node(0, range(6))
+    for number in range(2):
+        verbs(tree, f"rxe{number}", address(0x20 + number), [0x20], 0, 10, "Ethernet")
+        tree.nvidia(0x10 + number, 0)
+    verbs(tree, "far", address(0x30), [0x30], 1, 10, "Ethernet")
+    (tree.root / "proc/net").symlink_to("/proc/net")
+    (tree.root / "sys/class/net").symlink_to("/sys/class/net")
+    return str(tree.root)
+
+
 SIZE = 32 << 20  # well above the megabytes that a forked Python copies meanwhile
 scenes = {
     "numactl": scene(lambda: os.execvp("numactl", ["numactl", "--hardware"])),
@@ -149,4 +176,14 @@ scenes |= {
     "container": scene(container, command("bind", "-v", "--", "grep", "Cpus", "/proc/self/status")),
     "strict container": scene(container, command("bind", "--strict-memory", "--", "echo", "ran")),
 }
+if Path(os.environ["MODULES"], "rdma_rxe.ko").exists():
+    subprocess.run(["sh", "-ec", SOFTWARE_ROCE], check=True)
+    bind = ["bind", "--root", named_as_the_ports_here(), "--adapters", "nearest", "--"]
+    scenes |= {
+        "ports": scene(command("topo", "--json", "-")),
+        "ibv_devinfo": scene(lambda: os.execvp("ibv_devinfo", ["ibv_devinfo", "-v"])),
+        "all of libfabric": scene(lambda: os.execvp("fi_info", LIBFABRIC)),
+        "libfabric": scene(rank(1, 2), command(*bind, *LIBFABRIC)),
+        "ucx": scene(rank(1, 2), command(*bind, "ucx_info", "-p", "-u", "t")),
+    }
 print("RESULT", json.dumps(scenes))

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from rigs import require
 from rigs.guest import run_in_guest
 
 pytestmark = pytest.mark.timeout(900)
@@ -14,6 +15,12 @@ pytestmark = pytest.mark.timeout(900)
 @pytest.fixture(scope="module")
 def scenes(tmp_path_factory):
     return run_in_guest(Path(__file__).with_name("in_guest.py"), tmp_path_factory.mktemp("guest"))
+
+
+@pytest.fixture
+def rdma(scenes):
+    require("ports" in scenes, "the guest's modules for RDMA, which .ci/run fetches")
+    return scenes
 
 
 def lines(scene):
@@ -96,3 +103,30 @@ def test_a_forbidden_memory_binding_is_not_reported_as_done(scenes):
     assert "Cpus_allowed_list:\t2-3" in lines(scenes["container"])
     assert "CPUs 2-3  memory not bound" in scenes["container"]["err"]
     assert (scenes["strict container"]["status"], scenes["strict container"]["out"]) == (1, "")
+
+
+def test_topo_agrees_with_ibv_devinfo(rdma):
+    ((host,),) = (run["hosts"] for run in records(rdma["ports"]))
+    pattern = r"hca_id:\s+(\w+).*?state:\s+PORT_(\w+).*?width:\s+(\d+)X.*?speed:\s+([\d.]+)"
+    witness = [
+        (f"{name}:1", state.lower(), int(lanes) * float(gbps) * 1e9 if state == "ACTIVE" else None)
+        for name, state, lanes, gbps in re.findall(pattern, rdma["ibv_devinfo"]["out"], re.DOTALL)
+    ]
+    ports = host["adapters"]
+    assert [(port["name"], port["state"], port["bits_per_second"]) for port in ports] == witness
+    assert [port["state"] for port in ports] == ["active", "active", "down"]
+    assert {(port["fabric"], port["is_accessible"]) for port in ports} == {("RoCE", True)}
+
+
+def test_ucx_keeps_to_the_ranks_adapter_and_to_tcp(rdma):
+    shown = "\n".join(lines(rdma["ucx"]))
+    assert set(re.findall(r"(?:_verbs|tcp)/(\S+)", shown)) == {"rxe1:1", "dummy0", "dummy1"}
+    assert "WARN" not in shown + rdma["ucx"]["err"]
+
+
+def test_libfabric_keeps_to_the_ranks_adapter(rdma):
+    def domains(name):
+        return set(re.findall(r"domain: (rxe\d)", "\n".join(lines(rdma[name]))))
+
+    assert domains("all of libfabric") >= {"rxe0", "rxe1"}
+    assert domains("libfabric") == {"rxe1"}
