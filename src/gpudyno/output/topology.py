@@ -1,11 +1,11 @@
 """A host's NUMA nodes, GPUs, NVLinks and network adapters, as tables."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 from gpudyno.output.table import Table, tidy_table
 from gpudyno.results.model import Adapter, Gpu, Host, Link, NumaNode
 from gpudyno.results.text import quantity
+from gpudyno.sequences import grouped
 from gpudyno.topology.sysfs import list_text
 
 
@@ -56,16 +56,14 @@ def _gpu_row(gpu: Gpu) -> dict[str, str]:
 def _nvlink_rows(host: Host, gpu: Gpu) -> Iterator[dict[str, str]]:
     """A row for the links to each peer, and one for those that are down."""
     peers = {other.pci: f"GPU {other.number}" for other in host.gpus if other.pci}
-    alike = defaultdict(list)
-    for link in gpu.nvlinks or ():
-        alike[link.is_up, link.peer, link.bytes_per_second].append(link.number)
-    for (is_up, peer, rate), numbers in alike.items():
+    alike = grouped(gpu.nvlinks or (), lambda link: (link.is_up, link.peer, link.bytes_per_second))
+    for (is_up, peer, rate), links in alike.items():
         yield {
             "GPU": str(gpu.number),
-            "Links": list_text(numbers),
+            "Links": list_text(link.number for link in links),
             "State": "up" if is_up else "down",
             "Lead to": peers.get(peer, peer) if peer else "",
-            "Total rate, one way": quantity(rate * len(numbers), "B/s") if rate else "",
+            "Total rate, one way": quantity(rate * len(links), "B/s") if rate else "",
         }
 
 

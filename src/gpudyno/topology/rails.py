@@ -1,8 +1,8 @@
 """Which network ports go with which GPU. Such a pairing, repeated on all nodes, is a rail."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from gpudyno.sequences import grouped
 from gpudyno.topology.adapters import Port, gpu_route, share_a_switch, shared_bridges
 from gpudyno.topology.machine import Machine
 from gpudyno.topology.sysfs import read
@@ -87,9 +87,9 @@ class Rails:
 
     def _share_out(self, main: Sequence[Port]) -> dict[str, list[Port]]:
         """GPUs that have the same nearest ports divide them, both in the order of the bus."""
-        neighbours: dict[tuple[Port, ...], list[str]] = defaultdict(list)
-        for pci in sorted(self._nearest):
-            neighbours[tuple(port for port in self._nearest[pci] if port in main)].append(pci)
+        neighbours = grouped(
+            sorted(self._nearest), lambda pci: tuple(p for p in self._nearest[pci] if p in main)
+        )
         own = {}
         for near, gpus in neighbours.items():
             ports = sorted(near, key=lambda port: port.pci or "")
@@ -107,9 +107,7 @@ def _without_spare_functions(ports: Sequence[Port]) -> Sequence[Port]:
 
 def _main_ports(ports: Sequence[Port]) -> list[Port]:
     """The ports of the fabric and rate that carry most. The rest serve storage or management."""
-    alike: dict[object, list[Port]] = defaultdict(list)
-    for port in ports:
-        alike[port.fabric, port.bits_per_second].append(port)
+    alike = grouped(ports, lambda port: (port.fabric, port.bits_per_second))
     return max(alike.values(), key=lambda own: len(own) * (own[0].bits_per_second or 1))
 
 
