@@ -5,16 +5,21 @@ import os
 import sys
 import textwrap
 from dataclasses import fields
+from itertools import count
 
 import pytest
 
 import gpudyno
 from gpudyno.api.options import Options
+from gpudyno.api.together import sharing_of
+from gpudyno.devices.cpu import CpuDevice
 from gpudyno.engine.settings import Settings
+from gpudyno.results.model import Gpu
 
 from commands import execute
 from rigs import require_torch
 from rigs.mpis import Mpi
+from threaded_ranks import on_ranks
 
 PROGRAM = """
     import json, time, gpudyno
@@ -83,7 +88,8 @@ def assert_in_step(folder):
 
 @pytest.mark.parametrize("family", ["openmpi", "mpich"])
 def test_under_mpi_the_function_may_hold_a_collective(family, tmp_path):
-    Mpi(family, tmp_path).script(WITH_MPI + PROGRAM, ranks=2)
+    ends_mpi = "    from mpi4py import MPI; MPI.Finalize()" if family == "mpich" else ""
+    Mpi(family, tmp_path).script(WITH_MPI + PROGRAM + ends_mpi, ranks=2)
     assert "start_skew" in assert_in_step(tmp_path).metrics
 
 
@@ -130,6 +136,25 @@ def test_two_ranks_on_one_gpu_keep_their_own_times_and_may_call_nccl(tmp_path):
     assert times == pytest.approx([40.6e-6, 20.6e-6, 40.6e-6], abs=1e-6)
     assert {(result.status, result.cause) for result in run} == {("partial", "shared-device")}
     assert all("nccl" in result.kernels[0].name.lower() for result in collectives)
+
+
+def test_slices_of_one_card_share_its_sensor_but_take_no_turns():
+    def share(group):
+        group.hosts = ["n1", "n1", "n1", "n2", "n2"]
+        uuid, pci = [("a", "01"), ("b", "01"), ("c", "02"), ("d", "01"), ("d", "01")][group.rank]
+        return sharing_of(group, [Gpu(name="", uuid=uuid, pci=pci)])
+
+    assert on_ranks(5, share) == [(first, [3, 4]) for first in (True, False, True, True, False)]
+
+
+def test_a_setup_that_is_refused_on_one_rank_fails_the_case_on_all():
+    @gpudyno.benchmark
+    def case(state):
+        calls = count()
+        state.measure(int, setup=lambda: map(int, []) if next(calls) == state.rank == 1 else None)
+
+    for result in on_ranks(2, lambda group: case.run_case({}, CpuDevice(), {}, group=group)):
+        assert result.reason.startswith("rank 1 on n1: the function returns a map")
 
 
 def test_without_a_launcher_it_is_a_group_of_one(tmp_path, monkeypatch):

@@ -37,6 +37,27 @@ def test_a_rank_that_raises_is_named_on_all_and_the_group_goes_on(fails_at):
     assert on_ranks(12, sweep) == [("rank 10 on n10: bad", 12)] * 12
 
 
+@pytest.mark.parametrize("then", ["raises", "goes on", "tries again"])
+def test_a_block_that_catches_another_ranks_failure_ends_all_the_same(then):
+    def case(group):
+        if group.rank == 1:
+            raise ValueError("bad")
+        try:
+            group.exchange("step", None, None)
+        except RankError:
+            if then == "raises":
+                raise KeyError("skip") from None
+            if then == "tries again":
+                group.exchange("step", None, None)
+
+    def sweep(group):
+        with pytest.raises(RankError) as caught, group.together(why):
+            case(group)
+        return str(caught.value), sum(group.exchange("next", 1, int))
+
+    assert on_ranks(3, sweep) == [("rank 1 on n1: bad", 3)] * 3
+
+
 def test_a_failure_outweighs_a_skip_and_a_reason_of_all_names_none():
     def sweep(group):
         for error in [KeyError("s"), ValueError("bad")][group.rank % 2], IndexError("skip"):
@@ -66,6 +87,39 @@ def test_a_silent_rank_is_named_by_all_the_others(absent):
     assert {str(error).partition(" ended")[0] for error in errors} == {
         f"rank {absent} on n{absent}"
     }
+
+
+def test_no_rank_waits_for_rank_0_once_it_has_said_goodbye():
+    def wait(group):
+        try:
+            return group.rank == 0 or group.exchange("a", None, None)
+        finally:
+            group.close()
+
+    began = clock.now()
+    errors = [error for error in on_ranks(10, wait) if error is not True]
+    assert {str(error).partition(" ended")[0] for error in errors} == {"rank 0 on n0"}
+    assert clock.now() - began < 45  # the ranks' limit is a minute
+
+
+def test_a_failed_rank_gives_up_soon_though_its_clock_is_days_ahead(monkeypatch):
+    own, true_now = threading.local(), clock.now
+    monkeypatch.setattr(clock, "now", lambda: true_now() * getattr(own, "speed", 1))
+
+    def case(group):
+        group.exchange("step", None, None)
+        raise ValueError("bad")
+
+    def fail(group):
+        if not group.rank:
+            return group.exchange("step", None, None)
+        own.speed, group.timeout = 30, 300
+        began = clock.now()
+        with pytest.raises(GroupLostError), group.together(why):
+            case(group)
+        return clock.now() - began
+
+    assert on_ranks(2, fail)[1] < 300
 
 
 def test_a_rank_keeps_its_reason_when_the_others_are_stuck():

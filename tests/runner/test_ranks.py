@@ -150,6 +150,18 @@ def test_each_rank_takes_a_gpu_by_its_local_rank(mpich, flags, devices):
     assert [one["notes"] for one in result["ranks"]] == [[f"gpu:{index}"] for index in devices]
 
 
+def test_ranks_that_each_see_one_gpu_are_stored_with_that_one(mpich):
+    write_benchmarks(mpich.folder, "f = gpudyno.benchmark(lambda state: state.report())")
+    env = mpich.env | fake_environment(small_machine(mpich.folder / "root", [0, 1]))
+    masked = "sh", "-c", 'CUDA_VISIBLE_DEVICES=$PMI_RANK exec "$@"', "sh"
+    command = *mpich.launcher(2), *masked, *GPUDYNO, "run", "bench.py", "--json", "run.json"
+    execute(*command, cwd=mpich.folder, env=env)
+    stored = mpich.stored()
+    seen = {host.name: gpu.pci for host in stored.hosts for gpu in host.gpus if gpu.index == 0}
+    places = [seen[one.where.host] for one in stored[0].ranks]
+    assert places == ["0000:a0:00.0", "0000:a1:00.0"]
+
+
 def test_torchrun_needs_no_shared_folder(tmp_path):
     require_torch()
     write_benchmarks(tmp_path, WITH_TORCH + FATES)

@@ -13,8 +13,8 @@ from gpudyno.api.failure import describe_error
 from gpudyno.api.measure import time_functions
 from gpudyno.api.options import Options
 from gpudyno.api.rates import add_throughput
-from gpudyno.api.record import where
-from gpudyno.api.together import with_every_ranks_additions
+from gpudyno.api.record import new_run, where
+from gpudyno.api.together import add_hosts, with_every_ranks_additions
 from gpudyno.comm.group import Departure, Group, GroupLostError, RankError
 from gpudyno.devices.protocol import Device, Work
 from gpudyno.devices.select import open_device
@@ -175,7 +175,13 @@ class State:
         add_throughput(self._result, self._throughput, self._gpus(), self._group, self._peak)
         # The benchmark may have added to it, and what cannot be stored must fail this case alone.
         result = msgspec.convert(json.loads(Run(results=[self._result]).to_json()), Run).results[0]
-        return with_every_ranks_additions(self._group, result) if self._group else result
+        if not self._group:
+            return result
+        is_timed = bool(result.ranks)
+        result = with_every_ranks_additions(self._group, result)
+        if not is_timed:  # timing has named each rank's host already
+            add_hosts(self._group, new_run([result], self._device))
+        return result
 
     def _gpus(self) -> list[Gpu]:
         devices = [open_device(label) for label in set(self._spanned)] or [self._device]

@@ -117,7 +117,7 @@ def time_functions(
     with device.timer(stream=stream, flush=settings.flush, trace=settings.wants_records) as timer:
         bench = Bench(timer, settings, setup, check and partial(_insist, check), on_progress, probe)
         results = measure_all(bench.on_ranks(group) if group else bench, works, where(device.label))
-    if group and gpus and sharing.ranks:
+    if group and sharing.ranks:
         for result in results:
             mark_shared_gpu(group, result, sharing.ranks)
     run = replace(run, results=results)

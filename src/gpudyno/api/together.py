@@ -1,5 +1,6 @@
 """What the ranks of a measurement must agree on before it, and put together after it."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -18,10 +19,10 @@ _SEVERITY = ("ok", "skipped", "partial", "failed")
 
 
 class Sharing(NamedTuple):
-    """How the ranks share their devices. The CPU of a node counts as one device."""
+    """How the ranks share their devices."""
 
-    is_first: bool  # no lower rank has this rank's device
-    ranks: list[int]  # those that do not have theirs alone
+    is_first: bool  # no lower rank has this rank's card, or on the CPU its node
+    ranks: list[int]  # those that do not have their GPU alone
 
 
 def require_same_options(group: Group, settings: Settings, **given: bool) -> None:
@@ -37,12 +38,13 @@ def require_same_options(group: Group, settings: Settings, **given: bool) -> Non
 
 def sharing_of(group: Group, gpus: Sequence[Gpu]) -> Sharing:
     """All ranks ask together, each with its GPUs, or with none for the CPU."""
-    own = " ".join(sorted({str(gpu.uuid) for gpu in gpus})) or group.hosts[group.rank]
-    users: dict[str, list[int]] = {}
-    for rank, device in enumerate(group.exchange("device", own, str)):
-        users.setdefault(device, []).append(rank)
-    shared = sorted(rank for ranks in users.values() if len(ranks) > 1 for rank in ranks)
-    return Sharing(users[own][0] == group.rank, shared)
+    # MIG slices run side by side, each under its own UUID, but have one card and so one sensor.
+    own_uuids = " ".join(sorted({str(gpu.uuid) for gpu in gpus}))
+    own_cards = " ".join([group.hosts[group.rank], *sorted({str(gpu.pci) for gpu in gpus})])
+    uuids, cards = group.exchange("gpus", own_uuids, str), group.exchange("cards", own_cards, str)
+    users = Counter(uuids)
+    shared = [rank for rank, theirs in enumerate(uuids) if theirs and users[theirs] > 1]
+    return Sharing(cards.index(own_cards) == group.rank, shared)
 
 
 def add_hosts(group: Group, run: Run) -> None:

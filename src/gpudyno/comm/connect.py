@@ -97,7 +97,8 @@ def _torch_store(launch: Rank) -> tuple[Any, int, int] | None:
         and torch.is_initialized()
         and torch.get_world_size() >= launch.size
     ):
-        return torch.group.WORLD.get_group_store(), torch.get_rank(), torch.get_world_size()
+        store = torch.distributed_c10d._get_default_store()  # only new releases have a public way
+        return store, torch.get_rank(), torch.get_world_size()
     if current_launcher() is TORCHRUN and launch.size > 1:
         with suppress(ImportError):  # torchrun may start another Python than its own
             store, rank, size = next(import_module("torch.distributed").rendezvous("env://"))
@@ -106,7 +107,9 @@ def _torch_store(launch: Rank) -> tuple[Any, int, int] | None:
 
 
 def _at_exit(group: Group) -> None:
-    if group.lost and isinstance(group.tree.mailbox, MpiMailbox):
-        # MPI_Finalize would wait for ever for ranks that are stuck in a collective.
-        import_module("mpi4py.run").set_abort_status(1)
+    if isinstance(group.tree.mailbox, MpiMailbox):
+        if sys.modules["mpi4py.MPI"].Is_finalized():  # by the program: any call now would abort
+            return
+        if group.lost:  # MPI_Finalize would wait for ever for ranks that are stuck in a collective
+            import_module("mpi4py.run").set_abort_status(1)
     group.close()

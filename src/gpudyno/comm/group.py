@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 DEFAULT_TIMEOUT = 300.0
 _LEFT, _ABSENT, _END = "left", "absent", "end"
-_LEAST_WAIT_TO_LEAVE, _WAIT_FOR_GOODBYES = 10.0, 3.0
+_LEAST_WAIT_TO_LEAVE, _WAIT_FOR_GOODBYES, _ONE_LOOK = 10.0, 3.0, 1e-3
 _ROUND_TRIPS, _SECONDS_BETWEEN_CLOCK_READINGS = 6, 0.25
 
 
@@ -60,7 +60,8 @@ class Group:
         self.clock_offset = self.clock_error = 0.0  # rank 0's clock less this rank's
         self._next_clock_reading = 0.0
         self.lost: GroupLostError | None = None
-        self._entered: float | None = None
+        self._block_error: RankError | None = None
+        self._last_met: float | None = None  # on this rank's clock, within the current block
         self._longest_step = 0.0
         self.hosts: list[str] = []
         self.hosts = self.exchange("host", host, str)
@@ -69,20 +70,28 @@ class Group:
         """Every rank's value, by rank. Raises RankError unless all are at this step."""
         entries = self._gather(step, value, self.timeout)
         if any(other != step for other, _ in entries):
-            raise self._error(entries)
+            self._block_error = self._error(entries)
+            raise self._block_error
         return [msgspec.convert(theirs, kind) for _, theirs in entries]
 
     @contextmanager
     def together(self, why: Callable[[BaseException], Departure]) -> Iterator[None]:
-        """Run a block on all ranks. If it raises on any, all get the same RankError."""
-        self._entered, self._longest_step = self.time, 0.0
+        """Run a block on all ranks. If it raises on any, all get the same RankError.
+
+        That error ends the block even where the block catches it, since other ranks have moved on.
+        """
+        self._last_met, self._longest_step = None, 0.0
         try:
             yield
-        except (RankError, KeyboardInterrupt):
+            self.exchange(_END, None, None)
+        except KeyboardInterrupt:
             raise
         except BaseException as error:
+            if shared := self.lost or self._block_error:
+                raise shared from None
             self._leave(why(error), error)
-        self.exchange(_END, None, None)
+        finally:
+            self._block_error = None
 
     def read_clocks(self) -> None:
         """Learn this rank's offset from rank 0's clock, and keep up with its drift."""
@@ -97,14 +106,20 @@ class Group:
         self._next_clock_reading = self.time + _SECONDS_BETWEEN_CLOCK_READINGS if may_drift else inf
 
     def close(self) -> None:
-        """Say goodbye up the tree, so that rank 0 goes last: its process may hold the store."""
+        """Say goodbye, so that none waits in vain. Rank 0 goes last, as it may hold the store."""
         tree = self.tree
         with suppress(OSError):
-            tree.receive(tree.children, _WAIT_FOR_GOODBYES)
+            heard = tree.receive(tree.children, _WAIT_FOR_GOODBYES)
+            staying = [child for child in tree.children if heard.get(child) != _goodbye(child)]
+            for child in staying:
+                tree.mailbox.send(child, _answer_without(self.rank))
+            # Those that wait must read that before the store or the folder goes.
+            tree.receive([child for child in staying if child in heard], _WAIT_FOR_GOODBYES)
             if tree.parent is None:
                 tree.mailbox.close()
             else:
-                tree.mailbox.send(tree.parent, _encode({self.rank: [_ABSENT]}))
+                tree.receive_one(tree.parent, _ONE_LOOK)  # MPI warns of an unread goodbye
+                tree.mailbox.send(tree.parent, _goodbye(self.rank))
 
     def name(self, ranks: list[int]) -> str:
         """Such as `ranks 1, 3 on n2`."""
@@ -114,8 +129,8 @@ class Group:
         """The others may be stuck in a collective that this rank will never join."""
         self.on_leaving(departure)
         timeout = self.timeout
-        if self.time != self._entered:  # they were in step, so their pace is known
-            pace = max(self._longest_step, clock.now() + self.clock_offset - self.time)
+        if self._last_met is not None:  # they were in step, so their pace is known
+            pace = max(self._longest_step, clock.now() - self._last_met)
             timeout = min(timeout, _LEAST_WAIT_TO_LEAVE + 4 * pace)
         try:
             shared = self._error(self._gather(_LEFT, departure, timeout))
@@ -125,8 +140,8 @@ class Group:
         raise shared from error
 
     def _gather(self, step: str, value: object, timeout: float) -> list[tuple[str, Any]]:
-        if self.lost:
-            raise self.lost
+        if shared := self.lost or self._block_error:
+            raise shared
         try:
             now, entries = json.loads(self._up_and_down([step, value], timeout))
         except OSError as error:
@@ -134,6 +149,7 @@ class Group:
         if absent := [int(rank) for rank, entry in entries.items() if entry[0] == _ABSENT]:
             self._lose_ranks(absent, timeout)
         self._longest_step, self.time = max(self._longest_step, now - self.time), now
+        self._last_met = clock.now()
         return [entries[str(rank)] for rank in range(self.size)]
 
     def _up_and_down(self, entry: list[object], timeout: float) -> bytes:
@@ -142,13 +158,13 @@ class Group:
         messages = tree.receive(tree.children, timeout * 0.9**tree.depth)
         entries = {str(tree.rank): entry}
         for child in tree.children:
-            entries |= json.loads(messages[child]) if child in messages else {str(child): [_ABSENT]}
+            entries |= json.loads(messages.get(child) or _goodbye(child))
         if tree.parent is None:
             answer = _encode([clock.now(), entries])
         else:
             tree.mailbox.send(tree.parent, _encode(entries))
             heard = tree.receive_one(tree.parent, timeout * 1.25**tree.depth)
-            answer = heard or _encode([0.0, {str(tree.parent): [_ABSENT]}])
+            answer = heard or _answer_without(tree.parent)
         for child in tree.children:
             tree.mailbox.send(child, answer)
         return answer
@@ -207,6 +223,16 @@ def name_ranks(ranks: list[int], hosts: list[str]) -> str:
     """Such as `ranks 1, 3 on n2`, from the ranks and their hosts, where those are known."""
     numbers = f"{'rank' if len(ranks) == 1 else 'ranks'} {abridged(list(map(str, ranks)), ', ')}"
     return f"{numbers} on {abridged(list(dict.fromkeys(hosts)), ', ')}" if hosts else numbers
+
+
+def _goodbye(rank: int) -> bytes:
+    """What a parent hears from a rank that has ended."""
+    return _encode({rank: [_ABSENT]})
+
+
+def _answer_without(rank: int) -> bytes:
+    """What a child hears from a rank that has ended."""
+    return _encode([0.0, {rank: [_ABSENT]}])
 
 
 def _encode(value: object) -> bytes:

@@ -1,7 +1,7 @@
 """A rank's links to its parent and children in a tree of all ranks, with a limit on each wait."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from gpudyno import clock
@@ -37,7 +37,7 @@ class Tree:
             rank, self.depth = (rank - 1) // _CHILDREN, self.depth + 1
         self.on_waiting = on_waiting
 
-    def receive(self, senders: range, timeout: float) -> dict[int, bytes]:
+    def receive(self, senders: Sequence[int], timeout: float) -> dict[int, bytes]:
         """A message from each of these ranks that sends one in time."""
         messages: dict[int, bytes] = {}
         countdown = clock.Countdown(timeout)
@@ -55,4 +55,4 @@ class Tree:
 
     def receive_one(self, sender: int, timeout: float) -> bytes | None:
         """That rank's next message, if it comes in time."""
-        return self.receive(range(sender, sender + 1), timeout).get(sender)
+        return self.receive([sender], timeout).get(sender)

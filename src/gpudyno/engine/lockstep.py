@@ -169,8 +169,8 @@ class Lockstep:
         The moment is fixed beforehand, so nothing is sent while a gate is shut.
         """
         group = self.group
-        group.read_clocks()
         self._meet("start")
+        group.read_clocks()
         delays = self._delays.get(kind) or [0.0]
         met, lead = group.time, _MARGIN * median_high(delays) + _LEAST_LEAD
         ready = began = met
