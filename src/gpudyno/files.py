@@ -57,14 +57,17 @@ def write_atomically(path: Path, data: bytes) -> None:
     _replace(target, data, stat.S_IMODE(target.stat().st_mode) if target.exists() else None)
 
 
-def write_privately(path: Path, data: bytes) -> None:
-    """Replace a file that only this user may read, and never through a link."""
+def write_privately(path: Path, data: bytes, *, durable: bool = True) -> None:
+    """Replace a file that only this user may read, and never through a link.
+
+    A `durable` one outlasts a crash of the machine, for which the call waits for the disk.
+    """
     if path.is_symlink() or (path.exists() and not path.is_file()):
         raise OSError(errno.EINVAL, "it is a link, or no plain file", str(path))
-    _replace(path, data, 0o600)
+    _replace(path, data, 0o600, durable=durable)
 
 
-def _replace(path: Path, data: bytes, mode: int | None) -> None:
+def _replace(path: Path, data: bytes, mode: int | None, *, durable: bool = True) -> None:
     draft = path.with_name(f".gpudyno-{os.urandom(6).hex()}")
     flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
     try:
@@ -72,8 +75,9 @@ def _replace(path: Path, data: bytes, mode: int | None) -> None:
             if mode is not None:
                 os.fchmod(file.fileno(), mode)
             file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
         draft.replace(path)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None  # not the draft's name

@@ -18,11 +18,6 @@ from rigs.fake_clock import FakeClock
 WAIT = 8
 
 
-@pytest.fixture(autouse=True)
-def no_waits_for_the_disk(monkeypatch):
-    monkeypatch.setattr(os, "fsync", lambda descriptor: None)
-
-
 @pytest.fixture
 def clock():
     return FakeClock()

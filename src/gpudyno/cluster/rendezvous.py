@@ -70,7 +70,7 @@ class Rendezvous:
 
     def post(self, name: str, message: bytes) -> None:
         """Leave a message, in place of any other of that name."""
-        write_privately(self._folder / name, message)
+        write_privately(self._folder / name, message, durable=False)
 
     def post_first(self, name: str, message: bytes) -> bool:
         """Leave a message unless there is one of that name. Only one rank gets True."""
