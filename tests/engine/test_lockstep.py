@@ -3,6 +3,7 @@
 import pytest
 from pytest import approx  # noqa: PT013
 
+from gpudyno.devices.protocol import Sample
 from gpudyno.errors import NoWorkError
 
 from scripted import US, Gpu, Work
@@ -114,3 +115,18 @@ def test_a_users_rule_that_differs_between_ranks_stops_all_with_the_last():
 @pytest.mark.parametrize("options", [{"run_once": True}, {"skip_time": 1.0}, {"gate": False}])
 def test_other_ways_to_sample_stay_in_step(options):
     assert measured([Work(9 * US), Work(90 * US)], **options).status in ("ok", "skipped")
+
+
+def test_on_the_cpu_a_short_call_follows_one_that_warms_the_caches_and_its_setup():
+    def measure(group):
+        log, gpu = [], Gpu()
+        gpu.queues_work = False
+        work = Work(lambda _: log.append("call") or 9 * US)
+        steps = {"setup": lambda: log.append("setup"), "check": lambda: log.append("check")}
+        gpu.sample = lambda work, *_, start, **__: (start(), work(), Sample(9 * US, 9 * US))[-1]
+        gpu.measure(work, group=group, target_samples=10, **steps)
+        return log
+
+    first, second = on_ranks(2, measure)
+    assert first == second
+    assert first[-10:] == ["setup", "call", "setup", "call", "check"] * 2

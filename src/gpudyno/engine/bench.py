@@ -52,7 +52,7 @@ class Bench:
 
     def on_ranks(self, group: Group) -> "Bench":
         """The same, for a measurement that all ranks of the group take together."""
-        lockstep = Lockstep(self.timer, group)
+        lockstep = Lockstep(self.timer, group, self.setup)
         return replace(self, timer=lockstep, clock=lockstep, lockstep=lockstep)
 
     def exchange(self, step: str, value: T, kind: Any) -> list[T]:

@@ -20,6 +20,7 @@ T = TypeVar("T")
 _REMEMBERED_DELAYS = 7
 _MARGIN, _LEAST_LEAD = 1.5, 20e-6
 _SECONDS_OF_SPINNING = 2e-3
+_LONGEST_CALL_TO_WARM = 1e-3  # cold caches add up to 10 us
 
 
 class _Traits(NamedTuple):
@@ -44,8 +45,9 @@ class _Report(NamedTuple, Generic[T]):
 class Lockstep:
     """A Timer and a Clock for the engine. `timer` is this rank's own."""
 
-    def __init__(self, timer: Timer, group: Group) -> None:
-        self.timer, self.group = timer, group
+    def __init__(self, timer: Timer, group: Group, setup: Work | None) -> None:
+        self.timer, self.group, self._setup = timer, group, setup
+        self._short_works: set[int] = set()  # the ids of functions
         own = _Traits(*(getattr(timer, name) for name in _Traits._fields))
         traits = group.exchange("timer", own, _Traits)
         if len({one.queues_work for one in traits}) > 1:
@@ -98,14 +100,24 @@ class Lockstep:
             own = self.timer.sample(work, timeout, traced=traced, grace=grace, start=start)
             return own and own.without_details()
 
+        def warm_caches() -> None:
+            """The ranks' messages have cooled the CPU's, as nothing does in one process."""
+            if id(work) in self._short_works:
+                work()
+                if self._setup:
+                    self._setup()
+
         kind = "sample", id(work), bool(gate_timeout), traced, grace
-        reports = self._start_together(kind, take, _Report[Sample])
+        reports = self._start_together(kind, take, _Report[Sample], warm_caches)
         if not reports or not own:
             return None
         starts = [report.began for report in reports]
         error = max(report.clock_error for report in reports)
         self.start_skews.append(max(starts) - min(starts) + 2 * error)
-        return _slowest([report.reading for report in reports if report.reading], own)
+        sample = _slowest([report.reading for report in reports if report.reading], own)
+        if not self.queues_work and sample.elapsed < _LONGEST_CALL_TO_WARM:
+            self._short_works.add(id(work))
+        return sample
 
     def batch(
         self, work: Work, calls: int, gate_timeout: float | None, start: Work = at_once
@@ -162,7 +174,11 @@ class Lockstep:
         return max((report.reading or 0.0 for report in reports), default=None)
 
     def _start_together(
-        self, kind: Hashable, take: Callable[[Work, float], T | None], report_type: Any
+        self,
+        kind: Hashable,
+        take: Callable[[Work, float], T | None],
+        report_type: Any,
+        prepare: Work = lambda: None,
     ) -> list[_Report[T]]:
         """Have all ranks begin at one moment. No reports if a gate gave up on any.
 
@@ -181,6 +197,9 @@ class Lockstep:
             ready = (now := clock.now()) + group.clock_offset
             if due - now > _SECONDS_OF_SPINNING:
                 clock.sleep(due - now - _SECONDS_OF_SPINNING)
+            awake = clock.now()
+            prepare()
+            ready += clock.now() - awake
             while (now := clock.now()) < due:
                 pass
             began = now + group.clock_offset
