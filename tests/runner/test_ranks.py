@@ -210,6 +210,7 @@ def test_two_nodes_under_slurm(rig, mpich):
     for name in "none", "pmi2":
         assert_went_on(rig.folder / f"{name}.json")
         assert_ended(rig.folder / f"{name}.json", Cause.CRASHED, "rank 1 on n2: crashed.*")
+    assert err.splitlines().count("rank 1 on n2: crashed with signal 6 (Aborted)") == 2
     whole = gpudyno.load(rig.folder / "pmix.json")
     assert [host.name for host in whole.hosts] == ["n1", "n2"]
     assert [one.where.host for one in whole[0].ranks] == ["n1", "n2"]

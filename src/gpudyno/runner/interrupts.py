@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-_SIGNALS = (
+ENDING_SIGNALS = (
     signal.SIGINT,
     signal.SIGQUIT,
     signal.SIGTERM,
@@ -31,7 +31,7 @@ def until_interrupted() -> Iterator[Interruption]:
     interruption = Interruption()
 
     def ignore_signals() -> None:
-        for number in _SIGNALS:
+        for number in ENDING_SIGNALS:
             signal.signal(number, signal.SIG_IGN)
 
     def interrupt(number: int, _: object) -> None:
@@ -39,7 +39,7 @@ def until_interrupted() -> Iterator[Interruption]:
         interruption.number = number
         raise KeyboardInterrupt
 
-    for number in _SIGNALS:
+    for number in ENDING_SIGNALS:
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # under nohup
             signal.signal(number, interrupt)
     try:

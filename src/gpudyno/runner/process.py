@@ -19,6 +19,7 @@ from typing import Any
 from gpudyno import clock
 from gpudyno.errors import Cause, MeasurementError, UsageError, cause_of
 from gpudyno.orphans import die_with
+from gpudyno.runner.interrupts import ENDING_SIGNALS
 from gpudyno.runner.messages import Doing, Silence
 from gpudyno.runner.streams import never_failing_log
 
@@ -114,6 +115,12 @@ class Child:
                 raise ChildError(self._where_stuck(), Cause.HUNG)
             else:
                 yield Silence(silence.seconds())
+
+    @property
+    def has_crashed(self) -> bool:
+        """Whether it has died of a signal other than those that ask a job to end."""
+        status = self._process.poll() or 0
+        return status < 0 and -status not in ENDING_SIGNALS
 
     def answer(self, value: object) -> None:
         """Answer its last message. Without this call, the answer is None."""

@@ -5,6 +5,7 @@ Rank 0 also logs and writes. The parents never touch MPI, so they can end a job 
 dead or stuck.
 """
 
+import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -70,6 +71,10 @@ class _Supervisor:
     def _is_first(self) -> bool:
         return self._reports.rank.number == 0
 
+    @property
+    def _own_name(self) -> str:
+        return name_ranks([self._reports.rank.number], [node_name()])
+
     def run(self) -> int:
         is_done = False
         try:
@@ -109,6 +114,8 @@ class _Supervisor:
                 elif self._must_stop(message.seconds):
                     return False
         except (ChildError, UsageError) as error:
+            if self._child.has_crashed:  # Open MPI may have all ranks killed within milliseconds
+                print(f"{self._own_name}: {error}", file=sys.stderr)
             clock.sleep(_SECONDS_FOR_A_SIGNAL)
             self._reports.report(_failure_of(error, self._child.doing))
             return False
@@ -143,8 +150,7 @@ class _Supervisor:
             self._reports.report(Failure(Kind.ERROR, reason, cause or Cause.ERROR))
             return True
         if self._wait and self._until_told.is_over():
-            who = name_ranks([self._reports.rank.number], [node_name()])
-            complain(f"{who} waits for the other ranks {self._wait}")
+            complain(f"{self._own_name} waits for the other ranks {self._wait}")
             self._wait = ""
         return self._is_first and self._reports.are_gathered()
 
