@@ -14,6 +14,7 @@ from gpudyno.check.judge.repeats import with_repeat
 from gpudyno.check.judge.verdicts import NO_MATCH, judged, suspects
 from gpudyno.check.parts import PARTS
 from gpudyno.errors import Cause
+from gpudyno.output.health import FIGURES
 from gpudyno.output.terminal import to_text
 from gpudyno.results.merge import merge
 from gpudyno.results.model import Finding, Gpu, Host, Metric, NumaNode, Result, Run, Where
@@ -107,7 +108,7 @@ def test_a_lone_gpu_is_compared_with_its_own_peak():
     run = judge(node(speeds=[0.5], parts=["transfer.local", "hash"]), None)
     local = find(run, "transfer.local")
     assert (local.verdict, local.finding.against) == ("fail", "45% of the memory's peak 4.000 TB/s")
-    assert find(run, "hash").finding == Finding("bytes_per_second", "no sibling or baseline")
+    assert find(run, "hash").finding == Finding("bytes_per_second", "nothing")
 
 
 def test_noise_keeps_a_figure_from_failing_but_is_no_pass():
@@ -217,7 +218,7 @@ def test_repaired_memory_passes_and_a_failed_repair_does_not():
     old = counts(uncorrected=0, corrected=40, lifetime_uncorrected=1, remapped_rows=2)
     ecc = find(judge(plus(node(), "check.ecc", metrics=old), None), "check.ecc")
     assert ecc.verdict == "pass"
-    assert "40 corrected; 1 uncorrected in its life; 2 rows remapped" in ecc.finding.against
+    assert "40 corrected; 1 uncorrected since it was made; 2 rows remapped" in ecc.finding.against
     run = plus(node(), "check.ecc", metrics=old, settings={"repair_failed": True})
     assert troubles(run) == {"n gpu:0 check.ecc": "fail"}
 
@@ -415,8 +416,24 @@ def test_a_process_that_only_the_timer_noticed_makes_the_gpu_busy():
 def test_the_table_has_the_worst_first_with_its_figure_reference_and_advice():
     lines = to_text(judge(node(speeds=[1, 0.6], parts=["hash"]), None)).splitlines()
     assert lines[0] == "FAIL on n: 1 fail, 8 pass"
-    assert " ".join(lines[3].split()) == "fail gpu:1 hash 1.800 TB/s [1] its sibling's 3.000 TB/s"
+    row = "fail gpu:1 hash bytes hashed 1.800 TB/s [1] its sibling's 3.000 TB/s"
+    assert " ".join(lines[3].split()) == row
     assert lines[-1].startswith("[1] Check the GPU's clocks")
+
+
+def test_the_first_line_says_what_a_pass_does_not_cover():
+    bare = plus(node(speeds=[]), "hash", "cpu", metrics={"bytes_per_second": about(1e9)})
+    alone = judge(bare, None)
+    assert to_text(alone).startswith(
+        "PASS on n: 2 pass (no GPU was found; 1 speed had nothing to be compared with)\n"
+    )
+    with_baseline = judge(alone, alone)
+    assert to_text(with_baseline).startswith("PASS on n: 2 pass (no GPU was found)\n")
+    assert with_baseline["hash"].notes == bare["hash"].notes == []
+
+
+def test_the_table_says_what_the_figure_of_every_part_is():
+    assert FIGURES.keys() == {part.name for part in PARTS}
 
 
 def test_the_table_of_a_large_job_is_bounded_and_hides_no_kind_of_fault():

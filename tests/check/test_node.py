@@ -107,7 +107,10 @@ def test_each_fault_fails_on_its_own_gpu(tmp_path):
     )
     assert "thermal slowdown 100% of the time" in results["check.load", "gpu:0"].finding.against
     assert results["transfer.local", "gpu:1"].notes[0].startswith("Measured twice: 480.")
-    assert "PCIe 4 x8 under load, of PCIe 4 x16" in results["check.pcie", "gpu:2"].finding.against
+    assert (
+        "its best, PCIe 4 x16; it ran at PCIe 4 x8"
+        in results["check.pcie", "gpu:2"].finding.against
+    )
     assert "wrong data" in results["check.load", "gpu:2"].reason
     assert results["transfer.peer_write", "gpu:0"].verdict == "skipped"
 

@@ -39,6 +39,6 @@ def test_the_list_of_commands_has_whole_sentences():
 
 
 def test_help_gives_each_commands_own_default():
-    for command, default in ("energy", 30), ("check", 60):
+    for command, end, default in ("energy", "that rank", 30), ("check", "without it", 60):
         words = " ".join(cli(command, "--help").stdout.split())
-        assert f"no sign of life. The default is {default}." in words
+        assert f"{end}. The default is {default}." in words

@@ -9,6 +9,9 @@ from pathlib import Path
 import pytest
 
 import gpudyno
+from gpudyno.check.judge.verdicts import judged
+from gpudyno.check.parts import PARTS
+from gpudyno.output.terminal import to_text
 
 from commands import ROOT, cli, execute, python, write_benchmarks
 from manual import blocks, section
@@ -76,7 +79,9 @@ def test_the_kernel_authors_regression_gate(tmp_path):
     """
     write_benchmarks(tmp_path, source)
     script = "".join(blocks("guides/kernel-authors.md", "sh", "Catch regressions"))
-    for line in script.splitlines():
+    for checkout in "old", "new":
+        (tmp_path / checkout).symlink_to(tmp_path)
+    for line in re.findall(r"for .*?done|gpudyno [^\n]*", script.replace(" 3 4 5", ""), re.DOTALL):
         done = shell(line, tmp_path)
         assert done.returncode == done.stdout.startswith("Regression"), done.stderr
     assert "| nap on cpu | time |" in (tmp_path / "comment.md").read_text()
@@ -107,7 +112,7 @@ def test_the_hashing_pages(tmp_path):
 
 
 def test_the_admins_guide_shows_lines_of_a_real_check():
-    printed = cli("show", ROOT / "tests/data/h100-check.json").stdout
+    printed = to_text(judged(gpudyno.load(ROOT / "tests/data/h100-check.json"), PARTS))
     lines = [line.split() for line in printed.splitlines()]
     (shown,) = blocks("guides/admins.md", "text", "Check a node")
     assert [line for line in shown.splitlines() if line.split() not in lines] == []

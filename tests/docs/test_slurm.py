@@ -1,5 +1,6 @@
 """The job owner's commands, in a Slurm job that the admin's prolog and epilog meter."""
 
+import re
 import sys
 from pathlib import Path
 
@@ -39,11 +40,12 @@ def test_the_guides_meter_a_job(rig):
 
     topic = "Record every job's energy"
     prolog, epilog, show = map(here, blocks(ADMINS, "sh", topic))
+    bound = blocks(OWNERS, "sh", "Start each rank next to its GPU")[1]
     job = [
         "#!/bin/sh -e\n",
         *blocks(OWNERS, "sh", "Measure a job's energy"),
         *blocks(OWNERS, "sh", "Measure a part of a script"),
-        blocks(OWNERS, "sh", "Start each rank next to its GPU")[1],
+        bound,
         "python block.py\n",
     ]
     files = {
@@ -51,6 +53,7 @@ def test_the_guides_meter_a_job(rig):
         "energy-epilog": epilog,
         "more.conf": here(blocks(ADMINS, "ini")[0]),
         "job.sh": "".join(job),
+        "bound.sh": bound.replace("python train.py", "true"),
         "train.py": TRAIN,
         "block.py": "from train import train\n" + blocks(OWNERS, "python")[0],
     }
@@ -63,6 +66,7 @@ def test_the_guides_meter_a_job(rig):
         scontrol reconfigure
         sbatch -Q -N2 --gres=gpu:1 -o out -e err job.sh
         sbatch -Q -o /dev/null --wrap true
+        sbatch -Q -o bound.out bound.sh
         until jobs=$(squeue -h) && [ -z "$jobs" ]; do sleep 0.1; done
         {show.replace("42", "1")}
     """
@@ -75,4 +79,6 @@ def test_the_guides_meter_a_job(rig):
     block = gpudyno.load(folder / "block.json")["energy.total"]
     assert block.metrics["energy"].value == pytest.approx(46.6 * 3600)
     assert "324.1 Wh" in done.stdout  # three calls on both nodes, and one on the first
+    ranks = re.findall(r"on (n.), rank (.) of 2", (folder / "bound.out").read_text())
+    assert sorted(ranks) == [(node, rank) for node in ("n1", "n2") for rank in "01"]
     assert not list(folder.glob("energy-2-*")), "the job without GPUs was charged for some"

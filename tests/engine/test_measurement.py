@@ -62,7 +62,7 @@ def test_endless_noise_ends_after_two_seconds_with_the_interval_it_reached(gpu):
     assert (result.status, result.sampling.stopped_by) == ("ok", "timeout")
     assert gpu.time == approx(2, abs=0.05)
     assert result.metrics["time"].low < 0.01 < result.metrics["time"].high
-    assert noted(result, "The median is known to")
+    assert noted(result, "The median's margin is +/-")
 
 
 def test_a_slow_start_is_left_out(gpu):
@@ -71,11 +71,11 @@ def test_a_slow_start_is_left_out(gpu):
     assert result.sampling.dropped >= 20
 
 
-def test_each_unmet_goal_gets_a_warning(gpu):
+def test_one_note_names_each_unmet_goal(gpu):
     work = Work(noisy(0.01, 0.3))
     notes = gpu.measure(work, stopping_criterion="stdrel", timeout=0.1, min_samples=50).notes
-    assert len(notes) == 3
-    assert all(goal in " ".join(notes) for goal in ("min-samples 50", "min-time", "max-noise"))
+    assert len(notes) == 1
+    assert all(goal in " ".join(notes) for goal in ("of the 50 samples", "min-time", "max-noise"))
 
 
 @pytest.mark.parametrize("rule", ["median", "stdrel", "entropy", "sample-count"])
@@ -332,7 +332,7 @@ def test_a_rival_that_starts_to_drift_is_not_called_steady(gpu):
     steady_at_first = Work(lambda call: (100 + max(call - 80, 0) / 10) * US)
     first, _ = gpu.race({"a": steady_at_first, "b": Work(noisy(500 * US, 0.04))})
     assert first.sampling.stopped_by == "timeout"
-    assert noted(first, "still drift")
+    assert noted(first, "still getting faster or slower")
 
 
 def test_an_idle_gpus_low_clock_is_no_throttling(gpu):

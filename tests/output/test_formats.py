@@ -28,7 +28,7 @@ def test_the_terminal_table():
     assert " ".join(lines[1].split()) == "n Samples Time +/- In a loop Noise Notes"
     assert " ".join(lines[3].split()) == "2^20 64 100.0 us 250.0 ns 100.0 us 0.02%"
     assert lines[4].split() == ["2^40", "skipped", "[1]"]
-    assert lines[5] == "[1] skipped: too big"
+    assert lines[5] == "[1] too big"
 
 
 def test_an_unresolved_time_shows_its_ceiling():

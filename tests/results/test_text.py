@@ -16,6 +16,7 @@ from gpudyno.results.text import printable, quantity
         (12e9, "1/s", "12.00 G/s"),
         (0.0052, "1", "0.52%"),
         (1.04, "x", "1.040x"),
+        (0.03238, "1/J", "0.03238 /J"),
     ],
 )
 def test_quantity(value, unit, text):

@@ -15,7 +15,7 @@ from gpudyno.cli.run import run
 from gpudyno.cli.show import show
 from gpudyno.cli.topo import topo
 from gpudyno.cli.transfer import transfer
-from gpudyno.cli.typer_parser import with_flags
+from gpudyno.cli.typer_parser import PlainHelp, with_flags
 from gpudyno.errors import UsageError
 from gpudyno.version import VERSION
 
@@ -28,7 +28,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 for command in check, run, topo, transfer, affinity, hash, mpi, show, compare:
-    app.command(short_help=command.__doc__)(command)  # or the list of commands cuts it short
+    # Without short_help, the list of commands cuts the text short.
+    app.command(cls=PlainHelp, short_help=command.__doc__)(command)
 
 
 def _listed_only(**_: object) -> None:

@@ -9,7 +9,8 @@ from gpudyno.cli.typer_parser import with_flags
 _BASELINE = Flag(
     "baseline", "--baseline", Path, "Also compare the figures with this earlier check.", "RUN.json"
 )
-_FLAGS = [_BASELINE, DEVICES, HANG_TIMEOUT.with_default(60), SHARED_DIR, WAIT, QUIET]
+_HANG_TIMEOUT = HANG_TIMEOUT.with_help("Fail a part that makes no progress for this long.")
+_FLAGS = [_BASELINE, DEVICES, _HANG_TIMEOUT.with_default(60), SHARED_DIR, WAIT, QUIET]
 
 
 @with_flags(*_FLAGS, outputs=PLAIN_OUTPUTS)

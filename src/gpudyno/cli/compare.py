@@ -21,8 +21,11 @@ _LIMITS = [
 
 @with_flags(*_LIMITS, outputs=PLAIN_OUTPUTS)
 def compare(
-    old: Annotated[Path, Argument(help="The result file from before, of gpudyno or nvbench.")],
-    new: Annotated[Path, Argument(help="The result file from after.")],
+    old: Annotated[
+        Path,
+        Argument(metavar="OLD.json", help="The result file from before, of gpudyno or nvbench."),
+    ],
+    new: Annotated[Path, Argument(metavar="NEW.json", help="The result file from after.")],
     *,
     threshold: float,
     spread: float | None,

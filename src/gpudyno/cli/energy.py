@@ -15,7 +15,8 @@ FLAGS = [
     Flag("carbon_intensity", "--carbon-intensity", float,
          "Add the CO2 of each total, at this many grams for a kWh.", "G_PER_KWH"),
     SHARED_DIR,
-    WAIT.with_default(30),
+    WAIT.with_default(30).with_help(
+        "Wait this long for a rank that gives no sign of life. Then leave the total to that rank."),
     *PLAIN_OUTPUTS,
 ]
 # fmt: on
@@ -57,7 +58,11 @@ def main(arguments: list[str]) -> int:
 
 def _parser() -> Parser:
     usage = "[OPTIONS] [--save [FILE] | --diff [FILE] | -- CMD...]"
-    description = f"{SUMMARY} Without either, it prints what the counters hold."
+    description = (
+        f"{SUMMARY} Without either, it prints what the counters hold. A command that fails sets "
+        "the exit status. After one that succeeds, it is 1 if there is no sensor at all, "
+        "a rank is missing, or an output cannot be written."
+    )
     parser = Parser("energy", usage, description, FLAGS)
     text = "The state file. The default is a private one, named from the Slurm job."
     parser.add_argument("file", nargs="?", metavar="FILE", help=text)

@@ -27,6 +27,9 @@ class Flag(NamedTuple):
     def full_help(self) -> str:
         return self.help if self.default is None else f"{self.help} The default is {self.default}."
 
+    def with_help(self, text: str) -> "Flag":
+        return self._replace(help=text)
+
     def with_default(self, default: object) -> "Flag":
         return self._replace(default=default)
 
@@ -91,10 +94,12 @@ HANG_TIMEOUT = Flag("hang_timeout", "--hang-timeout", float,
                     "Fail a case that makes no progress for this long.", "SECONDS",
                     _hang_timeout, 300)
 SHARED_DIR = Flag("shared_dir", "--shared-dir", Path,
-                  "Let the ranks meet in this folder, which every node must be able to write. "
+                  "The ranks pass files through a hidden folder in DIR, and remove it at the end. "
+                  "Every node must be able to write there. "
                   "The default is Slurm's submit folder, else the working folder.", "DIR")
 WAIT = Flag("wait", "--wait", float,
-            "Wait this long for a rank that gives no sign of life.", "SECONDS", _wait, 60)
+            "Fail the node of a rank that is silent for this long, and go on without it.",
+            "SECONDS", _wait, 60)
 ROOT = Flag("root", "--root", Path,
             "Read another machine, whose sys/ and proc/ were copied to this folder.", "DIR")
 
@@ -120,7 +125,8 @@ RULES = [
          "Choose the rule that ends sampling: median, which is the default, or nvbench's stdrel, "
          "entropy or sample-count.", "RULE"),
     Flag("precision", "--precision", float,
-         "The median rule stops once the median is known this well. The default is 0.5.",
+         "The median rule stops once the median's 95% interval is within this share of it. "
+         "The default is 0.5.",
          "PERCENT", percent),
     Flag("min_time", "--min-time", float,
          "The stdrel rule needs samples that add up to this. The default is 0.5.", "SECONDS"),

@@ -17,8 +17,13 @@ _VERBOSE = Flag("verbose", "-v --verbose", bool, "Print each sample as CSV, in p
 
 @with_sweep_flags(_VERBOSE)
 def hash(
-    config: Annotated[Path | None, Argument(help="A TOML file of the original benchmark.")] = None,
-    profile: Annotated[str | None, Argument(help="The table in it to run.")] = None,
+    config: Annotated[
+        Path | None,
+        Argument(metavar="[CONFIG.toml]", help="Profiles for vectorized-join's hash benchmark."),
+    ] = None,
+    profile: Annotated[
+        str | None, Argument(metavar="[PROFILE]", help="The profile in that file to run.")
+    ] = None,
     *,
     verbose: bool,
     request: Request,

@@ -45,7 +45,7 @@ _RANKS = Flag("ranks", "-n --ranks", int,
               "Start this many ranks here, without a launcher. The default is 2.", "N")
 # fmt: on
 _TIMEOUT = "Stop sampling a case after this long. The default is 3, or 0.25 in a long suite."
-_SAMPLING = [*RULES, TIMEOUT._replace(help=_TIMEOUT), *WARMUP, ENERGY]
+_SAMPLING = [*RULES, TIMEOUT.with_help(_TIMEOUT), *WARMUP, ENERGY]
 _FLAGS = [_RANKS, BENCHMARKS, AXES, HELP_AXES, LIST, HANG_TIMEOUT.with_default(120), QUIET]
 
 
@@ -53,7 +53,10 @@ _FLAGS = [_RANKS, BENCHMARKS, AXES, HELP_AXES, LIST, HANG_TIMEOUT.with_default(1
 def mpi(
     targets: Annotated[
         list[str] | None,
-        Argument(metavar="NAME|SUITE|FILE.py", help="Run these. The default is base."),
+        Argument(
+            metavar="[NAME|SUITE|FILE.py]...",
+            help="The benchmarks, suites or files to run. The default is the suite base.",
+        ),
     ] = None,
     *,
     ranks: int | None,

@@ -13,7 +13,10 @@ from gpudyno.runner.request import Request
 
 @with_sweep_flags(KERNELS, SHARED_DIR)
 def run(
-    files: Annotated[list[Path], Argument(help="Python files with @gpudyno.benchmark functions.")],
+    files: Annotated[
+        list[Path],
+        Argument(metavar="FILE.py...", help="Python files with @gpudyno.benchmark functions."),
+    ],
     *,
     kernels: bool,
     shared_dir: Path | None,

@@ -12,7 +12,9 @@ from gpudyno.cli.typer_parser import with_flags
 
 @with_flags(KERNELS, outputs=[*OUTPUTS, MADMPI])
 def show(
-    files: Annotated[list[Path], typer.Argument(help="The result files to read.")],
+    files: Annotated[
+        list[Path], typer.Argument(metavar="FILE.json...", help="The result files to read.")
+    ],
     *,
     kernels: bool,
     outputs: dict[str, str],

@@ -6,10 +6,30 @@ from collections.abc import Callable
 from typing import Annotated, Any, get_origin
 
 import typer
+from typer.core import TyperArgument, TyperCommand
 
 from gpudyno.cli.flags import HELP_AXES, Flag, values_of
 
 Command = Callable[..., int | None]
+
+
+class PlainHelp(TyperCommand):
+    """A command whose help names each argument by its metavar, without its Python type."""
+
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        return ["[OPTIONS]", *(name for name, _ in self._arguments())]
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        options = (one for one in self.get_params(ctx) if not isinstance(one, TyperArgument))
+        records = [record for one in options if (record := one.get_help_record(ctx))]
+        for heading, rows in ("Arguments", self._arguments()), ("Options", records):
+            if rows:
+                with formatter.section(heading):
+                    formatter.write_dl(rows)
+
+    def _arguments(self) -> list[tuple[str, str]]:
+        arguments = (one for one in self.params if isinstance(one, TyperArgument))
+        return [(str(one.metavar), str(one.help)) for one in arguments]
 
 
 def with_flags(*flags: Flag, **groups: list[Flag]) -> Callable[[Command], Command]:

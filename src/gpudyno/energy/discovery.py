@@ -34,8 +34,10 @@ class Discovery(NamedTuple):
         """The message for a caller that found nothing to count."""
         reasons = [f"{source}: {error}." for source, error in self.absent.items()]
         if any(not sensor.in_job for sensor in self.sensors):
-            reasons.insert(0, "The *_VISIBLE_DEVICES variables hide every GPU; --all counts them.")
-        return " ".join(["no energy sensor was found.", *reasons])
+            advice = "The *_VISIBLE_DEVICES variables hide every GPU; --all counts them."
+        else:
+            advice = "Run this on a node with a GPU, or as root on bare metal for the CPUs' energy."
+        return " ".join(["no energy sensor was found.", advice, "These were tried.", *reasons])
 
     @property
     def gap(self) -> str | None:

@@ -21,7 +21,9 @@ HELP = """\
 
 A comma inside a declared value or inside brackets, as in t=map<a, b>, separates nothing.
 Spaces around the parts are ignored. Quote the option, as shells expand brackets.
-On a key of explicit cases it keeps the cases that have one of the values."""
+
+Where a benchmark lists its cases, -a only selects among them. Of
+cases=[{"m": 1, "n": 2}, {"m": 3, "n": 4}], -a m=3 runs the second."""
 
 _OPTION = re.compile(r"([^=\[\]]+)(?:\[([^\]]*)\]\s*)?=(.*)", re.DOTALL)
 _DECIMAL = re.compile(r"[-+]?([0-9]{1,30}(\.[0-9]{0,30})?|\.[0-9]{1,30})([eE][-+]?[0-9]{1,2})?")

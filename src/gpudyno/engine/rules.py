@@ -69,12 +69,12 @@ class Median:
     def unmet(self) -> list[str]:
         start = self.steady_from()
         estimate, goal = median(self._times[start or 0 :]), self._tolerance()
-        goals = ["The samples still drift."] if start is None else []
+        goals = ["The calls were still getting faster or slower."] if start is None else []
         if math.isinf(estimate.half_width):
             goals.append("One sample gives no interval.")
         elif estimate.half_width > goal:
             reached, wanted = quantity(estimate.half_width, "s"), quantity(goal, "s")
-            goals.append(f"The median is known to {reached}, not to {wanted}.")
+            goals.append(f"The median's margin is +/-{reached}, and the goal is +/-{wanted}.")
         if self._lacks_a_mean(self._times[start or 0 :]):
             goals.append(
                 "Some calls cost far more than the rest, and the mean is not known to 10%."
@@ -137,11 +137,11 @@ class Stdrel:
         goals = []
         if self._total <= self._min_time:
             total, wanted = quantity(self._total, "s"), quantity(self._min_time, "s")
-            goals.append(f"The samples add up to {total}, short of min-time {wanted}.")
+            goals.append(f"The samples add up to {total}, and min-time asks for {wanted}.")
         if not self._noises:
             goals.append("The samples are too few to judge their noise.")
         elif (noise := self._noises[-1]) >= self._max_noise:
-            goals.append(f"The noise is {noise:.2%}, over max-noise {self._max_noise:.2%}.")
+            goals.append(f"The noise is {noise:.2%}, and max-noise allows {self._max_noise:.2%}.")
         return goals
 
 
@@ -201,5 +201,5 @@ class SampleCount:
         return self._count >= self._target
 
     def unmet(self) -> list[str]:
-        shortfall = f"There are {self._count} samples, short of target-samples {self._target}."
+        shortfall = f"There are {self._count} samples, and target-samples asks for {self._target}."
         return [] if self.done() else [shortfall]

@@ -73,13 +73,14 @@ def _warm_up(rules: Sequence[Rule]) -> int:
 def _notes(
     rules: Sequence[Rule], unfinished: Sequence[Rule], settings: Settings, count: int, is_late: bool
 ) -> list[list[str]]:
-    cause = "Timed out" if is_late else f"Stopped at {count:,} samples"
+    """For each rule, one note on the goals that it has missed, if there are any."""
+    limit = "time limit" if is_late else f"limit of {count:,} samples"
+    advice = ["Raise the timeout to sample for longer."] if is_late else []
     goals = []
     if is_late and count < settings.min_samples:
-        goals.append(
-            f"There are only {count} samples, short of min-samples {settings.min_samples}."
-        )
+        goals.append(f"It took {count} of the {settings.min_samples} samples that it needs.")
+    missed = ([*goals, *rule.unmet()] if rule in unfinished else [] for rule in rules)
     return [
-        [f"{cause}. {goal}" for goal in [*goals, *rule.unmet()]] if rule in unfinished else []
-        for rule in rules
+        [" ".join([f"Sampling reached its {limit}.", *own, *advice])] if own else []
+        for own in missed
     ]

@@ -9,6 +9,7 @@ from typing import TextIO
 
 from gpudyno.cluster.local import MAX_RANKS, LocalRank, job_cpus, position_among
 from gpudyno.cluster.processes import cannot_run, original_environment
+from gpudyno.cluster.rank import node_name
 from gpudyno.errors import UsageError
 from gpudyno.jobs.adapters import AdapterPlanner, Narrowing, Policy
 from gpudyno.results.text import counted, printable
@@ -108,7 +109,7 @@ class BindCall:
             binding = binding._replace(memory_nodes=[])
         if verbose:
             narrowing = self._adapters.narrowing(binding.gpus)
-            _say(f"gpudyno: {self._describe(rank, binding, narrowing)}")
+            _say(f"gpudyno: on {node_name()}, {self._describe(rank, binding, narrowing)}")
             self._warn(rank, *narrowing.reasons)
         variables = self._masks(binding) | self._adapters.variables(binding.gpus)
         try:

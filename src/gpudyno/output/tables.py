@@ -157,6 +157,8 @@ def _ratio_text(ratio: Metric) -> str:
 
 
 def _remarks(result: Result) -> list[str]:
-    reason = [f"{result.status}: {result.reason}"] if result.reason else []
+    is_status_shown = result.kind not in ENERGY and time_text(result) == result.status
+    status = "" if is_status_shown else f"{result.status}: "
+    reason = [f"{status}{result.reason}"] if result.reason else []
     advice = [result.finding.advice] if result.finding and result.finding.advice else []
     return [*reason, *advice, *result.notes, *rank_remarks(result)]

@@ -35,6 +35,7 @@ class Flag(StrEnum):
     FAR_MEMORY = "far-memory"  # the host's memory may not be on the NUMA node that was wanted
     UNVERIFIED_PAGES = "unverified-pages"  # the system hides which NUMA node the pages are on
     OFF_CORE = "off-core"  # a rank spent much of the time waiting for its core
+    NOT_COMPARED = "not-compared"  # a check had nothing to judge this speed by
     CUT_SHORT = "cut-short"  # the time limit came before the wanted number of iterations
 
 

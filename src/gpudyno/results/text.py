@@ -18,6 +18,8 @@ def quantity(value: float, unit: str) -> str:
         return f"{value:.3f}x" if value >= 0.1 else f"{value:.3g}x"
     # Rounding comes first, so that 999.97 us becomes 1.000 ms.
     exponent = int(f"{value:.3e}".partition("e")[2]) if math.isfinite(value) else 0
+    if exponent < 0 and unit.startswith("1/"):  # or the prefix of `m/J` would read as a unit
+        return f"{value:#.4g} {unit[1:]}"
     power = min(max(3 * (exponent // 3), -9), 0 if unit == "s" else 15)
     decimals = min(max(3 - (exponent - power), 0), 3)
     return f"{value / 10**power:.{decimals}f} {_PREFIXES[power]}{unit.removeprefix('1')}"

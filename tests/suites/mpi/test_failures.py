@@ -204,7 +204,7 @@ def test_other_work_on_a_ranks_core_is_noted(mpich):
             self.rival.terminate()
     """
     (result,) = mpich.run(mpich.write(source), "-E", 0, "-N", 8).results
-    assert any("off its core" in note for note in result.notes)
+    assert any("kept a rank from running" in note for note in result.notes)
 
 
 @pytest.mark.parametrize(

@@ -119,7 +119,7 @@ def test_each_rule_ends_the_sampling_and_is_recorded(measured, name, stopped_by)
         "replay",
     )
     assert OPTIONS[name][1].items() <= result["settings"].items()
-    is_unmet = any("short of min-time" in note for note in result["notes"])
+    is_unmet = any("min-time asks for" in note for note in result["notes"])
     assert is_unmet == (name in ("limited", "late"))
 
 

@@ -37,8 +37,9 @@ class Leader:
             return None
         if instruction.step is Step.LINKS:  # in which MPI may get every rank killed
             run = self._judged(instruction, reports, whole=True)
-            if failed := sorted({r.where.host for r in run if r.verdict == "fail"}):
-                self._sink.say(f"These nodes fail so far: {abridged(failed, ', ')}.", always=True)
+            if failed := {f"{r.benchmark} on {r.where.host}" for r in run if r.verdict == "fail"}:
+                listed = abridged(sorted(failed), ", ")
+                self._sink.say(f"These parts fail so far: {listed}.", always=True)
             run.results[:0] = unfinished(instruction, reports)
             self._sink.checkpoint(lambda: run, now=True)
         if instruction.repeat or (len(reports) > 1 and instruction.step is not Step.END):

@@ -8,6 +8,7 @@ from gpudyno.check.job.leader import Leader
 from gpudyno.check.job.messages import Instruction, Report, Reports, Step, decode, encode
 from gpudyno.check.job.work import Runs, Work
 from gpudyno.check.request import Request
+from gpudyno.cluster.launcher import SLURM
 from gpudyno.cluster.membership import Membership
 from gpudyno.cluster.mpi_launch import end_hung_ranks, mpi_launcher
 from gpudyno.cluster.rank import Rank, node_name
@@ -75,7 +76,9 @@ class _JobRank:
         if self._members.leads and not interruption.number:
             complain(f"the ranks' folder in {self._rendezvous.shared} was taken or removed")
         self._rendezvous.wait_for_close(self._request.wait)
-        if self._work.is_in_mpi:  # MPICH ends the job at such an exit, and with that rank's status
+        # MPICH ends the job at such an exit, and with that rank's status. Slurm's PMIx instead
+        # kills the ranks that are still there a second after a process has dropped out of MPI.
+        if self._work.is_in_mpi and mpi_launcher() is not SLURM:
             time.sleep(_SECONDS_FOR_THE_LEADER)
         return 1 if interruption.number or self._members.leads or self._work.is_in_mpi else 0
 

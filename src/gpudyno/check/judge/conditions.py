@@ -23,7 +23,7 @@ _SLOWDOWNS: dict[str, tuple[Health, str]] = {
 }
 _ECC_COUNTS = {
     "corrected": "corrected",
-    "lifetime_uncorrected": "uncorrected in its life",
+    "lifetime_uncorrected": "uncorrected since it was made",
     "remapped_rows": "rows remapped",
 }
 
@@ -72,7 +72,7 @@ def pcie(part: Part, facts: Facts) -> Iterator[Judgement]:
     for result in facts.measured(part):
         lanes, widest = count_of(result, "lanes"), int(result.settings.get("best_lanes") or 0)
         now, best = (int(result.settings.get(n) or 0) for n in ("generation", "best_generation"))
-        against = f"PCIe {now} x{lanes} under load, of PCIe {best} x{widest}"
+        against = f"its best, PCIe {best} x{widest}; it ran at PCIe {now} x{lanes}"
         if lanes >= widest and now >= best:
             yield Judgement("pass", part.metric, against)
         elif _wiring(result, facts) in accepted:

@@ -24,6 +24,7 @@ class Judgement(NamedTuple):
     advice: str = ""
     is_final: bool = False  # a second measurement could not clear it
     used_baseline: bool = False
+    lacks_reference: bool = False  # it is a speed that passes for want of anything to compare with
 
 
 class Facts:

@@ -32,7 +32,8 @@ def judge(part: Part, facts: Facts) -> Iterator[Judgement]:
         # A job, and so its prolog, may have a share of a node whose baseline is of the whole.
         if of_baseline.get(kind, 0) > present:
             more["the baseline has"] = of_baseline[kind]
-        against = "; ".join([f"{allotted} allotted", *(f"{n} {c}" for n, c in more.items())])
+        counts = {"the job was given": allotted} | more
+        against = "; ".join(f"{source} {count}" for source, count in counts.items())
         untested = [gpu for gpu in chosen if outcomes[Where(host, gpu)] < len(essential)]
         verdict: Health = "fail"
         if allotted > gpus and host not in sliced:

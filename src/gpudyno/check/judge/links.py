@@ -43,8 +43,14 @@ def judge(part: Part, facts: Facts) -> Iterator[Judgement]:
         of_baseline = median_of([same_pair]) if same_pair else usual_earlier
         references = [own for own in (usual if len(figures) > 1 else None, of_baseline) if own]
         verdict = worst(own.verdict(figure, part.limits.tolerance) for own in references)
-        against = "; ".join(own.text for own in references) or "no sibling or baseline"
-        yield Judgement(verdict, part.metric, against, used_baseline=bool(earlier))
+        against = "; ".join(own.text for own in references) or "nothing"
+        yield Judgement(
+            verdict,
+            part.metric,
+            against,
+            used_baseline=bool(earlier),
+            lacks_reference=not references,
+        )
 
 
 def assign_blame(run: Run) -> None:

@@ -85,8 +85,9 @@ def _compare(part: Part, result: Result, facts: Facts, others: list[Reference | 
         text = f"{figure.value / peak:.0%} of {whose}'s peak {quantity(peak, figure.unit)}"
         references.insert(0, (Reference(peak, peak, text), limits.of_peak))
     verdict = worst(reference.verdict(figure, tolerance) for reference, tolerance in references)
-    against = "; ".join(reference.text for reference, _ in references) or "no sibling or baseline"
-    return Judgement(verdict, part.metric, against, "" if verdict == "pass" else limits.advice)
+    against = "; ".join(reference.text for reference, _ in references) or "nothing"
+    advice = "" if verdict == "pass" else limits.advice
+    return Judgement(verdict, part.metric, against, advice, lacks_reference=not references)
 
 
 def _groups(part: Part, facts: Facts, results: Iterable[Result]) -> dict[Hashable, list[Metric]]:

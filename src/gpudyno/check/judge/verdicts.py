@@ -10,11 +10,15 @@ from gpudyno.check.judge.repeats import FIRST_FAILURE, MEASURED_TWICE
 from gpudyno.check.part import IDLE, INVENTORY, Part, Scope
 from gpudyno.errors import Cause
 from gpudyno.results.kinds import builtin_kind
-from gpudyno.results.model import Finding, Result, Run
+from gpudyno.results.model import Finding, Flag, Result, Run
 
 NO_MATCH = "The baseline has no results from hardware like this, so no speed was compared with it."
 
 _CORRUPTS = "The hardware corrupts data. Take it out of service, and check its ECC errors."
+_NOT_COMPARED = (
+    "This speed cannot fail, since nothing else in the check is comparable. "
+    "To judge it, give the check of a similar, healthy node as --baseline."
+)
 _UNTESTED = "The GPU went untested. Remove the cause, and check again."
 _AFTER_A_FAILURE = {
     Scope.GPU: "Check nvidia-smi, and look for Xid errors in dmesg.",
@@ -24,11 +28,13 @@ _AFTER_A_FAILURE = {
 
 def judged(run: Run, parts: Sequence[Part], baseline: Run | None = None) -> Run:
     """A copy of a measured run in which each result of a part has a verdict and a finding."""
-    run = replace(run, results=[replace(result) for result in run], notes=list(run.notes))
+    run = replace(run, results=[_copy(result) for result in run], notes=list(run.notes))
     used_baseline = False
     for _, result, own in _judgements(Facts(run, parts, baseline)):
         result.verdict, result.finding = own.verdict, Finding(own.metric, own.against, own.advice)
         result.kind = builtin_kind(result.benchmark)
+        if own.lacks_reference:
+            result.flag(Flag.NOT_COMPARED, _NOT_COMPARED)
         used_baseline |= own.used_baseline
     assign_blame(run)
     if baseline and not used_baseline:
@@ -45,6 +51,13 @@ def suspects(run: Run, parts: Sequence[Part], baseline: Run | None = None) -> li
         and not (own.is_final or result.settings.get(MEASURED_TWICE))
         and (not part.is_reading or (result.status == "failed" and part.name != INVENTORY))
     ]
+
+
+def _copy(result: Result) -> Result:
+    """A copy without what an earlier judgement has added to its notes."""
+    flags = dict(result.flags)
+    stale = flags.pop(Flag.NOT_COMPARED, None)
+    return replace(result, flags=flags, notes=[note for note in result.notes if note != stale])
 
 
 def _judgements(facts: Facts) -> Iterator[tuple[Part, Result, Judgement]]:

@@ -11,8 +11,8 @@ from gpudyno.suites.mpi.sampling import Sampler, Samples
 
 _NOTABLE_TIME_OFF_CORE = 0.3
 _OFF_CORE = (
-    "A rank was off its core for much of the time, as under other work or a CPU quota, "
-    "so the times may include waiting for it."
+    "Other work or a CPU quota kept a rank from running for much of the time, "
+    "so the times may include waiting for that rank."
 )
 _MORE_RANKS = "There are more ranks than cores, so the times include waiting for a core."
 _MORE_THREADS = "There are more threads than CPUs, so the times include waiting for a core."

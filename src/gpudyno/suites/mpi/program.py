@@ -53,7 +53,7 @@ class MpiProgram:
 
         self.load()
         suite_of = {kind: name for name, suite in SUITES.items() for kind in suite}
-        rows = [("Name", "Suite", "Parameter", "Time", "One iteration")]
+        rows = [("Name", "Suite", "Parameter", "What is timed", "One iteration")]
         for kind, _ in self._choices:
             label = kind.param_label if has_param(kind) else ""
             summary = (kind.__doc__ or "").strip().partition("\n")[0]

@@ -71,7 +71,7 @@ def _histogram(axes: Axes, floor: float, samples: list[float]) -> None:
     axes.plot([0, 1], [floor, floor], color="#777777", linewidth=0.6)
     axes.plot([place(middle)] * 2, [floor, floor - 0.62], color=BLACK, linewidth=1)
     beyond = len(times) - len(kept)
-    count = f"{len(times):,} samples" + (f", {beyond:,} above" if beyond else "")
+    count = f"{len(times):,} samples" + (f", {beyond:,} too slow to draw" if beyond else "")
     texts = {"left": quantity(least, "s"), "center": count, "right": quantity(most, "s")}
     for x, (side, text) in zip((0, 0.5, 1), texts.items(), strict=True):
         axes.text(x, floor + 0.06, text, ha=side, va="top", size=7, color="#555555")

@@ -86,5 +86,5 @@ class Flood(Benchmark):
             expect(inbox, pattern(other, len(buffer)))
 
 
-_BOTH = variant("bibw", "The same in each direction at once.", Window, both_ways=True, streams=2)
+_BOTH = variant("bibw", "A window of 64 sends each way at once.", Window, both_ways=True, streams=2)
 BANDWIDTH: list[type[Benchmark]] = [Window, _BOTH, ManyPairs, Flood]

@@ -57,10 +57,15 @@ class Requests(NonBlocking):
         return Amounts(items=size)
 
 
-_TAGS = variant("reqs_tags", "The same with a tag each.", Requests, tagged=True)
-_SHUFFLE = variant("reqs_shuffle", "The same, sent in a shuffled order.", _TAGS, shuffled=True)
-_TEST = variant("reqs_test", "The same, polled with Test.", _SHUFFLE, polled=True)
+_TAGS = variant("reqs_tags", "Many requests each way, with a tag each.", Requests, tagged=True)
+_SHUFFLE = variant(
+    "reqs_shuffle", "Many tagged requests, sent in a shuffled order.", _TAGS, shuffled=True
+)
+_TEST = variant("reqs_test", "Many shuffled requests, polled with Test.", _SHUFFLE, polled=True)
 _ANY = variant(
-    "reqs_any", "The same with a receive from any source pending.", PendingReceive, _TEST
+    "reqs_any",
+    "Many polled requests, with a receive from any source pending.",
+    PendingReceive,
+    _TEST,
 )
 REQS: list[type[Benchmark]] = [Requests, _TAGS, _SHUFFLE, _TEST, _ANY]

@@ -30,7 +30,12 @@ class Noise(Benchmark):
 NOISE: list[type[Benchmark]] = [
     Noise,
     variant(
-        "noise_omp_nocomm", "The same on all of the rank's CPUs.", Noise, thread_level="funneled"
+        "noise_omp_nocomm",
+        "The vector kernel on all of the rank's CPUs.",
+        Noise,
+        thread_level="funneled",
     ),
-    variant("noise_posted_recv", "The same with a receive pending.", PendingReceive, Noise),
+    variant(
+        "noise_posted_recv", "The vector kernel, with a receive pending.", PendingReceive, Noise
+    ),
 ]

@@ -95,7 +95,12 @@ class UnderLoad(PingPong):
 
 OVERLAP: list[type[Benchmark]] = [
     Sender,
-    variant("overlap_sender_noncontig", "The same with a vector type.", Strided, Sender),
+    variant(
+        "overlap_sender_noncontig",
+        "Isend of a vector type, compute, Wait, and the ack.",
+        Strided,
+        Sender,
+    ),
     SendOverhead,
     Receiver,
     Computing,

@@ -151,7 +151,12 @@ BASE: list[type[Benchmark]] = [
     BothWays,
     OneWay,
     Pieces,
-    variant("multi_nonblock", "The same, posted at once and waited for.", NonBlocking, Pieces),
+    variant(
+        "multi_nonblock",
+        "Ping-pong in pieces, all posted at once and waited for.",
+        NonBlocking,
+        Pieces,
+    ),
     HeaderAndBody,
     BlockSweep,
 ]
