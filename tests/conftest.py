@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from hypothesis import settings
 
@@ -6,6 +8,14 @@ from gpudyno.devices.select import device_label
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+# The tests start a thousand processes. In each, OpenBLAS's idle threads would spin for 0.1 s, and
+# Open MPI would spend a second looking for fabrics.
+os.environ |= {
+    "OPENBLAS_NUM_THREADS": "1",
+    "OMPI_MCA_pml": "ob1",
+    "OMPI_MCA_btl": "^ofi,uct,openib,usnic",
+}
 
 
 # These start first, or one worker would still be at them when the other has long finished.

@@ -24,7 +24,7 @@ KERNEL = Path(os.environ.get("GUEST_KERNEL", "~/.cache/gpudyno-tests/vmlinuz")).
 PROGRAMS = "numactl", "ip", "rdma", "ibv_devinfo", "ucx_info", "fi_info"
 PLUGINS = "libibverbs/librxe-*.so", "ucx/libuct_ib.so.0"
 MACHINE = """
-    -accel tcg,thread=single -M q35 -cpu max -nodefaults -display none -serial stdio -no-reboot
+    -accel tcg,thread=single -M q35 -cpu Nehalem -nodefaults -display none -serial stdio -no-reboot
     -m 1664 -smp 6,sockets=3,cores=2
     -object memory-backend-ram,id=m0,size=896M -numa node,nodeid=0,cpus=0-1,memdev=m0
     -object memory-backend-ram,id=m1,size=640M -numa node,nodeid=1,cpus=2-3,memdev=m1
@@ -66,7 +66,7 @@ def run_in_guest(script, folder):
     require_programs("qemu-system-x86_64", "busybox", *PROGRAMS)
     require(KERNEL.is_file(), "the guest's kernel, which .ci/run fetches")
     initrd = _initrd(script, folder)
-    arguments = ["-kernel", KERNEL, "-initrd", initrd, "-append", "console=ttyS0 quiet panic=-1"]
+    arguments = ["-kernel", KERNEL, "-initrd", initrd, "-append", "console=ttyS0 quiet panic=-1 mitigations=off"]
     done = subprocess.run(
         ["qemu-system-x86_64", *MACHINE.split(), *arguments],
         stdin=subprocess.DEVNULL,

@@ -1,18 +1,17 @@
 // Runs rows.cu on the CPU, a thread for each lane of a warp, so that CI can check its logic.
-#include <algorithm>
-#include <barrier>
-#include <thread>
-#include <vector>
+// C++'s own threads would take most of a second to compile, for each of the tests.
+#include <pthread.h>
 
 #define __global__
 #define __shared__
 #define __launch_bounds__(threads)
-using std::min;
+
+template <class T> T min(T a, T b) { return b < a ? b : a; }
 
 thread_local struct { unsigned x; } threadIdx, blockIdx;
-std::barrier warp(32);
+pthread_barrier_t warp;
 
-void __syncwarp() { warp.arrive_and_wait(); }
+void __syncwarp() { pthread_barrier_wait(&warp); }
 
 unsigned long long joined(unsigned low, unsigned high) { return 1ull * high << 32 | low; }
 unsigned __funnelshift_l(unsigned a, unsigned b, unsigned by) { return joined(a, b) << by % 32 >> 32; }
@@ -32,11 +31,20 @@ Words<16> staging[THREADS * PITCH / 16];
 #endif
 
 extern "C" void launch(u64 blocks, const char* rows, i64 stride, u64 count, u64 size, hash_t* out) {
-    std::vector<std::jthread> lanes;
-    for (u32 lane = 0; lane < 32; ++lane)
-        lanes.emplace_back([=] {
-            for (blockIdx.x = 0; blockIdx.x < blocks; ++blockIdx.x)
-                for (threadIdx.x = lane; threadIdx.x < THREADS; threadIdx.x += 32)
-                    gpudyno_hash_rows(rows, stride, count, size, out);
-        });
+    static unsigned next_lane;
+    auto run_lane = [&] {
+        const unsigned lane = __atomic_fetch_add(&next_lane, 1, __ATOMIC_RELAXED) % 32;
+        for (blockIdx.x = 0; blockIdx.x < blocks; ++blockIdx.x)
+            for (threadIdx.x = lane; threadIdx.x < THREADS; threadIdx.x += 32)
+                gpudyno_hash_rows(rows, stride, count, size, out);
+    };
+    auto start = [](void* run) -> void* {
+        (*static_cast<decltype(run_lane)*>(run))();
+        return nullptr;
+    };
+    pthread_t lanes[32];
+    pthread_barrier_init(&warp, nullptr, 32);
+    for (pthread_t& lane : lanes) pthread_create(&lane, nullptr, start, &run_lane);
+    for (pthread_t lane : lanes) pthread_join(lane, nullptr);
+    pthread_barrier_destroy(&warp);
 }
