@@ -21,9 +21,9 @@ import msgspec
 from msgspec.structs import replace
 
 import gpudyno
-from gpudyno.check.job import pairs
 from gpudyno.check.judge.verdicts import judged
 from gpudyno.check.parts import PARTS
+from gpudyno.cluster import pairs
 from gpudyno.results.merge import merge
 from gpudyno.results.model import Metric, NumaNode, Result, Run, Where
 from gpudyno.runner.sink import Sink

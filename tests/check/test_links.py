@@ -9,10 +9,10 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from gpudyno.check.job.pairs import MOST_ROUNDS, rounds
 from gpudyno.check.judge import verdicts
 from gpudyno.check.judge.links import ONE_LINK
 from gpudyno.check.parts import PARTS
+from gpudyno.cluster.pairs import MOST_ROUNDS, rounds
 from gpudyno.results.model import Metric, Result, Run, Where
 
 

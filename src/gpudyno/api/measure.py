@@ -116,7 +116,9 @@ def time_functions(
     probe = probe_of(gpus) if settings.energy and sharing.is_first else None
     with device.timer(stream=stream, flush=settings.flush, trace=settings.wants_records) as timer:
         bench = Bench(timer, settings, setup, check and partial(_insist, check), on_progress, probe)
-        results = measure_all(bench.on_ranks(group) if group else bench, works, where(device.label))
+        if group:
+            bench = bench.on_ranks(group, share_device=bool(sharing.ranks))
+        results = measure_all(bench, works, where(device.label))
     if group and sharing.ranks:
         for result in results:
             mark_shared_gpu(group, result, sharing.ranks)

@@ -9,10 +9,10 @@ from functools import partial
 from pathlib import Path
 
 from gpudyno.api.record import where
-from gpudyno.check.job.pairs import Round
 from gpudyno.check.part import Scope, Task
 from gpudyno.check.request import Request
 from gpudyno.clock import Countdown
+from gpudyno.cluster.pairs import Round
 from gpudyno.cluster.rank import Rank
 from gpudyno.comm.control import ControlComm
 from gpudyno.comm.library import BINDING_VERSION, MPI, library_name, start

@@ -11,6 +11,7 @@ from gpudyno.cli.check import check
 from gpudyno.cli.compare import compare
 from gpudyno.cli.hash import hash
 from gpudyno.cli.mpi import mpi
+from gpudyno.cli.nccl import nccl
 from gpudyno.cli.run import run
 from gpudyno.cli.show import show
 from gpudyno.cli.topo import topo
@@ -27,7 +28,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in check, run, topo, transfer, affinity, hash, mpi, show, compare:
+for command in check, run, topo, transfer, affinity, hash, mpi, nccl, show, compare:
     # Without short_help, the list of commands cuts the text short.
     app.command(cls=PlainHelp, short_help=command.__doc__)(command)
 

@@ -151,20 +151,22 @@ WARMUP = [
 ]
 ENERGY = Flag("energy", "--energy", bool,
               "Also measure the joules of one call, which takes up to 3 s for each case.")
+BATCH_TARGET_TIME = Flag("batch_target_time", "--batch-target-time", float,
+                         "Run the warm batch and the loop for this long each. "
+                         "The default is 0.001, or 0.5 under other rules.", "SECONDS")
+NO_BATCH = Flag("batch", "--no-batch", bool, "Leave out the warm batch and the loop.", convert=_off)
 SAMPLING = [
     *RULES,
     TIMEOUT,
     *WARMUP,
     Flag("skip_time", "--skip-time", float, "Skip cases that are faster than this.", "SECONDS"),
-    Flag("batch_target_time", "--batch-target-time", float,
-         "Run the warm batch and the loop for this long each. "
-         "The default is 0.001, or 0.5 under other rules.", "SECONDS"),
+    BATCH_TARGET_TIME,
     Flag("throttle_threshold", "--throttle-threshold", float,
          "Drop samples taken under this share of the GPU's clock rate. The default is 75.",
          "PERCENT", percent),
     Flag("throttle_recovery_delay", "--throttle-recovery-delay", float,
          "Pause for this long after such a sample. The default is 0.05.", "SECONDS"),
-    Flag("batch", "--no-batch", bool, "Leave out the warm batch and the loop.", convert=_off),
+    NO_BATCH,
     Flag("flush", "--no-flush", bool, "Leave the L2 cache warm between samples.", convert=_off),
     Flag("gate", "--no-gate --disable-blocking-kernel", bool,
          "Do not hold the GPU back while work is queued. The time then includes the launches.",

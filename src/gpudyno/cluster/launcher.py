@@ -113,6 +113,16 @@ def _torchrun_id(environment: Environment) -> str:
     return f"{rendezvous} {logs}" if environment.get("GROUP_WORLD_SIZE") == "1" else rendezvous
 
 
+OWN = Launcher(  # runner/own_launcher.py
+    name="gpudyno",
+    programs=(),
+    started_us=_sets("GPUDYNO_LAUNCH"),
+    rank="GPUDYNO_RANK",
+    size="GPUDYNO_RANKS",
+    local_rank="GPUDYNO_RANK",
+    local_size="GPUDYNO_RANKS",
+    launch_id=_values("GPUDYNO_LAUNCH"),
+)
 TORCHRUN = Launcher(
     name="torchrun",
     programs=("torchrun",),
@@ -213,4 +223,4 @@ PMI = Launcher(
 
 # Innermost first: ranks also inherit the variables of whatever started their launcher or its
 # daemons. Flux comes before PALS, as it sets those variables on a Cray system.
-LAUNCHERS = (TORCHRUN, OPEN_MPI, INTEL_MPI, MPICH, MVAPICH, FLUX, PALS, SLURM, PMI)
+LAUNCHERS = (OWN, TORCHRUN, OPEN_MPI, INTEL_MPI, MPICH, MVAPICH, FLUX, PALS, SLURM, PMI)

@@ -1,7 +1,7 @@
 """Ranks that go through the same steps, and learn at once when one of them leaves."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from math import inf
 from typing import Any, NamedTuple, NoReturn, TypeVar
@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, NoReturn, TypeVar
 import msgspec
 
 from gpudyno import clock
+from gpudyno.comm.mailboxes import SubgroupMailbox
 from gpudyno.comm.tree import Tree
 from gpudyno.errors import Cause, MeasurementError
 from gpudyno.results.text import abridged
@@ -47,12 +48,20 @@ class Group:
     """All ranks call its methods together, and wait `timeout` seconds for each other.
 
     `start_matters` says whether the job has a library through which a function may wait for other
-    ranks, so that a late start on one would lengthen the others' times.
+    ranks, so that a late start on one would lengthen the others' times. A subgroup's `job_ranks`
+    are the numbers by which messages name its ranks.
     """
 
     def __init__(
-        self, tree: Tree, host: str, *, timeout: float = DEFAULT_TIMEOUT, start_matters: bool = True
+        self,
+        tree: Tree,
+        host: str,
+        *,
+        timeout: float = DEFAULT_TIMEOUT,
+        start_matters: bool = True,
+        job_ranks: Sequence[int] = (),
     ) -> None:
+        self._job_ranks = job_ranks or range(tree.size)
         self.tree, self.rank, self.size = tree, tree.rank, tree.size
         self.timeout, self.start_matters = timeout, start_matters
         self.on_leaving: Callable[[Departure], None] = lambda departure: None
@@ -93,6 +102,19 @@ class Group:
         finally:
             self._block_error = None
 
+    def subgroup(self, members: Sequence[int]) -> "Group":
+        """The group of these ranks, which alone call this. It needs no closing."""
+        mailbox = SubgroupMailbox(self.tree.mailbox, members)
+        group = Group(
+            Tree(mailbox, members.index(self.rank), len(members), self.tree.on_waiting),
+            self.hosts[self.rank],
+            timeout=self.timeout,
+            start_matters=self.start_matters,
+            job_ranks=[self._job_ranks[rank] for rank in members],
+        )
+        group.on_leaving = self.on_leaving
+        return group
+
     def read_clocks(self) -> None:
         """Learn this rank's offset from rank 0's clock, and keep up with its drift."""
         if self.time < self._next_clock_reading:
@@ -123,7 +145,8 @@ class Group:
 
     def name(self, ranks: list[int]) -> str:
         """Such as `ranks 1, 3 on n2`."""
-        return name_ranks(ranks, [self.hosts[rank] for rank in ranks if self.hosts])
+        hosts = [self.hosts[rank] for rank in ranks if self.hosts]
+        return name_ranks([self._job_ranks[rank] for rank in ranks], hosts)
 
     def _leave(self, departure: Departure, error: BaseException) -> NoReturn:
         """The others may be stuck in a collective that this rank will never join."""

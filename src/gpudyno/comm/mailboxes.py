@@ -2,12 +2,13 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Protocol
 
 from gpudyno import clock
 from gpudyno.cluster.rendezvous import Rendezvous
+from gpudyno.comm.tree import Mailbox
 
 _SECONDS_TO_SEND = 1.0
 _SECONDS_BETWEEN_LOOKS = 0.2e-3  # which spares the file server
@@ -37,6 +38,22 @@ class MpiMailbox:
             message = bytearray(self._status.Get_count(self._mpi.BYTE))
             self._comm.Recv(message, sender)
             return bytes(message)
+
+    def close(self) -> None:
+        pass
+
+
+class SubgroupMailbox:
+    """Another mailbox, for some of its ranks. All use the two groups in the same order."""
+
+    def __init__(self, mailbox: Mailbox, members: Sequence[int]) -> None:
+        self._mailbox, self._members = mailbox, members
+
+    def send(self, receiver: int, message: bytes) -> None:
+        self._mailbox.send(self._members[receiver], message)
+
+    def receive(self, sender: int) -> bytes | None:
+        return self._mailbox.receive(self._members[sender])
 
     def close(self) -> None:
         pass

@@ -71,6 +71,11 @@ def idle_fabrics(root: Path = LIVE, files: Path = Path("/proc/self/fd")) -> tupl
         with suppress(OSError):
             if str(descriptor.readlink()).startswith(_FABRIC_DEVICES):
                 return ()
+    return active_fabrics(root)
+
+
+def active_fabrics(root: Path) -> tuple[str, ...]:
+    """The fast network adapters that may be up."""
     up = (port.adapter for port in find_ports(root) if port.state in ("active", "unknown"))
     return tuple(dict.fromkeys(up))
 

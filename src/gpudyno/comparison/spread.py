@@ -54,6 +54,8 @@ def _usual_spread(old: Result, new: Result) -> float:
 
 def _may_communicate(result: Result) -> bool:
     """Whether messages between ranks may set its pace. On the host, we cannot see if they do."""
+    if result.kind is Kind.COLLECTIVE:
+        return len(result.ranks) != 1
     if not result.ranks:
         return result.kind in BETWEEN_RANKS
     waits = not result.is_on_gpu or bool(result.sampling and result.sampling.includes_host_time)

@@ -26,6 +26,7 @@ class Sample(NamedTuple):
     left_thread: bool = False  # the call started a thread, and did not wait for it
     peak_memory: int | None = None  # bytes, of a function's first sample
     own: "Sample | None" = None  # this rank's part, where the sample is of several ranks
+    aligned: bool = False  # it began after a barrier of all ranks' GPUs
 
     @property
     def seconds(self) -> float:

@@ -49,11 +49,14 @@ class Bench:
     probe: EnergyProbe | None = None
     clock: Clock = host_clock
     lockstep: Lockstep | None = None  # among ranks, it is the timer and the clock too
+    ranks_share_device: bool = False
 
-    def on_ranks(self, group: Group) -> "Bench":
+    def on_ranks(self, group: Group, *, share_device: bool = False) -> "Bench":
         """The same, for a measurement that all ranks of the group take together."""
         lockstep = Lockstep(self.timer, group, self.setup)
-        return replace(self, timer=lockstep, clock=lockstep, lockstep=lockstep)
+        return replace(
+            self, timer=lockstep, clock=lockstep, lockstep=lockstep, ranks_share_device=share_device
+        )
 
     def exchange(self, step: str, value: T, kind: Any) -> list[T]:
         """Every rank's value, for a decision that does not follow from the timer and the clock."""

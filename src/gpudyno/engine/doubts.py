@@ -27,13 +27,16 @@ class Doubt(NamedTuple):
     cause: Cause | None = None
 
 
-def add_doubt(result: Result, series: Series, *, is_shared: bool) -> None:
-    """Widen the time's interval over the doubt, and mark the result."""
+def add_doubt(result: Result, series: Series, *, is_shared: bool, keep_loops: bool) -> None:
+    """Widen the time's interval over the doubt, and mark the result.
+
+    `keep_loops` is for ranks that share a GPU, where taking turns is part of what was asked for.
+    """
     doubt = _doubt(series, result.metrics["time"].value, is_shared)
     if not doubt:
         return
     widen(result, doubt)
-    for name in ("batch_time", "loop_time") if doubt.spoils_loops else ():
+    for name in ("batch_time", "loop_time") if doubt.spoils_loops and not keep_loops else ():
         result.metrics.pop(name, None)
         result.samples.pop(name, None)
     if doubt.reason:

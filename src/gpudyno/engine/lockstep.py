@@ -111,9 +111,10 @@ class Lockstep:
         reports = self._start_together(kind, take, _Report[Sample], warm_caches)
         if not reports or not own:
             return None
-        starts = [report.began for report in reports]
-        error = max(report.clock_error for report in reports)
-        self.start_skews.append(max(starts) - min(starts) + 2 * error)
+        if not own.aligned:
+            starts = [report.began for report in reports]
+            error = max(report.clock_error for report in reports)
+            self.start_skews.append(max(starts) - min(starts) + 2 * error)
         sample = _slowest([report.reading for report in reports if report.reading], own)
         if not self.queues_work and sample.elapsed < _LONGEST_CALL_TO_WARM:
             self._short_works.add(id(work))

@@ -83,7 +83,7 @@ def _measure(bench: Bench, rivals: list[Series], where: Where) -> list[Result]:
         if bench.timer.traces:
             _allow_for_attaching(result, series.launches)
         if bench.timer.queues_work:
-            add_doubt(result, series, is_shared=is_shared)
+            add_doubt(result, series, is_shared=is_shared, keep_loops=bench.ranks_share_device)
     return results
 
 

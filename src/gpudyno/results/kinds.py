@@ -12,6 +12,7 @@ class Kind(StrEnum):
     TOTAL_ENERGY = "total-energy"
     MESSAGES = "messages"  # between ranks
     REQUESTS = "requests"  # the same, where `size` counts the messages and not their bytes
+    COLLECTIVE = "collective"  # among GPUs, by NCCL
     HOST_LINK = "host-link"  # copies between a GPU and the host's memory
     HOST_MEMORY = "host-memory"  # copies by one NUMA node's CPUs in one node's memory
     COPIES = "copies"  # any others
@@ -30,6 +31,7 @@ _NAMES = {  # the first that matches counts
     Kind.TOTAL_ENERGY: r"energy\.total",
     Kind.REQUESTS: r"mpi\.reqs.*",
     Kind.MESSAGES: r"mpi\..*",
+    Kind.COLLECTIVE: r"nccl\..*",
     Kind.HOST_LINK: r"affinity\.copy|transfer\.((all_)?(h2d|d2h|duplex)|read_latency)",
     Kind.HOST_MEMORY: r"transfer\.host",
     Kind.COPIES: r"transfer\..*",

@@ -36,6 +36,7 @@ class Meaning(NamedTuple):
 METRICS = {
     "time": Meaning("Time"),
     "time_mean": Meaning("Mean", Role.VIEW, "mean time"),
+    "time_p95": Meaning("95th percentile", Role.VIEW),
     "loop_time": Meaning("In a loop", Role.VIEW, "time in a loop"),
     "ratio": Meaning("Ratio"),
     "mean_ratio": Meaning("Ratio of means"),
@@ -50,7 +51,8 @@ METRICS = {
     "launches": Meaning("Launches"),
     "items_per_second": Meaning("Item rate", phrase="items per second", cost="time"),
     "bytes_per_second": Meaning("Bandwidth", phrase="bandwidth", cost="time"),
-    "bus_bytes_per_second": Meaning("Bus bandwidth", cost="time"),
+    "bus_bytes_per_second": Meaning("Bus bandwidth", phrase="bus bandwidth", cost="time"),
+    "batch_bus_bytes_per_second": Meaning("Bus, in a batch", Role.VIEW),
     "comm_time": Meaning("Without compute", Role.VIEW),
     "overlap_ratio": Meaning("Overlap ratio"),
     "clock_error": Meaning("Clock error", Role.VIEW),

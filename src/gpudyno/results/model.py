@@ -37,6 +37,7 @@ class Flag(StrEnum):
     OFF_CORE = "off-core"  # a rank spent much of the time waiting for its core
     NOT_COMPARED = "not-compared"  # a check had nothing to judge this speed by
     CUT_SHORT = "cut-short"  # the time limit came before the wanted number of iterations
+    IDLE_ADAPTER = "idle-adapter"  # the data went through sockets, beside a fast adapter
 
 
 class Metric(Struct, frozen=True):
@@ -170,7 +171,7 @@ class Result(Struct, kw_only=True, dict=True):
     @property
     def where_to_repeat(self) -> Where:
         """Where a repeat of it must run. A group may get any nodes, so this has no host."""
-        is_group = self.where.device.startswith("ranks:") and not self.kind
+        is_group = self.where.device.startswith("ranks:") and self.kind in (None, Kind.COLLECTIVE)
         return Where("", self.where.device) if is_group else self.where
 
     @property

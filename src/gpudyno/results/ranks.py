@@ -22,8 +22,9 @@ def slowest_text(group: "Result") -> str:
     """The slowest rank and where it ran, as `2 (n1 gpu:2)`."""
     if (rank := slowest_rank(group)) is None:
         return ""
-    where = group.ranks[rank].where
-    return f"{rank} ({where.host} {where.device})"
+    own = group.ranks[rank]
+    in_job = own.settings.get("rank", rank)  # which differs in a subgroup
+    return f"{in_job} ({own.where.host} {own.where.device})"
 
 
 def spread_text(group: "Result") -> str:

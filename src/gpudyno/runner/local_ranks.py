@@ -8,8 +8,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from gpudyno.cluster.local_launch import start_launcher, stop_launcher
+from gpudyno.cluster.rank import Rank
+from gpudyno.errors import UsageError
 from gpudyno.results.load import load
 from gpudyno.results.model import Run
+from gpudyno.results.text import complain
 from gpudyno.runner.interrupts import until_interrupted
 from gpudyno.runner.program import Program
 from gpudyno.runner.progress import finish, sink_for
@@ -64,7 +67,12 @@ class _Handover(Sink):
 def _main(folder: Path) -> int:
     open_standard_streams()
     program, request, sys.argv = pickle.loads((folder / _JOB_FILE).read_bytes())
-    return run_rank(program, request, lambda: _Handover(request, folder))
+    try:
+        return run_rank(program, request, lambda: _Handover(request, folder))
+    except UsageError as error:  # which all ranks raise together
+        if Rank.current().number == 0:
+            complain(str(error))
+        return 2
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 from typing import Protocol
 
 from gpudyno.cluster.rank import Rank
@@ -28,7 +29,7 @@ class Program(Protocol):
     def load(self) -> None:
         """Import the users' files. This and `plan` raise UsageError for bad input."""
 
-    def connect(self, parent: Parent, timeout: float) -> Group:
+    def connect(self, parent: Parent, timeout: float, shared: Path | None) -> Group:
         """Meet the other ranks. It is called after a refusal too, so that all refuse together."""
 
     def plan(self, group: Group, pulse: Callable[[], None]) -> Planned:
@@ -48,7 +49,8 @@ def work(program: Program, request: Request, parent: Parent) -> None:
     refusal = _refusal_of(program.load)
     try:
         parent.tell(CONNECTING)
-        group = program.connect(parent, _SECONDS_TO_MEET_AND_REFUSE if refusal else timeout)
+        to_meet = _SECONDS_TO_MEET_AND_REFUSE if refusal else timeout
+        group = program.connect(parent, to_meet, request.shared)
         group.timeout = timeout
         group.on_leaving = lambda departure: parent.tell(Leaving(departure.reason, departure.cause))
         _join(group, parent)

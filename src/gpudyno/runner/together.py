@@ -36,7 +36,7 @@ class Together:
         self._stack = ExitStack()
         plan.require_valid(self._sources, request)
         try:
-            label = _own_device(request.devices)
+            label = own_device(request.devices)
         except UsageError as error:  # without -d, that matters only if a benchmark needs a GPU
             label, unusable = "cpu", error
         select_gpu(label, self._stack)
@@ -46,18 +46,12 @@ class Together:
             raise unusable
         self._tasks = plan.tasks(specs, [label])
 
-    def connect(self, parent: Parent, timeout: float) -> Group:
-        return connect(timeout=timeout, shared=self._request.shared, on_waiting=parent.pulse)
+    def connect(self, parent: Parent, timeout: float, shared: Path | None) -> Group:
+        return connect(timeout=timeout, shared=shared, on_waiting=parent.pulse)
 
     def plan(self, group: Group, pulse: Callable[[], None]) -> Planned:
         self._group, self._pulse = group, pulse
-        names = ascii([(task.spec.name, task.params) for task in self._tasks])
-        digests = group.exchange("cases", hashlib.sha256(names.encode()).hexdigest(), str)
-        if others := [rank for rank, digest in enumerate(digests) if digest != digests[0]]:
-            raise UsageError(
-                f"{group.name(others)} and rank 0 have different cases: every rank must find the "
-                "same benchmarks, with the same values in the same order"
-            )
+        require_same_cases(group, [(task.spec.name, task.params) for task in self._tasks])
         header = new_run([], open_device(self._tasks[0].device))
         add_hosts(group, header)
         place = where_of(group.size, group.hosts[0])
@@ -79,7 +73,17 @@ class Together:
         self._stack.close()
 
 
-def _own_device(devices: str | None) -> str:
+def require_same_cases(group: Group, cases: Sequence[object]) -> None:
+    """Ranks with other cases would make other calls."""
+    digests = group.exchange("cases", hashlib.sha256(ascii(cases).encode()).hexdigest(), str)
+    if others := [rank for rank, digest in enumerate(digests) if digest != digests[0]]:
+        raise UsageError(
+            f"{group.name(others)} and rank 0 have different cases: every rank must find the "
+            "same benchmarks, with the same values in the same order"
+        )
+
+
+def own_device(devices: str | None) -> str:
     """The ranks of a node take the devices of -d, or else the visible GPUs, in turn."""
     pool = gpus_or_cpu(devices)
     local = LocalRank.current()

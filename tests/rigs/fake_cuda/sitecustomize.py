@@ -5,6 +5,7 @@ a GPU that gets its third copy wrong; `near`, the CPU from which each GPU is fas
 share an uplink. Time is simulated, and only the two ends of a buffer hold data. Like the real
 driver, it refuses a launch or an event in another context, a peer's memory without access, and
 a ninth peer. `gpus` gives GPUs, by number, the traits of faults.py, and `driver` may be `stuck`.
+`nccl` sets up fake_nccl.py.
 """
 
 import ctypes
@@ -202,6 +203,13 @@ class Driver:
     def cuLaunchKernel(self, function, *rest):
         (context, name), stream = function, rest[7]
         assert context == stream.context == self.context
+        if not name.startswith("nccl_"):
+            return self.simulate(context, name, stream, rest)
+        values = (ctypes.POINTER(ctypes.c_uint64) * 8).from_address(rest[8])
+        NCCL_KERNELS[f"gpudyno_{name}"](*(ctypes.c_uint64(p[0]) for p in values))
+        return (0,)
+
+    def simulate(self, context, name, stream, rest):
         a, b, c, d = (p[0] for p in (ctypes.POINTER(ctypes.c_uint64) * 4).from_address(rest[8]))
         for owner in map(self.owner, {"copy": (a, b), "chase": (a, c)}.get(name, (a,))):
             assert owner in (0, context) or (context, owner) in self.access or name == "empty"
@@ -230,6 +238,10 @@ class Driver:
         stream.time = self.busy[context] = max(stream.time, self.busy["host"]) + took
         return (0,)
 
+    def take(self, number, seconds):
+        stream = self.handles[number]
+        stream.time = self.busy[stream.context] = max(stream.time, self.busy["host"]) + seconds
+
     def owner(self, address):
         found = (at for start, (a, at) in self.memory.items() if 0 <= address - start < a.size)
         return next(found, 0)
@@ -248,5 +260,11 @@ sys.modules |= {
     "pynvml": Nvml(GPUS, TRAITS),
     "gpudyno.devices.cuda.compile": SimpleNamespace(cached_cubin=lambda *_: b""),
 }
+if "nccl" in SETUP:
+    from fake_nccl import Nccl
+
+    NCCL_KERNELS = ctypes.CDLL(SETUP["nccl"]["kernels"])
+    nccl = Nccl(bindings.driver, SETUP["nccl"], GPUS)
+    sys.modules |= {"nccl": SimpleNamespace(), "nccl.bindings": SimpleNamespace(nccl=nccl)}
 probe.nvidia = nvidia
 machine.this_machine = lambda: MACHINE

@@ -7,8 +7,8 @@ from typing import Literal, TypeVar
 import msgspec
 from msgspec import Struct
 
-from gpudyno.check.job.pairs import Round
 from gpudyno.check.part import Task
+from gpudyno.cluster.pairs import Round
 from gpudyno.comm.placement import Place
 from gpudyno.results.model import Run
 

@@ -1,10 +1,10 @@
 """What comes next. It follows from the last instruction and the reports, so any rank can lead."""
 
 from gpudyno.check.job.messages import Instruction, Reports, Step, first_ranks
-from gpudyno.check.job.pairs import Round, rounds
 from gpudyno.check.judge.verdicts import suspects
 from gpudyno.check.part import Scope, Task
 from gpudyno.check.request import Request
+from gpudyno.cluster.pairs import Round, rounds
 from gpudyno.comm.placement import is_oversubscribed
 from gpudyno.results.merge import merge
 from gpudyno.results.model import Run

@@ -11,7 +11,7 @@ from typing import Any
 from gpudyno.devices.cuda.cupti import Tracer, attached
 from gpudyno.devices.cuda.driver import check, cu
 from gpudyno.devices.cuda.rig import Rig
-from gpudyno.devices.cuda.streams import stream_handle
+from gpudyno.devices.cuda.streams import AlignedStream, stream_handle
 from gpudyno.devices.cuda.timer import CudaTimer, History
 from gpudyno.devices.protocol import Timer
 from gpudyno.errors import TraceError, UsageError
@@ -63,7 +63,8 @@ class CudaDevice:
             except TraceError as error:
                 tracer = str(error)
             stack.callback(cu.cuCtxSynchronize)  # after an exception, records are still to come
-            yield CudaTimer(rig, history, handle, tracer, flush=flush)
+            barrier = stream.barrier if isinstance(stream, AlignedStream) else None
+            yield CudaTimer(rig, history, handle, tracer, flush=flush, barrier=barrier)
 
     def synchronize(self) -> None:
         with self.selected():

@@ -109,6 +109,7 @@ class Rig:
         gate_timeout: float | None,
         grace: float = 0.0,
         start: Work = at_once,
+        barrier: Work | None = None,
     ) -> Reading | None:
         """Time the work behind the gate, or without one for None. None if the gate gave up."""
         self._ticket = ticket = self._ticket + 1
@@ -122,6 +123,8 @@ class Rig:
             if gate_timeout is None:
                 check(cu.cuCtxSynchronize())
                 start()
+            if barrier:
+                barrier()
             queued = self._queue(work, stream, grace)
             self._stamp(stream, self._mail_on_gpu, ticket)
             if gate_timeout is not None:

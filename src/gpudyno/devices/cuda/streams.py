@@ -1,11 +1,25 @@
 """Finding the stream that a framework launches on."""
 
 import sys
-from typing import Any
+from typing import Any, NamedTuple
 
+from gpudyno.devices.protocol import Work
 from gpudyno.errors import UsageError
 
 _LEGACY_DEFAULT = 0
+
+
+class AlignedStream(NamedTuple):
+    """A rank's stream. `barrier` queues work on it that ends when all ranks' GPUs have reached it.
+
+    Timed work then starts on all GPUs at once, however late one of the hosts opens its gate.
+    """
+
+    handle: int
+    barrier: Work
+
+    def __cuda_stream__(self) -> tuple[int, int]:
+        return 0, self.handle
 
 
 def stream_handle(stream: Any) -> int:

@@ -72,8 +72,16 @@ class CudaTimer:
     queues_work = True
 
     def __init__(
-        self, rig: Rig, history: History, stream: Any, tracer: Tracer | str | None, *, flush: bool
+        self,
+        rig: Rig,
+        history: History,
+        stream: Any,
+        tracer: Tracer | str | None,
+        *,
+        flush: bool,
+        barrier: Work | None = None,
     ) -> None:
+        self._barrier = barrier
         self._rig = rig
         self._history = history
         self._stream = stream
@@ -119,7 +127,8 @@ class CudaTimer:
         gated = gate_timeout is not None
         peak_memory = None if id(work) in self._sampled else start_memory_peak()
         self._record(traced)
-        reading = self._read_cold(work, gate_timeout, grace, start)
+        barrier = self._barrier if gated and not traced else None  # or it would be in the records
+        reading = self._read_cold(work, gate_timeout, grace, start, barrier)
         activities = self._tracer.take() if self._tracer and traced else None
         if reading is None or not (traced or self._calibrate(gated=gated)):
             return None
@@ -135,6 +144,7 @@ class CudaTimer:
             trace=trace,
             left_thread=reading.left_thread,
             peak_memory=peak_memory() if peak_memory else None,
+            aligned=barrier is not None,
         )
 
     def batch(
@@ -142,7 +152,11 @@ class CudaTimer:
     ) -> float | None:
         self._record(False)
         reading = self._rig.read(
-            partial(_repeat, work, calls), self._stream, gate_timeout, start=start
+            partial(_repeat, work, calls),
+            self._stream,
+            gate_timeout,
+            start=start,
+            barrier=self._barrier,
         )
         return self._elapsed(reading) if reading else None
 
@@ -210,13 +224,18 @@ class CudaTimer:
         return measured / nominal if measured and nominal else None
 
     def _read_cold(
-        self, work: Work, gate_timeout: float | None, grace: float = 0.0, start: Work = at_once
+        self,
+        work: Work,
+        gate_timeout: float | None,
+        grace: float = 0.0,
+        start: Work = at_once,
+        barrier: Work | None = None,
     ) -> Reading | None:
         if gate_timeout is not None:
             self._rig.shift_queue(self._stream)
         if self.flushes:
             self._rig.flush(self._stream)
-        return self._rig.read(work, self._stream, gate_timeout, grace, start)
+        return self._rig.read(work, self._stream, gate_timeout, grace, start, barrier)
 
     def _elapsed(self, reading: Reading) -> float:
         """The plain event time, or what it would be if the last work were on our stream."""

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from gpudyno.cluster.local_launch import local_launch
 from gpudyno.cluster.mpi_launch import mismatch, mpi_launcher
@@ -62,7 +63,7 @@ class MpiProgram:
         lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
         return "".join(f"{printable(line)}\n" for line in lines)
 
-    def connect(self, parent: Parent, timeout: float) -> Group:
+    def connect(self, parent: Parent, timeout: float, shared: Path | None) -> Group:
         from gpudyno.comm.library import MPI, library_name, start
 
         threading.excepthook = lambda details: report(parent, details.exc_value or SystemExit())

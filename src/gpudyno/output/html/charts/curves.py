@@ -14,12 +14,14 @@ from gpudyno.output.html.chart import Chart
 from gpudyno.output.html.marks import GREY, MOST_VECTORS, SERIES, Key, points
 from gpudyno.output.html.scales import label_axis, metric_axis
 from gpudyno.output.html.series import keys_for, marks_for
+from gpudyno.results.kinds import Kind
 from gpudyno.results.metrics import phrase
 from gpudyno.results.model import Result
 from gpudyno.sequences import grouped
 
 Series = dict[str, list[Result]]
 
+_BUS = "bus_bytes_per_second"
 _MOST_TICKS = 6
 _GAP = math.nan, math.nan
 
@@ -32,7 +34,9 @@ def charts(results: Sequence[Result]) -> Iterator[Chart]:
         parts = _parts(grouped(group, name_of))
         for number, series in enumerate(parts, 1):
             own = [result for line in series.values() for result in line]
-            metrics = [*cases.headlines(own), *cases.other_times(own)]
+            is_on_bus = own[0].kind is Kind.COLLECTIVE and cases.having(own, _BUS)
+            bus = [_BUS] if is_on_bus else []
+            metrics = [*bus, *cases.headlines(own), *cases.other_times(own)]
             for metric in metrics:
                 part = f" ({number} of {len(parts)})" if len(parts) > 1 else ""
                 yield Chart(

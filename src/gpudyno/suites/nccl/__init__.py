@@ -1,0 +1,1 @@
+"""NCCL's collectives among the GPUs of a node or a job."""

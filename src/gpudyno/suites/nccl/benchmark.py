@@ -1,0 +1,56 @@
+"""The benchmark of a collective."""
+
+from contextlib import ExitStack
+
+import numpy as np
+
+from gpudyno.api.benchmark import State
+from gpudyno.engine.metrics import Throughput, add_rates, over
+from gpudyno.errors import Cause
+from gpudyno.results.model import Metric, Result
+from gpudyno.suites.measuring import measure_or_skip
+from gpudyno.suites.nccl.collectives import DTYPES, Collective
+from gpudyno.suites.nccl.data import Calls
+from gpudyno.suites.nccl.library import Communicator
+
+_FEWEST_FOR_A_TAIL = 20
+_SAMPLING = {
+    "timer": "events",  # the GPUs' barrier would be among CUPTI's records
+    "flush": False,  # the data is cold anyway, and a flush would evict NCCL's own state too
+    "precision": 0.01,
+    "min_samples": 60,
+    "timeout": 1.0,
+    "batch_target_time": 0.03,
+}
+
+
+def measure_collective(
+    collective: Collective,
+    communicator: Communicator,
+    state: State,
+    size: int,
+    dtype: str,
+    op: str | None = None,
+    in_place: bool = False,
+) -> None:
+    """One case, whose size is in whole blocks."""
+    ranks = state.rank_count
+    if in_place and ranks == 1:
+        state.skip("with one rank, a collective in place has nothing to do", Cause.UNSUPPORTED)
+    with ExitStack() as stack:
+        calls = Calls(stack, communicator, collective, size, DTYPES[dtype], op, in_place=in_place)
+        stream = communicator.aligned_stream
+        result = measure_or_skip(state, calls.call, stream=stream, check=calls.check, **_SAMPLING)
+    # `state.throughput` would add up the ranks' sizes.
+    add_rates(result, Throughput(bytes=size), None)
+    _add_bus_rates(result, size, collective.bus_factor(ranks))
+    if len(times := result.samples["time"]) >= _FEWEST_FOR_A_TAIL:
+        result.metrics["time_p95"] = Metric(np.percentile(times, 95, method="inverted_cdf"), "s")
+
+
+def _add_bus_rates(result: Result, size: int, factor: float) -> None:
+    if not factor or "bytes_per_second" not in result.metrics:
+        return
+    for prefix in "", "batch_":
+        if (time := result.metrics.get(f"{prefix}time")) and time.value:
+            result.metrics[f"{prefix}bus_bytes_per_second"] = over(size * factor, time, "B/s")
