@@ -23,6 +23,7 @@ from rigs import require, require_programs
 KERNEL = Path(os.environ.get("GUEST_KERNEL", "~/.cache/gpudyno-tests/vmlinuz")).expanduser()
 PROGRAMS = "numactl", "ip", "rdma", "ibv_devinfo", "ucx_info", "fi_info"
 PLUGINS = "libibverbs/librxe-*.so", "ucx/libuct_ib.so.0"
+KERNEL_OPTIONS = "console=ttyS0 quiet panic=-1 mitigations=off"
 MACHINE = """
     -accel tcg,thread=single -M q35 -cpu Nehalem -nodefaults -display none -serial stdio -no-reboot
     -m 1664 -smp 6,sockets=3,cores=2
@@ -66,7 +67,7 @@ def run_in_guest(script, folder):
     require_programs("qemu-system-x86_64", "busybox", *PROGRAMS)
     require(KERNEL.is_file(), "the guest's kernel, which .ci/run fetches")
     initrd = _initrd(script, folder)
-    arguments = ["-kernel", KERNEL, "-initrd", initrd, "-append", "console=ttyS0 quiet panic=-1 mitigations=off"]
+    arguments = ["-kernel", KERNEL, "-initrd", initrd, "-append", KERNEL_OPTIONS]
     done = subprocess.run(
         ["qemu-system-x86_64", *MACHINE.split(), *arguments],
         stdin=subprocess.DEVNULL,

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from gpudyno import MeasurementError, UsageError, hash_rows
+from gpudyno.api.benchmark import REPEATED_GPU
 from gpudyno.suites.hashing.algorithms import CHUNK_BITS, NAMES, STANDARD, Algorithm
 
 from commands import cli
@@ -106,7 +107,7 @@ def test_any_launch_settings():
     assert [r["status"] for r in run_hash("algorithm=xxh32", *axes)] == ["ok"] * 16
 
 
-def test_lanes():
+def test_one_gpu_given_three_times():
     axes = "algorithm=xxh64", "size=100", "rows=1000003", "streams=[1,3]", "gpus=[3,4]"
     results = run_hash(*axes, flags=["-d", "0,0,0"])
     assert [r["status"] for r in results] == ["ok", "skipped"] * 4
@@ -116,7 +117,7 @@ def test_lanes():
         assert value["items_per_second"] * value["time"] == pytest.approx(
             1000003 * (3 - 2 * shared)
         )
-        assert any("one GPU" in note for note in result["notes"])
+        assert REPEATED_GPU in result["notes"]
         assert not result["sampling"]["includes_host_time"]
         assert {f"{p}_bytes_per_second" in value for p in ("scatter", "kernel", "gather")} == {
             shared
