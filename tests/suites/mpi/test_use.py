@@ -120,12 +120,13 @@ def add_fabric(rig):
         (port / "state").write_text("4: ACTIVE\n")
 
 
-def test_each_result_says_whether_it_crossed_nodes(rig, openmpi):
+def test_each_result_says_whether_it_crossed_nodes(rig, mpich):
+    """With several ranks a node, Open MPI 5 now and then crashes in MPI_Init under Slurm's PMIx."""
     add_fabric(rig)
-    mpi = f"{sys.executable} -m gpudyno mpi -q -N 2 -S 8 -E 8 sendrecv"
+    mpi = shlex.join(mpich.command("-q", "-N2", "-S8", "-E8", "sendrecv", env=mpich.env))
     script = f"""
-        srun --mpi=pmix {mpi} --json within.json
-        srun --mpi=pmix {mpi} mbw_mr coll_bcast --json mixed.json
+        srun --mpi=pmi2 {mpi} --json within.json
+        srun --mpi=pmi2 {mpi} mbw_mr coll_bcast --json mixed.json
     """
     _, err = rig.batch(script, "-N2 --ntasks-per-node=2")
     assert (rig.folder / "mixed.json").exists(), err
