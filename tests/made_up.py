@@ -157,7 +157,9 @@ def links(hosts, slow):
             host=first,
             device="cpu",
             verdict="fail" if is_slow else "pass" if number else "skipped",
-            finding=model.Finding("time", "the other links' 2 us", "Look at its cable." * is_slow),
+            finding=model.Finding(
+                "time", "the other links' 2 us", "Look at its cable." if is_slow else ""
+            ),
         )
 
 

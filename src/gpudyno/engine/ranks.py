@@ -9,6 +9,7 @@ from gpudyno.engine.bench import Bench, Series
 from gpudyno.engine.doubts import Doubt, widen
 from gpudyno.engine.summary import summarize
 from gpudyno.results.model import Launch, Metric, Result, Where
+from gpudyno.results.ranks import slowest_rank
 
 _NOTABLE_SHARE = 0.05
 
@@ -29,8 +30,8 @@ def add_ranks(bench: Bench, series: Series, result: Result) -> None:
     brief = replace(own, settings={}, samples={"time": own.samples["time"]}, timeline=[])
     result.ranks = group.exchange("result", brief, Result)
     result.where = where_of(group.size, group.hosts[0])
-    times = [one.metrics["time"].value for one in result.ranks]
-    slowest = times.index(max(times))
+    slowest = slowest_rank(result)
+    assert slowest is not None, "every rank has a time"
     timeline = own.timeline if group.rank == slowest else []
     result.timeline = group.exchange("timeline", timeline, list[Launch])[slowest]
     result.kernels = result.ranks[slowest].kernels
