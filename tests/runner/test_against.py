@@ -1,7 +1,11 @@
 """`gpudyno run --against`, and what a run records of git."""
 
+import ctypes
+import json
 import os
+import py_compile
 import shlex
+import site
 import subprocess
 import sys
 from importlib import import_module
@@ -15,6 +19,8 @@ from gpudyno.api.git import record_commit
 from gpudyno.errors import UsageError
 from gpudyno.results.model import Run
 from gpudyno.runner.export import old_code, old_files
+from gpudyno.runner.forbidden import forbidden_files
+from gpudyno.runner.opens import noting_reads
 from gpudyno.runner.process import Child
 from gpudyno.runner.trees import Side, Trees
 
@@ -161,6 +167,10 @@ def test_a_name_must_be_one_folder_or_one_revision(tmp_path, monkeypatch):
         assert (trees.old, trees.new) == (tmp_path / "main", tmp_path)
 
 
+def side_of(trees, **fields):
+    return Side(trees, bytecode=trees.new.with_name("bytecode"), **fields)
+
+
 class Hook:
     """An editable install's finder, which knows where each package lies."""
 
@@ -182,6 +192,10 @@ def imported(side, install, name="pkg.part"):
         except ImportError as error:
             parent.tell((None, str(error)))
 
+    return told(work)
+
+
+def told(work):
     child = Child(work, 30)
     try:
         return child.next_message()
@@ -205,7 +219,7 @@ def trees(tmp_path):
 
 @pytest.mark.parametrize("age", ["old", "new"])
 def test_each_side_imports_its_own_code(trees, age):
-    side = Side(trees, is_old=age == "old")
+    side = side_of(trees, is_old=age == "old")
     source = side.other / "src"
     for name in "pkg.part", "space.part":
         assert imported(side, lambda: sys.path.append(str(source)), name) == (age, "")
@@ -215,43 +229,109 @@ def test_each_side_imports_its_own_code(trees, age):
 
 def test_a_module_that_only_the_new_side_has_is_not_lent(trees):
     hook = Hook(write(trees.new / "moved", {"__init__.py": "AGE = 'new'"}))
-    age, error = imported(Side(trees, is_old=True), lambda: sys.meta_path.append(hook), "pkg")
+    age, error = imported(side_of(trees, is_old=True), lambda: sys.meta_path.append(hook), "pkg")
     assert (age, error) == (None, f"pkg is only in {trees.new}")
 
 
-def test_new_code_that_got_in_before_the_redirection_is_refused(trees):
-    def install():
-        sys.path.append(str(trees.new / "src"))
-        import_module("pkg.part")
+HOOK = """
+import sys, importlib.util as util
 
-    assert "the other side's code" in imported(Side(trees, is_old=True), install)[1]
+class Hook:
+    def find_spec(name, path, target=None):
+        return util.spec_from_file_location(name, %r) if name == "pkg" else None
 
-
-def test_a_new_library_that_the_old_side_loads_is_refused(trees):
-    import _json
-    import ctypes
-
-    library = trees.new / "kernels.so"
-    library.write_bytes(Path(getattr(_json, "__file__", None) or pytest.skip()).read_bytes())
-
-    def install():
-        sys.path.append(str(trees.new / "src"))
-        ctypes.CDLL(str(library))
-
-    assert str(library) in imported(Side(trees, is_old=True), install)[1]
+sys.meta_path.append(Hook)
+"""
 
 
-def test_what_pip_built_from_the_tree_is_refused_but_other_packages_are_not(trees):
-    packages = trees.new / ".venv/lib/site-packages"
-    record = {"p.dist-info/RECORD": "built.py,,", "built.py": "AGE = 1", "other.py": "AGE = 2"}
-    write(packages, record | {"p.dist-info/direct_url.json": f'{{"url": "{trees.new.as_uri()}"}}'})
-    side, install = Side(trees, is_old=True), lambda: sys.path.append(str(packages))
-    assert "installed copy" in imported(side, install, "built")[1]
-    assert imported(side, install, "other") == (2, "")
+@pytest.mark.parametrize("install", ["hook", "path"])
+def test_a_python_subprocess_imports_its_sides_code(trees, tmp_path, install):
+    pth = "import hook" if install == "hook" else str(trees.new / "src")
+    hook = HOOK % str(trees.new / "src/pkg/__init__.py")
+    packages = str(write(tmp_path / "site-packages", {"editable.pth": pth, "hook.py": hook}))
+    source = f"import site; site.addsitedir({packages!r}); import pkg; print(pkg.AGE)"
+
+    def work(parent):
+        site.addsitedir(packages)
+        side_of(trees, is_old=True).enter()
+        parent.tell(subprocess.check_output([sys.executable, "-SP", "-c", source], text=True))
+
+    assert told(work) == "old\n"
+    assert not list(trees.new.rglob("__pycache__"))
+
+
+def misread(side, use):
+    """The names of the forbidden files that `use` reads."""
+    with noting_reads(forbidden_files(side)) as read:
+        use()
+    return {file.name for file in read}
+
+
+def test_the_other_sides_files_are_seen_however_they_are_read(trees):
+    write(trees.old, {"kernel.cu": "old", "sizes.txt": "1"})
+    write(trees.new, {"kernel.cu": "new", "sizes.txt": "2", "f.c": "int f;"})
+    subprocess.run(["cc", "-shared", "-nostdlib", "f.c", "-o", "f.so.1"], cwd=trees.new, check=True)
+    bytecode = Path(py_compile.compile(trees.new / "src/pkg/part.py"))
+
+    def use():
+        subprocess.run(["cat", trees.new / "kernel.cu"], check=True)
+        ctypes.CDLL(str(trees.new / "f.so.1"))
+        (trees.new / "sizes.txt").read_text()
+        bytecode.read_bytes()
+
+    names = {"kernel.cu", "f.so.1", "sizes.txt", "part.py"}
+    assert misread(side_of(trees, is_old=True), use) == names
+    assert misread(side_of(trees, is_old=False), use) == set()
+    assert misread(side_of(trees, is_old=False), (trees.old / "kernel.cu").read_text)
+
+
+def test_data_environments_and_outputs_in_the_tree_are_for_both_sides(trees):
+    shared = {"data/set.npy": "", "same.cu": "", "env/pyvenv.cfg": "", "env/bin/tool.py": ""}
+    write(trees.old, {"same.cu": "", "out.csv": "old"})
+    os.utime(write(trees.new, shared | {"out.csv": "new"}) / "out.csv", (0, 0))
+
+    def use():
+        (trees.new / "out.csv").write_text("newer")
+        for name in *shared, "out.csv":
+            (trees.new / name).read_text()
+
+    assert misread(side_of(trees, is_old=True), use) == set()
+
+
+@pytest.mark.parametrize(
+    ("project", "origin", "names"),
+    [
+        ({"pyproject.toml": "project.name = 'My.Project'"}, {}, {"built.so", "tool"}),
+        ({"src/setup.py": "setup(name='my-project')"}, {}, {"built.so", "tool"}),
+        ({}, {"url": "TREE"}, {"built.so", "tool"}),
+        ({}, {"url": "TREE", "dir_info": {"editable": True}}, {"built.so"}),
+        (
+            {"vendored/pyproject.toml": "project.name = 'my_project'"},
+            {"url": "TREE/vendored"},
+            set(),
+        ),
+    ],
+)
+def test_an_installed_copy_is_known_by_name_or_origin(trees, monkeypatch, project, origin, names):
+    record = ["built.so", "../../bin/tool", "p.dist-info/METADATA", "p.pth"]
+    metadata = {
+        "p.dist-info/RECORD": "".join(f"{name},,\n" for name in record),
+        "p.dist-info/METADATA": "Name: my_project",
+        "p.dist-info/direct_url.json": json.dumps(origin).replace("TREE", trees.new.as_uri()),
+    }
+    files = dict.fromkeys([*record, "other.py"], "") | metadata
+    packages = write(write(trees.new, project).with_name("venv") / "lib/site-packages", files)
+    monkeypatch.syspath_prepend(packages)
+
+    def use():
+        for name in files:
+            (packages / name).read_text()
+
+    assert misread(side_of(trees, is_old=True), use) == names
 
 
 def test_a_new_benchmark_file_must_use_old_code(trees):
-    side = Side(trees, is_old=True, borrowed=[trees.old / "src/old_only.py"])
+    side = side_of(trees, is_old=True, borrowed=[trees.old / "src/old_only.py"])
     refusal = imported(side, lambda: sys.path.append(str(trees.new / "src")), "old_only")[1]
     assert "the same code" in refusal
 

@@ -1,6 +1,8 @@
 """`gpudyno run --against`: old and new code in turns, until the cases are settled."""
 
 import random
+import shutil
+import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Sequence
 from contextlib import closing
@@ -17,7 +19,9 @@ from gpudyno.results.merge import merge
 from gpudyno.results.model import Result, Run
 from gpudyno.results.text import counted
 from gpudyno.runner.export import old_code, old_files
+from gpudyno.runner.forbidden import forbidden_files
 from gpudyno.runner.interrupts import until_interrupted
+from gpudyno.runner.opens import noting_reads
 from gpudyno.runner.plan import Task, require_valid
 from gpudyno.runner.progress import header_for
 from gpudyno.runner.request import Request
@@ -52,11 +56,17 @@ def run_against(
     files = [Path(realpath(file)) for file in request.inputs]
     deadline, turns = clock.now() + budget, None
     header = header_for(replace(request, inputs=(), label=against))
-    with until_interrupted() as interruption, old_code(against, files, header) as trees:
+    with (
+        until_interrupted() as interruption,
+        old_code(against, files, header) as trees,
+        tempfile.TemporaryDirectory(prefix="gpudyno-bytecode-", ignore_cleanup_errors=True) as at,
+    ):
         own_files, is_borrowed = old_files(files, trees)
-        side = Side(trees, is_old=True, borrowed=own_files if is_borrowed else ())
-        old = _Version(f"the old side, {against}", side, own_files, header)
-        new = _Version("the new side", Side(trees, is_old=False), files, header_for(request))
+        borrowed = own_files if is_borrowed else ()
+        old_side = Side(trees, is_old=True, bytecode=Path(at, "old"), borrowed=borrowed)
+        new_side = Side(trees, is_old=False, bytecode=Path(at, "new"))
+        old = _Version(f"the old side, {against}", old_side, own_files, header)
+        new = _Version("the new side", new_side, files, header_for(request))
         turns = _Turns(old, new, request, compare, sink)
         turns.take(deadline)
     if not (turns and turns.pairs):
@@ -120,21 +130,43 @@ class _Turns:
     def _take_turn(self, version: _Version) -> None:
         """Run the open cases in a fresh process."""
         turn: _Turn = {}
+        run_cases = self._run_watched if len(version.turns) < _FIRST_LOOK else self._run
         try:
-            with closing(Sweep(version.files, self._request, version.side)) as sweep:
-                tasks = [task for task in _tasks(sweep, version.side) if self._is_open(task)]
-                runs = list(sweep.run(tasks))
+            runs = run_cases(version)
         except UsageError as error:
             raise UsageError(f"on {version.name}: {error}") from None
-        for task, run in zip(tasks, runs, strict=True):
+        for task, run in runs.items():
             for result in run:
-                turn[_key(result)], version.task_of[_key(result)] = result, _name(task)
+                turn[_key(result)], version.task_of[_key(result)] = result, task
                 if failure(result) and not version.turns:
                     self._sink.log(result, f"On {version.name}: ")
         if not version.turns:  # which tells the hardware and the versions
-            version.header = merge([version.header, *runs])
+            version.header = merge([version.header, *runs.values()])
             version.header.results = []
         version.turns.append(turn)
+
+    def _run(self, version: _Version) -> dict[str, Run]:
+        """The run of each open task."""
+        with closing(Sweep(version.files, self._request, version.side)) as sweep:
+            tasks = [task for task in _tasks(sweep, version.side) if self._is_open(task)]
+            return dict(zip(map(_name, tasks), sweep.run(tasks), strict=True))
+
+    def _run_watched(self, version: _Version) -> dict[str, Run]:
+        """Refuse a side that reads a forbidden file, and does so again when it runs again.
+
+        Linux does not tell who opened the file, and once it may have been the user's editor.
+        """
+        forbidden = forbidden_files(version.side)
+        suspects: Collection[Path] = forbidden
+        for _ in range(2):
+            with noting_reads(suspects) as read:
+                runs = self._run(version)
+            if not read:
+                return runs
+            suspects = read
+            shutil.rmtree(version.side.bytecode, ignore_errors=True)  # it hides an import
+        file = min(suspects)
+        raise UsageError(f"it reads {file}, which is {forbidden[file]}")
 
     def _is_open(self, task: Task) -> bool:
         return self._open is None or _name(task) in self._open

@@ -1,24 +1,22 @@
-"""Keeping each side of --against to its own tree of code, inside the worker.
+"""Leading each side of --against to its own tree of code, inside the worker.
 
 An editable install or PYTHONPATH names one tree for both sides, which would then compare as the
-same. So imports are redirected, and after each case we check what was really loaded.
+same. So imports are redirected. What cannot be is refused, as `forbidden.py` lists it.
 """
 
-import csv
-import json
 import os
 import site
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cache
 from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec
 from importlib.util import spec_from_file_location
 from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
-from urllib.parse import unquote, urlsplit
 
-_OUR_PACKAGE = Path(__file__).parents[1]  # which measures both sides, wherever it lies
+OUR_PACKAGE = Path(__file__).parents[1]  # which measures both sides, wherever it lies
 _SOURCE_FOLDERS = ("", "src", "python", "lib")  # in which projects keep their packages
 BUILD_ADVICE = "build the old revision in place in a folder of its own, and give --against that"
 
@@ -31,12 +29,30 @@ class Trees(NamedTuple):
     project: Path  # the repository around `new`, all of which counts as new code
     is_export: bool  # `old` is our own copy of a revision, in which nothing has been built
 
+    def root_of(self, path: Path) -> Path | None:
+        """The innermost tree around this path. An environment inside a tree is no part of it."""
+        shared = [sys.prefix, sys.base_prefix, site.getusersitepackages(), str(OUR_PACKAGE)]
+        roots = [self.old, self.new, self.project]
+        around = [root for root in (*roots, *map(_real, shared)) if path.is_relative_to(root)]
+        root = max(around, key=lambda root: len(root.parts), default=None)
+        if root in roots and "site-packages" not in path.relative_to(root).parts:
+            return root
+        return None
+
+    def top_names(self) -> list[str]:
+        """The modules and packages that the new tree has in the usual places."""
+        folders = [self.new / name for name in _SOURCE_FOLDERS]
+        modules = {file.stem for at in folders for file in at.glob("*.py")}
+        packages = {file.parent.name for at in folders for file in at.glob("*/__init__.py")}
+        return sorted((modules | packages) - sys.stdlib_module_names - {OUR_PACKAGE.name})
+
 
 class Side(NamedTuple):
     """The old or the new side. In its worker it is also the first finder of modules."""
 
     trees: Trees
     is_old: bool
+    bytecode: Path  # the folder in which Python subprocesses keep theirs
     borrowed: Sequence[Path] = ()  # the new benchmark files, where the old side runs copies
 
     @property
@@ -50,13 +66,10 @@ class Side(NamedTuple):
     def enter(self) -> None:
         """Lead this process, and those that it starts, from the other tree to its own."""
         if not (self.is_old and self.trees.is_export):  # the user's folders stay as they are
-            sys.dont_write_bytecode, os.environ["PYTHONDONTWRITEBYTECODE"] = True, "1"
-        given = [entry for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]
-        moved = [own for entry in sys.path if (own := self._moved(entry)) != entry]
-        if moved:
-            os.environ["PYTHONPATH"] = os.pathsep.join([*moved, *map(self._moved, given)])
+            sys.dont_write_bytecode = True
         sys.path[:] = map(self._moved, sys.path)
         sys.meta_path.insert(0, self)
+        self._lead_subprocesses()
         if self.is_old:  # for files that a benchmark opens by a relative path
             folder = Path(self._moved(str(Path.cwd())))
             os.chdir(next(one for one in (folder, *folder.parents) if one.is_dir()))
@@ -80,95 +93,62 @@ class Side(NamedTuple):
         return spec
 
     def refusal(self) -> str:
-        """Why what this process has loaded is not this side's code alone, or nothing."""
-        modules = dict(_imported())
-        for file in [*modules, *_libraries()]:
-            if self._is_foreign(file):
-                return f"it has loaded {file}, which is the other side's code"
-        for file, name in modules.items():
-            if _is_installed_copy(self.trees, file, name):
-                return (
-                    f"it imports {name} from {file}, an installed copy that is the same for both "
-                    "sides: install the project with pip install -e, or use PYTHONPATH"
-                )
+        """Why the modules that this process has imported allow no fair comparison, or nothing."""
+        modules = list(_imported())
+        for file in modules:
             if self._is_built_only_here(file):
                 return f"it imports {file}, which git does not hold: {BUILD_ADVICE}"
-        own = {file for file in modules if _root_of(self.trees, file) == self.own}
-        if self.borrowed and own <= set(self.borrowed):
+        if self.borrowed and not any(map(self._is_old_module, modules)):
             return (
                 f"{self.borrowed[0].name} is new and imports nothing from the repository, so both "
                 "sides would be the same code: commit it before you change it"
             )
         return ""
 
+    def _lead_subprocesses(self) -> None:
+        """They lack this finder, but look in PYTHONPATH before they ask an editable install."""
+        given = [entry for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]
+        folders = [*sys.path, *self._import_folders()]
+        own = [folder for folder in folders if self.trees.root_of(_real(folder)) == self.own]
+        if entries := dict.fromkeys([*map(self._moved, given), *own]):
+            os.environ["PYTHONPATH"] = os.pathsep.join(entries)
+        # A side whose tree happens to hold bytecode would start them sooner.
+        os.environ["PYTHONPYCACHEPREFIX"] = str(self.bytecode)
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+    def _import_folders(self) -> Iterator[str]:
+        """The folders from which this process would import the project's modules."""
+        for name in self.trees.top_names():
+            with suppress(ImportError):
+                if (spec := self.find_spec(name, None)) and spec.origin:
+                    folder = Path(spec.origin).parent
+                    yield str(folder.parent if spec.submodule_search_locations else folder)
+
     def _moved(self, path: str) -> str:
         real = Path(os.path.realpath(path))
-        if _root_of(self.trees, real) != self.other:
+        if self.trees.root_of(real) != self.other:
             return path
         return str(self.own / real.relative_to(self.other))
 
-    def _is_foreign(self, file: Path) -> bool:
-        root = _root_of(self.trees, file)
-        return root == self.other or (self.is_old and root == self.trees.project)
+    def _is_old_module(self, file: Path) -> bool:
+        return file not in self.borrowed and self.trees.root_of(file) == self.trees.old
 
     def _is_built_only_here(self, file: Path) -> bool:
         """Without a compiled module, the old code might fall back on slower Python."""
         if not (self.trees.is_export and file.name.endswith(tuple(EXTENSION_SUFFIXES))):
             return False
-        is_new = _root_of(self.trees, file) == self.trees.new
+        is_new = self.trees.root_of(file) == self.trees.new
         return is_new and not (self.trees.old / file.relative_to(self.trees.new)).exists()
 
 
-@cache
-def _root_of(trees: Trees, path: Path) -> Path | None:
-    """The innermost tree around this path. An environment inside a tree is no part of it."""
-    shared = [sys.prefix, sys.base_prefix, site.getusersitepackages(), str(_OUR_PACKAGE)]
-    roots = [trees.old, trees.new, trees.project]
-    around = [root for root in (*roots, *map(_real, shared)) if path.is_relative_to(root)]
-    root = max(around, key=lambda root: len(root.parts), default=None)
-    return root if root in roots and "site-packages" not in path.relative_to(root).parts else None
-
-
-@cache
-def _is_installed_copy(trees: Trees, file: Path, name: str) -> bool:
-    """Whether a module from outside the trees was installed from them, or has its source there."""
-    top = name.partition(".")[0]
-    if _root_of(trees, file) or top == _OUR_PACKAGE.name or top in sys.stdlib_module_names:
-        return False
-    sources = (f"{top}.py", f"{top}/__init__.py", name.replace(".", "/") + ".py")
-    has_source = any((trees.new / at / one).is_file() for at in _SOURCE_FOLDERS for one in sources)
-    return has_source or file in _installed_from(trees)
-
-
-@cache
-def _installed_from(trees: Trees) -> set[Path]:
-    """The files that pip has copied or built from either tree, by its direct_url.json."""
-    files: set[Path] = set()
-    for origin in (one for at in sys.path for one in Path(at).glob("*.dist-info/direct_url.json")):
-        url = urlsplit(json.loads(origin.read_bytes())["url"])
-        if url.scheme == "file" and _root_of(trees, _real(unquote(url.path))):
-            record = csv.reader(origin.with_name("RECORD").read_text("utf-8").splitlines())
-            # An editable install's import hook is among its files, and is none of its code.
-            names = [name for name, *_ in record if "editable" not in name]
-            files |= {_real(str(origin.parents[1] / name)) for name in names}
-    return files
-
-
-def _imported() -> Iterator[tuple[Path, str]]:
-    """Each module's file and name."""
-    for name, module in list(sys.modules.items()):
+def _imported() -> Iterator[Path]:
+    """Each module's file."""
+    for module in list(sys.modules.values()):
         # Asking in the usual way would make a lazy module load.
         is_module = issubclass(type(module), ModuleType)
         names = object.__getattribute__(module, "__dict__") if is_module else {}
         if isinstance(file := names.get("__file__"), str) and Path(file).is_absolute():
-            yield _real(file), name
-
-
-def _libraries() -> set[Path]:
-    """The files that are mapped as code, which include those that ctypes has loaded."""
-    lines = os.fsdecode(Path("/proc/self/maps").read_bytes()).splitlines()
-    areas = (line.split(maxsplit=5) for line in lines)
-    return {Path(area[5]) for area in areas if len(area) == 6 and "x" in area[1]}
+            yield _real(file)
 
 
 @cache
