@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from gpudyno.output.columns import case_columns, metric_columns, param_columns, verdict_columns
 from gpudyno.output.faults import Hardware, suspects_of
 from gpudyno.results.model import Finding, Result, Run
 from gpudyno.results.text import printable
@@ -23,7 +24,7 @@ def to_csv(run: Run) -> str:
     first = [*_FIRST, "rank"] if any(result.ranks for _, result in results) else _FIRST
     identity = _IDENTITY if run.is_check else []
     ours = {*first, *_MIDDLE, *_VERDICT, *identity, *_LAST}
-    params = [_params(result, ours) for _, result in results]
+    params = [param_columns(result, ours) for _, result in results]
     metrics = [_metrics(result) for _, result in results]
     verdict = _VERDICT if any(result.verdict for result in run.results) else []
     header = [*first, *_names(params), *_MIDDLE, *verdict, *_names(metrics), *_LAST, *identity]
@@ -56,33 +57,23 @@ def _rows(run: Run) -> Iterator[tuple[dict[str, object], Result]]:
 def _fixed(result: Result) -> dict[str, object]:
     finding = result.finding or Finding()
     return {
-        "benchmark": result.benchmark,
-        "host": result.where.host,
-        "device": result.where.device,
-        "status": result.status,
-        "reason": result.reason,
+        **case_columns(result),
         "samples": result.sampling.count if result.sampling else None,
         "timer": result.sampling.timer if result.sampling else None,
         "uneven": result.sampling.uneven if result.sampling else None,
         "roofline_bound": result.bound,
-        "verdict": result.verdict,
-        "judged_metric": finding.metric,
+        **verdict_columns(result),
         "against": finding.against,
         "advice": finding.advice,
         "notes": " ".join(result.notes),
     }
 
 
-def _params(result: Result, ours: set[str]) -> dict[str, object]:
-    return {f"params.{name}" if name in ours else name: v for name, v in result.params.items()}
-
-
 def _metrics(result: Result) -> dict[str, object]:
     return {
-        f"{name}{suffix} ({metric.unit})": number
+        f"{column} ({metric.unit})": number
         for name, metric in result.metrics.items()
-        for suffix, number in (("", metric.value), ("_low", metric.low), ("_high", metric.high))
-        if number is not None
+        for column, number in metric_columns(name, metric).items()
     }
 
 

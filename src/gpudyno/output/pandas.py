@@ -3,6 +3,7 @@
 from typing import Any
 
 from gpudyno.errors import UsageError
+from gpudyno.output.columns import case_columns, metric_columns, param_columns, verdict_columns
 from gpudyno.results.model import Result, Run
 
 
@@ -16,29 +17,20 @@ def to_pandas(run: Run) -> Any:
     facts = [_facts(result) for result in run]
     figures = [_figures(result) for result in run]
     taken = set[str]().union(*facts, *figures)
-    params = [{f"params.{n}" if n in taken else n: v for n, v in r.params.items()} for r in run]
+    params = [param_columns(result, taken) for result in run]
     frame = pandas.concat(map(pandas.DataFrame, (params, facts, figures)), axis=1)
     frame.attrs["units"] = units
     return frame
 
 
 def _facts(result: Result) -> dict[str, object]:
-    judged = result.finding and result.finding.metric
-    return {
-        "benchmark": result.benchmark,
-        "host": result.where.host,
-        "device": result.where.device,
-        "status": result.status,
-        "reason": result.reason,
-        "flags": " ".join(result.flags),
-        **({"verdict": result.verdict, "judged_metric": judged} if result.verdict else {}),
-    }
+    verdict = verdict_columns(result) if result.verdict else {}
+    return {**case_columns(result), "flags": " ".join(result.flags), **verdict}
 
 
-def _figures(result: Result) -> dict[str, float | None]:
+def _figures(result: Result) -> dict[str, float]:
     return {
-        name + suffix: number
+        column: number
         for name, metric in result.metrics.items()
-        for suffix, number in (("", metric.value), ("_low", metric.low), ("_high", metric.high))
-        if number is not None
+        for column, number in metric_columns(name, metric).items()
     }
