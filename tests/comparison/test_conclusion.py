@@ -9,6 +9,7 @@ from gpudyno.comparison.compare import compare_runs
 from gpudyno.comparison.conclusion import Conclusion, conclusion, exit_status, unsettled
 from gpudyno.output.formats import render
 from gpudyno.results.command import subset_of
+from gpudyno.results.merge import merge
 from gpudyno.results.model import Metric, Sampling, Subset
 from gpudyno.results.nvbench.write import to_nvbench
 
@@ -34,6 +35,8 @@ def on_cpu(time):
         ([case(), case(ONCE, "b")], [case(), case(ONCE, "b")], Conclusion.NOT_SETTLED, (0, 1)),
         (case(ONCE), case(Metric(10.0, "s")), Conclusion.NOTHING_COMPARED, (2, 2)),
         ([case(), case(name="b")], [case(), skipped("b")], Conclusion.INCOMPLETE, (1, 1)),
+        (case(), skipped(), Conclusion.INCOMPLETE, (1, 1)),
+        ([case(), case(name="b")], [case(), case(None, "b")], Conclusion.INCOMPLETE, (1, 1)),
         (SWEEP, SWEEP[:3], Conclusion.INCOMPLETE, (1, 1)),
         (case(), run_of(case(), interrupted=True), Conclusion.INCOMPLETE, (1, 1)),
         (run_of(*SWEEP[:1], interrupted=True), SWEEP, Conclusion.NO_REGRESSION, (0, 0)),
@@ -72,6 +75,16 @@ def test_a_subset_excuses_only_what_it_leaves_out(old, kept, subset, status):
     run = compare(old, run_of(*(old[at] for at in kept), subset=subset))
     assert exit_status(run) == status
     assert ("missing" if status else "not selected") in repr(run).splitlines()[0]
+
+
+def test_a_selection_that_both_runs_made_excuses_nothing():
+    def selected(selection, results):
+        return run_of(*results, subset=Subset(cases=True, selection=selection))
+
+    new = selected("tests", SWEEP[:2])
+    assert exit_status(compare(selected("tests", SWEEP), new)) == 1
+    assert exit_status(compare(selected(".", SWEEP), new)) == 0
+    assert exit_status(compare(merge([new, selected("more", SWEEP[2:])]), new)) == 0
 
 
 def test_a_subset_excuses_no_skip_and_no_interruption():
@@ -117,6 +130,11 @@ def test_the_test_report_opens_with_the_conclusion(strict, tag):
     (first,) = fromstring(render(run, "junit")).find(".//testcase")
     assert (first.tag, first.get("message")) == (tag, repr(run).splitlines()[0])
     assert "--against" in first.get("message")
+
+
+def test_the_advice_for_a_test_names_no_flag_that_pytest_lacks():
+    test = case(device="cpu", settings={"pytest_test": "test_a.py::test_f"})
+    assert repr(compare(test, test)).splitlines()[0].endswith("join its files with gpudyno show.")
 
 
 def test_nvbenchs_format_keeps_a_failure_and_a_time_of_0_bounds_nothing(tmp_path):

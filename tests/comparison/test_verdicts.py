@@ -193,7 +193,7 @@ def test_what_only_the_new_check_warns_of_is_said():
 
 def test_a_comparison_of_nothing_is_refused():
     with pytest.raises(gpudyno.UsageError, match="no case has a time"):
-        compare(case(), skipped())
+        compare(skipped(), skipped())
     run = compare([case(), skipped("big")], [case(), skipped("big")])
     assert (len(run.results), "leaves out 1 case" in run.notes[0]) == (1, True)
 

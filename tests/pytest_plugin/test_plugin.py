@@ -8,6 +8,7 @@ from importlib.util import find_spec
 import pytest
 
 import gpudyno
+from gpudyno.comparison.conclusion import exit_status
 from gpudyno.errors import Cause
 
 import compared
@@ -238,6 +239,7 @@ def test_a_tests_interval_allows_for_all_selected_cases(pytester, scripted):
         ("-k a]", {"a": 100, "b": 100}, 0),
         ("test_s.py::test_step[a]", {"a": 100, "b": 900, "c": 100}, 0),
         ("test_t.py", {}, 0),
+        ("test_t.py --dyno-strict", {}, 1),
         ("--dyno-only", {"a": 100, "b": 100, "c": 102}, 0),
         ("--dyno-strict", {"a": 100, "b": 100, "c": 102}, 1),
         ("--dyno-threshold=60", {"a": 100, "b": 100, "c": 150}, 0),
@@ -245,6 +247,77 @@ def test_a_tests_interval_allows_for_all_selected_cases(pytester, scripted):
 )
 def test_a_lost_case_fails_and_a_chosen_subset_does_not(scripted, arguments, times, status):
     assert scripted("--dyno-compare=old.json", *arguments.split(), **times).ret == status
+
+
+def test_a_case_is_lost_under_the_filter_that_found_it_before(pytester, scripted):
+    chosen = "-k", "step"
+    scripted(*chosen, "--dyno-json=old.json", a=100, b=100)
+    done = scripted(*chosen, "--dyno-compare=old.json", "--dyno-json=new.json", a=100)
+    assert (done.ret, exit_status(gpudyno.compare("old.json", "new.json"))) == (1, 1)
+    pytester.makeconftest("def pytest_collection_modifyitems(items): del items[1]")  # a shard
+    assert scripted(*chosen, "--dyno-compare=old.json", a=100, b=100).ret == 0
+
+
+def test_an_expected_failure_is_a_skip_and_a_subtests_skip_is_none(pytester, run):
+    pytester.makepyfile(
+        test_a="""
+        import pytest
+
+        @pytest.mark.xfail(reason="known")
+        def test_raises(dyno):
+            dyno.measure(lambda: 1 / 0)
+
+        @pytest.mark.xfail
+        def test_wrong_rival(dyno):
+            dyno.race(good=lambda: 1.0, bad=lambda: 2.0, reference=lambda: 1.0)
+
+        @pytest.mark.parametrize("is_right", [True, False])
+        def test_parts(dyno, subtests, is_right):
+            dyno.measure(int)
+            with subtests.test():
+                assert is_right
+            with subtests.test():
+                pytest.skip()
+        """
+    )
+    run("--dyno-json=r.json")
+    stored = gpudyno.load("r.json")
+    assert [result.status for result in stored] == ["skipped", "skipped", "ok", "failed"]
+    assert stored[0].reason == "expected to fail: known"
+
+
+def test_a_run_that_leaves_an_older_one_in_its_output_fails(scripted):
+    assert scripted("test_s.py", "--dyno-json=old.json", a=None).ret == 1
+    assert len(cases("old.json")) == 3
+
+
+@pytest.mark.parametrize(("flags", "is_traced"), [((), False), (("--dyno-once",), True)])
+def test_a_coverage_tool_sees_only_calls_that_are_not_timed(pytester, run, flags, is_traced):
+    pytester.makepyfile(
+        test_a=f"""
+        import sys
+
+        def test_f(dyno):
+            seen, before = set(), sys.gettrace()
+            sys.settrace(lambda *_: None)
+            dyno.measure(lambda: seen.add(bool(sys.gettrace())))
+            after = sys.gettrace()
+            sys.settrace(before)
+            assert after and seen == {{{is_traced}}}
+        """
+    )
+    run(*flags).assert_outcomes(passed=1)
+
+
+def test_a_project_within_a_repository_keeps_pytests_names_in_the_export(pytester, run):
+    source = "def test_f(dyno): dyno.measure(lambda: sum(range(999)))"
+    pytester.mkdir(".git")
+    pytester.makepyfile(**{"python/test_a": source})
+    pytester.makefile(".ini", **{"python/pytest": "[pytest]"})
+    run("python", "--dyno-json=r.json", "--pytest-benchmark-json=p.json")
+    (exported,) = json.loads((pytester.path / "p.json").read_text())["benchmarks"]
+    assert exported["fullname"] == "test_a.py::test_f"
+    assert cases("r.json") == [("python/test_a.py::test_f", {})]
 
 
 def test_a_deleted_file_is_lost_and_a_foreign_baseline_never_passes(pytester, scripted, run):

@@ -5,9 +5,10 @@ from collections.abc import Callable
 from gpudyno.results.model import Result, Run
 
 
-def left_out_of(run: Run, *, by_host: bool) -> Callable[[Result], bool]:
+def left_out_of(run: Run, old: Run, *, by_host: bool) -> Callable[[Result], bool]:
     """A function that says whether the user's choices explain why the run lacks a case."""
     subset = run.subset
+    may_lack_any = subset.cases and not subset.is_selected_like(old.subset)
     benchmarks = {result.benchmark for result in run}
     hosts = {result.where.host for result in run} | {host.name for host in run.hosts}
     devices = {result.where.device for result in run}
@@ -28,7 +29,7 @@ def left_out_of(run: Run, *, by_host: bool) -> Callable[[Result], bool]:
         return device not in devices and (subset.devices or device.startswith("ranks:"))
 
     def is_left_out(case: Result) -> bool:
-        if subset.cases or case.benchmark in run.left_out:
+        if may_lack_any or case.benchmark in run.left_out:
             return True
         if subset.benchmarks and case.benchmark not in benchmarks:
             return True

@@ -7,7 +7,7 @@ from gpudyno.comparison.spread import ENOUGH_REPEATS, repeats, waited
 from gpudyno.comparison.timers import NO_BIAS
 from gpudyno.comparison.turns import ran_in_turns
 from gpudyno.results.kinds import ENERGY
-from gpudyno.results.model import Change, Result
+from gpudyno.results.model import PYTEST_TEST, Change, Result
 
 _NO_BOUND = (
     "One run has no upper bound for this figure, as happens with a single sample, heavy noise "
@@ -75,7 +75,7 @@ def advice_on(verdict: Change, metric: MetricPair, old: Result, new: Result, spr
 def _on_the_spread(old: Result, new: Result, spread: float) -> str:
     """Only a sweep has --repeats, and only that of a user's file has --against."""
     remedy = _REPEAT if new.kind else _TAKE_TURNS
-    if new.kind in ENERGY or new.is_judged:
+    if new.kind in ENERGY or new.is_judged or PYTEST_TEST in new.settings:
         remedy = _JOIN
     if min(map(repeats, (old, new))) > 1:
         return _TOO_FEW_RUNS.format(remedy)

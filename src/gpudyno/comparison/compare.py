@@ -67,14 +67,14 @@ def compare_runs(
         raise UsageError(_no_match(before, after))
     by_case = _metrics_by_case(before, after, pairs)
     count = _count(by_case)
-    if not count and not any(failure(side) for pair in pairs for side in pair):
+    if not count and not any(map(_has_a_verdict_without_figures, pairs)):
         raise UsageError("no case has a time, a rate or an energy in both runs")
     judge = Judge(
         threshold=float(threshold),
         spread=spread and float(spread),
         among=among or count,
         said=common_changes(matched),
-        is_left_out=left_out_of(after, by_host=spans_hosts(before, after)),
+        is_left_out=left_out_of(after, before, by_host=spans_hosts(before, after)),
         names=_names(before, after),
     )
     outcomes = [list(judge.results(*case)) for case in zip(pairs, by_case, strict=True)]
@@ -98,6 +98,12 @@ def count_of_metrics(run: Run) -> int:
 def _count(by_case: list[list[MetricPair]]) -> int:
     # A loop's interval is mostly its allowance, and counting it would widen every other.
     return sum(not metric.is_loop for metrics in by_case for metric in metrics)
+
+
+def _has_a_verdict_without_figures(pair: CasePair) -> bool:
+    """Whether the case failed in either run, or the new one newly skips it."""
+    is_newly_skipped = pair.new and is_measured(pair.old) and not is_measured(pair.new)
+    return bool(is_newly_skipped or any(map(failure, pair)))
 
 
 def _run_of(source: Source, age: str) -> Run:

@@ -58,7 +58,11 @@ class Judge:
             yield from self._judged(old, new, metrics)
             compared = {metric.name for metric in metrics}
             lost, gained = ([n for n in own_metrics(r) if n not in compared] for r in (old, new))
-            yield from (self._listed(pair, "missing", name) for name in lost)
+            for name in lost:
+                missing = self._listed(pair, "missing", name)
+                if not metrics:  # nothing is left to judge the case by
+                    missing.flag(Flag.LOST, _LOST)
+                yield missing
             yield from (self._listed(pair, "new", name) for name in gained)
         elif is_measured(new):
             yield self._listed(pair, "fixed" if failure(old) else "new")

@@ -5,7 +5,7 @@ from collections import Counter
 from typing import Any
 
 from gpudyno.comparison.cases import exact_case, is_measured
-from gpudyno.results.model import PYTEST_ID, RIVAL, Result, Run
+from gpudyno.results.model import PYTEST_ID, PYTEST_TEST, RIVAL, Result, Run
 from gpudyno.sequences import grouped
 
 _FENCE = 1.5  # Tukey's: a time that is so many interquartile ranges out is an outlier
@@ -60,7 +60,7 @@ def _benchmark(repeats: list[Result], param: str) -> dict[str, Any]:
     return {
         "group": first.benchmark,
         "name": first.benchmark.split("::")[-1] + suffix,
-        "fullname": first.benchmark + suffix,
+        "fullname": f"{first.settings.get(PYTEST_TEST, first.benchmark)}{suffix}",
         "params": first.params or None,
         "param": param or None,
         "extra_info": {"device": first.where.device, **(metrics if len(repeats) == 1 else {})},

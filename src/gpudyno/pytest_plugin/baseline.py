@@ -44,11 +44,12 @@ class Baseline:
     def compare(self, new: Run, selection: Selection) -> Run | None:
         """All verdicts, or None if the selected tests are new. Raises UsageError if none match."""
         names = {result.benchmark for result in self._run}
-        wanted = set(filter(selection.would_have_run, names))
-        ran = set(map(_test_of, new))
-        old = [
-            result for result in self._run if result.benchmark in wanted or _test_of(result) in ran
-        ]
+        wanted = names
+        if not new.subset.is_selected_like(self._run.subset):
+            wanted = set(filter(selection.would_have_run, names))
+        tests = {_test_of(result) for result in self._run if result.benchmark in wanted}
+        tests = (tests - selection.deselected) | set(map(_test_of, new))
+        old = [result for result in self._run if _test_of(result) in tests]
         if not old and any(map(selection.is_of_this_project, names)):
             return None
         # The cases that were left out are gone from both sides, so any other is lost.

@@ -27,6 +27,7 @@ class Name(NamedTuple):
 
     benchmark: str
     params: Case
+    pytest_test: str  # what pytest, and so pytest-benchmark, calls the test's function
     pytest_id: str  # what pytest puts in brackets after the test's name
 
     @property
@@ -45,10 +46,7 @@ def names_of(tests: Iterable[pytest.Function]) -> dict[pytest.Function, Name]:
     files: dict[Path, str] = {}
     for short, paths in grouped({test.path for test in tests}, _from_root).items():
         files |= {path: short if len(paths) == 1 else str(path) for path in paths}
-    names = {
-        test: Name(f"{files[test.path]}::{_within_file(test)}", _params(test), _id(test))
-        for test in tests
-    }
+    names = {test: _name(test, files[test.path]) for test in tests}
     uses = Counter(name.key for name in names.values())
     for name in names.values():
         if uses[name.key] > 1:
@@ -63,6 +61,14 @@ def root_of(file: Path) -> Path:
             if any((folder / marker).exists() for marker in markers):
                 return folder
     return next(folder for folder in file.parents if not (folder / "__init__.py").exists())
+
+
+def _name(test: pytest.Function, file: str) -> Name:
+    config, function, pytests_file = test.config, _within_file(test), file
+    # Only a configuration file holds pytest's root folder still.
+    if config.inipath and test.path.is_relative_to(config.rootpath):
+        pytests_file = str(test.path.relative_to(config.rootpath))
+    return Name(f"{file}::{function}", _params(test), f"{pytests_file}::{function}", _id(test))
 
 
 def _from_root(file: Path) -> str:

@@ -70,9 +70,10 @@ class Report:
             print(flush=True)
         if self.baseline and not (has_passed and self.baseline.fits_in(run)):
             self._over_old.spare_files(_BESIDE_OLD)
-        if not is_good(run):
-            self._for_programs.spare_files(SPARE)
-            self._for_people.spare_files(SPARE)
+        # A file that is kept holds an older run, which a later step must not take for this one.
+        for sink in self._for_programs, self._for_people:
+            if not is_good(run) and sink.spare_files(SPARE):
+                has_passed = False
         judged = replace(comparison, results=[*comparison, *run]) if comparison else run
         written = self._over_old.write(run), self._for_programs.write(run)
         return all([*written, self._for_people.write(judged), has_passed])
@@ -88,7 +89,7 @@ class Report:
             return None, False
         if not comparison:
             self.lines.append(f"Nothing was compared: {self.baseline.path} has no selected test.")
-            return None, True
+            return None, not (self.baseline.strict or run.interrupted)
         self.lines.append(to_text(comparison).rstrip())
         return comparison, not exit_status(comparison)
 

@@ -16,9 +16,9 @@ from gpudyno.output.terminal import to_text
 from gpudyno.pytest_plugin import options
 from gpudyno.pytest_plugin.report import Report
 from gpudyno.pytest_plugin.selection import Selection
-from gpudyno.pytest_plugin.state import Dyno, ended_by
+from gpudyno.pytest_plugin.state import Dyno, failed_by, skipped_by
 from gpudyno.results.merge import merge
-from gpudyno.results.model import Run, Subset
+from gpudyno.results.model import Run
 from gpudyno.runner.cases import select_gpu
 
 _ONCE = {"run_once": True, "energy": False}
@@ -79,7 +79,7 @@ class Benchmarks:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
         yield
-        if item in self._states and item not in self._runs:
+        if item in self._states and not self._has_failed(item):
             run = self._runs[item] = self._states[item]._as_run()
             self._verdict = self._judged(run)
             if self._verdict:
@@ -90,10 +90,9 @@ class Benchmarks:
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
-        if call.excinfo and call.excinfo.value is not self._verdict and item in self._selection:
+        if call.excinfo and item in self._selection:
             assert isinstance(item, pytest.Function)
-            name, device = self._selection.name_of(item), self._device_of(item)
-            self._runs[item] = ended_by(call.excinfo.value, name, device, item.path)
+            self._store_error(item, call.excinfo.value, report)
         if call.when == "teardown":
             self._ended.add(item)
             self._states.pop(item, None)
@@ -122,7 +121,7 @@ class Benchmarks:
         """A run without results, which says what was asked for and of which commit."""
         run = new_run([])
         run.started, run.label = self._started, self._flags.get("label")
-        run.subset = Subset(cases=self._selection.is_subset)
+        run.subset = self._selection.subset
         for test in self._selection.tests[:1]:
             record_commit(run, test.path)
         return run
@@ -135,6 +134,21 @@ class Benchmarks:
             run.interrupted = True
             run.notes.append(f"Interrupted after {done} of {total} cases.")
         return run
+
+    def _store_error(
+        self, test: pytest.Function, error: BaseException, report: pytest.TestReport
+    ) -> None:
+        """Let an error replace the test's results, unless it is our own verdict on them."""
+        name, device = self._selection.name_of(test), self._device_of(test)
+        is_ours = error is self._verdict
+        if report.failed and not is_ours:
+            self._runs[test] = failed_by(error, test.path, name, device)
+        elif hasattr(report, "wasxfail") or not (is_ours or self._has_failed(test)):
+            self._runs[test] = skipped_by(error, report, name, device)
+
+    def _has_failed(self, test: pytest.Item) -> bool:
+        """Whether a failure is stored already. A test goes on after that of a subtest."""
+        return any(result.status == "failed" for result in self._runs.get(test, ()))
 
     def _device_of(self, item: pytest.Item) -> str:
         if item in self._states:

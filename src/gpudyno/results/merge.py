@@ -25,7 +25,7 @@ def merge(runs: Sequence[Run]) -> Run:
         commit=_common(run.commit for run in runs),
         dirty=any(run.dirty for run in runs),
         interrupted=any(run.interrupted for run in runs),
-        subset=runs[0].subset,
+        subset=replace(runs[0].subset, selection=_common(run.subset.selection for run in runs)),
         level=_common(run.level for run in runs),
         fail_on=runs[0].fail_on,
         left_out={name: flag for run in runs for name, flag in run.left_out.items()},

@@ -23,6 +23,7 @@ FORMAT_VERSION = 1  # a reader refuses a newer one
 REVISION = 2  # of the fields within that version, which any reader of it may ignore
 
 RIVAL = "rival"  # the parameter that names a function of `state.race`
+PYTEST_TEST = "pytest_test"  # the setting that holds pytest's own name for a test's function
 PYTEST_ID = "pytest_id"  # the setting that holds what pytest puts in brackets after a test's name
 
 Param = bool | int | float | str
@@ -166,6 +167,11 @@ class Subset(Struct, frozen=True, kw_only=True):
     devices: bool = False
     axes: tuple[str, ...] = ()
     cases: bool = False  # in some other way, which may have left out any case
+    selection: str | None = None  # that way, if it can be repeated, such as pytest's `tests -m gpu`
+
+    def is_selected_like(self, other: "Subset") -> bool:
+        """Whether both runs asked for the same cases, so that any which one lacks is lost."""
+        return self.selection is not None and self.selection == other.selection
 
 
 class Result(Struct, kw_only=True, dict=True):
