@@ -8,12 +8,14 @@ import pytest
 
 from gpudyno.check.job import leader
 from gpudyno.check.job.messages import Instruction, Step
+from gpudyno.check.judge.verdicts import judged
 from gpudyno.check.measures import burn
 from gpudyno.check.part import Task
+from gpudyno.check.parts import PARTS
 from gpudyno.check.request import Request
 from gpudyno.devices.cpu import CpuDevice
 from gpudyno.errors import Cause
-from gpudyno.results.model import Metric, Result, Run, Where
+from gpudyno.results.model import Flag, Metric, Result, Run, Where
 
 
 @pytest.fixture
@@ -77,9 +79,16 @@ def test_a_long_burn_logs_a_line_a_minute(monkeypatch, capsys):
     own = leader.Leader(Request([], duration=200))
     for second in range(200):
         clock.now = second
-        own.show_progress(Instruction(Step.NODES))
+        own.show_progress(Instruction(Step.BURN))
     lines = capsys.readouterr().err.splitlines()
     assert [line.partition(" The burn")[0] for line in lines] == ["[60 s]", "[120 s]", "[180 s]"]
+
+
+@pytest.mark.parametrize(("flags", "verdict"), [({}, "pass"), ({Flag.IDLE_ADAPTER: ""}, "warn")])
+def test_slow_traffic_passes_unless_it_left_the_fast_adapter_idle(flags, verdict):
+    metrics = {"copied": Metric(1e6, "B"), "duration": Metric(300, "s")}
+    slow = Result(benchmark="check.burn", where=Where("a", "traffic"), metrics=metrics, flags=flags)
+    assert judged(Run(results=[slow]), PARTS).results[0].verdict == verdict
 
 
 def test_a_cpu_that_hashes_wrongly_is_named(monkeypatch):

@@ -116,6 +116,19 @@ def test_slurm_names_a_slowed_rank_and_a_dead_node_and_measures_the_other_links(
     assert [r.verdict == "warn" and "--mpi=pmix" in r.reason for r in unlinked] == [True, True]
 
 
+def traffic_of(run):
+    return {r.where.host: r for r in run if r.where.device == "traffic"}
+
+
+def test_the_network_is_loaded_while_the_nodes_burn(rig):
+    step = f"AWAIT_TRAFFIC=1 srun --mpi=pmix {QUICK} --level burn --duration 0.01"
+    status, run = in_slurm(rig, {"burn": step})["burn"]
+    assert (status, {result.verdict for result in run}) == (0, {"pass"})
+    assert [r.params["peers"] for r in traffic_of(run).values()] == ["n2", "n1"]
+    assert [r.metrics["hashed"].value > 1e8 for r in run if "hashed" in r.metrics] == [True, True]
+    assert links_of(run) == [("n1", "n2", "pass")]
+
+
 def launch(mpi, nodes, *arguments, faults=""):
     variables = f"NODES={nodes}", f"FAULTS={faults}"
     command = *mpi.launcher(len(nodes.split())), "env", *variables, *QUICK_CHECK, "-q"
@@ -159,11 +172,15 @@ def with_broken_start(family, folder, body, hang_timeout):
 @pytest.fixture(scope="module")
 def hung(tmp_path_factory):
     """Checks that mostly wait for a timeout, and so run side by side."""
-    first, second = (tmp_path_factory.mktemp("hung") for _ in range(2))
+    first, second, third = (tmp_path_factory.mktemp("hung") for _ in range(3))
+    burn = "a b c d e", "--level", "burn", "--duration", 0.01, "--hang-timeout", 4
     with ThreadPoolExecutor() as threads:
         return {
             "rank": threads.submit(check, "mpich", first, "a b", "--wait", 4, faults="a:STOP"),
             "mpi": threads.submit(with_broken_start, "mpich", second, "sleep(100)", 2),
+            "burn": threads.submit(
+                check, "mpich", third, *burn, faults="c:corrupts d:traffic-hangs"
+            ),
         }
 
 
@@ -178,6 +195,15 @@ def test_an_mpi_that_hangs_as_it_starts_fails_every_node_and_costs_no_results(hu
     run = hung["mpi"].result()
     assert failures(run) == [("check.links", "a"), ("check.links", "b")]
     assert ("stuck" in run.results[0].reason, hosts_of(run, "hash")) == (True, ["a", "b"])
+
+
+def test_a_burn_names_the_ring_that_corrupts_data_and_the_ring_that_hangs(hung):
+    traffic = traffic_of(hung["burn"].result())
+    verdicts = {node: result.verdict for node, result in traffic.items()}
+    assert verdicts == {"a": "pass", "b": "fail", "c": "pass", "d": "fail", "e": "fail"}
+    assert traffic["e"].reason.startswith("wrong data: 1 of 4,194,304 items differ, first item 7")
+    assert [where.host for where in traffic["e"].finding.culprits] == ["a", "c", "e"]
+    assert "loading the network: stuck" in traffic["b"].reason
 
 
 def test_an_mpi_that_crashes_as_it_starts_fails_that_node_and_costs_no_results(tmp_path):

@@ -5,7 +5,7 @@ from collections import defaultdict
 import pytest
 
 from gpudyno.check.job.gaps import gaps
-from gpudyno.check.job.messages import Instruction, Report, Step
+from gpudyno.check.job.messages import Instruction, MpiFailure, Report, Step
 from gpudyno.check.job.plan import next_instruction
 from gpudyno.check.judge.verdicts import judged
 from gpudyno.check.parts import PARTS
@@ -20,6 +20,7 @@ from rigs.catalogue.changes import slow
 from rigs.catalogue.checking import check, troubles
 
 REQUEST = Request([part for part in PARTS if part.name in ("check.gpus", "nccl.all_reduce")])
+BURN = Request([part for part in PARTS if part.name == "check.burn"])
 
 
 def report(node, *results, gpus=("a", "b"), reachable=("a", "b")):
@@ -53,6 +54,33 @@ def test_few_rounds_give_each_node_two_partners_on_its_rails(nodes):
         partners[b].add(a)
     assert len(rounds) <= 4
     assert min(len(partners[rank]) for rank in reports) >= 2
+
+
+@pytest.mark.parametrize("nodes", [2, 3, 4, 7, 101])
+def test_a_burn_has_each_node_in_one_ring_of_two_or_three(nodes):
+    reports = {rank: report(f"n{rank // 2}") for rank in range(2 * nodes)}
+    burn = next_instruction(Instruction(Step.BEFORE_BURN), reports, BURN, None)
+    assert sorted(rank for ring in burn.rings for rank in ring) == list(reports)[::2]
+    assert set(map(len, burn.rings)) <= {2, 3}
+
+
+@pytest.mark.parametrize(
+    ("nodes", "lost", "failure", "warned"),
+    [
+        ("aa", set(), None, ""),
+        ("ab", set(), MpiFailure("absent", "there is no MPI"), "ab"),
+        ("abc", {1}, None, "ac"),
+    ],
+)
+def test_a_burn_that_could_not_load_the_network_warns(nodes, lost, failure, warned):
+    reports = {rank: report(node) for rank, node in enumerate(nodes)}
+    for own in reports.values():
+        own.mpi_failure = failure
+    burn = next_instruction(Instruction(Step.BEFORE_BURN, lost), reports, BURN, None)
+    assert (burn.step, burn.rings) == (Step.BURN, [])
+    run = judged(Run(results=gaps(reports, lost, BURN)), BURN.parts)
+    found = [(r.where.host, r.verdict) for r in run if r.benchmark == "check.burn"]
+    assert found == [(node, "warn") for node in warned]
 
 
 def test_the_rails_go_on_without_a_lost_node_and_a_faulty_gpu():

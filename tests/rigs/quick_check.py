@@ -6,16 +6,19 @@ NODES names the node of each rank. FAULTS is a list of `node:fault`, from those 
 import ctypes
 import os
 import platform
+import re
 import signal
 import sys
 import time
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 from gpudyno.api.record import new_run, where
 from gpudyno.check import parts
 from gpudyno.check.part import find_part
 from gpudyno.cli import main
+from gpudyno.clock import wait_until
 from gpudyno.cluster.rank import Rank, node_name
 from gpudyno.results.model import Metric, Result, Run
 
@@ -75,6 +78,39 @@ def link(task, _):
     return made_up(task, 1e9 if is_slow else 1e10) if node_name() < peer else Run()
 
 
+def cpu_burn(task, _):
+    """It lasts until loopback has carried 100 MB, and gives those bytes as the ones it hashed."""
+    if has("dies-burning"):
+        os.kill(RANK_PID, signal.SIGKILL)
+    began, run = loopback_bytes(), made_up(task, 1)
+    if os.environ.get("AWAIT_TRAFFIC"):
+        wait_until(lambda: loopback_bytes() - began > 1e8, 30)
+    run.results[0].metrics = {"hashed": Metric(loopback_bytes() - began, "B")}
+    return run
+
+
+def loopback_bytes():
+    return int(re.search(r"lo: *(\d+)", Path("/proc/net/dev").read_text())[1])
+
+
+def traffic(task, run_case):
+    """The real one, unless this node spoils it."""
+    from gpudyno.check.measures import traffic
+
+    def with_a_flipped_bit(buffers):
+        for hop, (outgoing, incoming) in enumerate(pairwise(buffers)):
+            outgoing[7] ^= hop == 5
+            yield outgoing, incoming
+
+    if has("corrupts"):
+        traffic.pairwise = with_a_flipped_bit
+    if has("traffic-hangs"):
+        time.sleep(100)
+    if has("dies-burning"):
+        os.kill(os.getppid(), signal.SIGKILL)
+    return run_case(task)
+
+
 def row(name, device, measure=None):
     part = find_part(parts.PARTS, name, device)
     return replace(part, measure=measure, places=None) if measure else part
@@ -84,6 +120,9 @@ parts.PARTS = [
     *([row("check.core", "rank")] if os.environ.get("REAL_CORES") else []),
     row("transfer.host", "cpu", memory),
     row("hash", "cpu", hashing),
+    row("check.burn", "cpu", cpu_burn),
+    row("check.burn", "gpu"),
+    row("check.burn", "traffic", traffic),
     row("mpi.sendrecv", "network", link),
     row("mpi.bibw", "network", link),
 ]

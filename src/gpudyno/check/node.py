@@ -19,7 +19,9 @@ from gpudyno.results.level import Level
 from gpudyno.results.model import Run
 from gpudyno.runner.messages import Idle
 
-Runs = Iterator[Run | None]  # None is a sign of life, during a long wait
+# None is a sign of life, during a long wait. Idle comes before a burn and after it, where the node
+# waits for the others: the network is loaded in between, which would slow any other part.
+Runs = Iterator[Run | Idle | None]
 
 _SECONDS_BETWEEN_SIGNS = 1.0
 _MOST_ON_A_PEER = 3 << 29  # the bytes of a burn's context and blocks there
@@ -110,7 +112,9 @@ def _on_gpus(request: Request, tasks: list[Task], host: PartWorker) -> Runs:
                 burns = [
                     (p, t) for p in request.parts if p.name == part.name for t in _of(p, tasks)
                 ]
+                yield Idle()
                 yield from _burn(burns, workers, threads)
+                yield Idle()
             else:
                 yield from _as_they_end(
                     {threads.submit(workers[t.device].measure, part, t) for t in due}
@@ -145,7 +149,7 @@ def _burn(
         if result.status == "ok":
             workers[peer].known_memory += _MOST_ON_A_PEER
     for run in _as_they_end({threads.submit(workers[t.device].measure, p, t) for p, t in burns}):
-        if run and (why := why_not.get(run.results[0].where.device)):
+        if isinstance(run, Run) and (why := why_not.get(run.results[0].where.device)):
             run.results[0].settings[WHY_NO_PEER] = why
         yield run
     # That frees the peers' memory for the memory test.

@@ -30,6 +30,7 @@ class Scope(StrEnum):
     LOCAL_NCCL = "gpus"  # among all of the node's GPUs
     RAIL = "rail"  # between the GPUs of one index on pairs of nodes
     LINK = "network"  # between pairs of nodes
+    TRAFFIC = "traffic"  # around rings of two or three nodes, while they burn
 
 
 ON_ONE_NODE = (Scope.HOST, Scope.GPU, Scope.LOCAL_MPI, Scope.LOCAL_NCCL)  # they need no job

@@ -12,6 +12,7 @@ from gpudyno.check.judge import (
     peers,
     ports,
     speeds,
+    traffic,
     wiring,
     xid,
 )
@@ -112,13 +113,16 @@ PARTS = [
                        "Run gpudyno affinity -o FILE, and give that file to gpudyno bind.")),
     Part("check.load", Scope.GPU, load.judge, case=_LOAD, metric="flops_per_second",
          figure="arithmetic", is_essential=True, whole_gpu=True, limits=_ARITHMETIC),
-    # The two burns run together.
+    # The three burns run together.
     Part("check.burn", Scope.HOST, load.cpus, benchmark="check.cpu_burn", measure=burn.measure,
          metric="hashed", figure="bytes hashed", level=Level.BURN),
     Part("check.burn", Scope.GPU, load.judge, benchmark="check.gpu_burn", measure=burn.measure,
          case=_LOAD, metric="flops_per_second", figure="arithmetic at its slowest",
          level=Level.BURN, takes_memory=True, whole_gpu=True, limits=_ARITHMETIC,
          needs=("check.xid", "check.ecc")),
+    Part("check.burn", Scope.TRAFFIC, traffic.judge, metric="copied", figure="bytes sent",
+         place="with {peers}", level=Level.BURN, needs=("check.fabric", CONFIG),
+         judge_unmeasured=traffic.unmeasured),
     # These follow the load, to find what it has brought out.
     Part("check.temperature", Scope.GPU, conditions.temperature, figure="temperature",
          is_reading=True, level=Level.PASSIVE),

@@ -16,6 +16,12 @@ def rounds(nodes: int) -> list[Round]:
     return [sorted((min(pair), max(pair)) for pair in pairs) for pairs in every if pairs]
 
 
+def rings(members: list[int]) -> list[list[int]]:
+    """Pairs of members that are half the list apart. Of an odd number, the first ring has three."""
+    count = len(members) // 2
+    return [members[first::count] for first in range(count)]
+
+
 def _round_robin(nodes: int) -> list[Round]:
     """The circle method: the last of an even number stays, and the rest turn."""
     turning = nodes - 1 + nodes % 2

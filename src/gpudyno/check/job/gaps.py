@@ -1,4 +1,4 @@
-"""Results that stand for what a job could not measure. They come with their verdicts."""
+"""Results that stand for what a job could not measure. Most come with their verdicts."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -14,7 +14,8 @@ from gpudyno.check.part import INVENTORY, NODE, Scope, scope_of
 from gpudyno.check.request import Request
 from gpudyno.cluster.rank import Rank
 from gpudyno.cluster.rendezvous import shared_folder
-from gpudyno.results.model import Health, Result
+from gpudyno.errors import Cause
+from gpudyno.results.model import Health, Result, Where
 from gpudyno.results.text import abridged
 from gpudyno.sequences import grouped
 
@@ -24,6 +25,7 @@ _UNSEEN_GPUS = (
     "add --gpu-bind=none to srun, or use --ntasks-per-node=1 --gpus-per-node=N."
 )
 _OTHER_FINDINGS = "Deal with the other findings, and check again."
+_NO_RESULT = "the job step that was to load it gave no result"
 _BROKEN_MPI = (
     "Read MPI's own messages. Check that the launcher and srun's --mpi= suit the library, and "
     "that the nodes' network ports are up. gpudyno mpi sendrecv tries MPI alone."
@@ -45,6 +47,8 @@ def gaps(reports: Reports, lost: set[int], request: Request) -> list[Result]:
         found += _without_rails(reports, nodes) if request.parts_in(Scope.RAIL) else []
     if request.parts_in(Scope.LINK) and not any(report.new_step for report in reports.values()):
         found += _without_links(reports, nodes)
+    for part in request.parts_in(Scope.TRAFFIC):
+        found += _without_traffic(part.name, reports, nodes)
     return found
 
 
@@ -131,6 +135,24 @@ def _without_links(reports: Reports, absent: list[str]) -> list[Result]:
         gap(LINKS_OF_A_NODE, node, "fail" if node in failed else "warn", reason, _BROKEN_MPI)
         for node in nodes
     ]
+
+
+def _without_traffic(name: str, reports: Reports, absent: list[str]) -> Iterator[Result]:
+    """The result of each node whose burn lacks the network. It fails where its links would."""
+    results = (result for report in reports.values() for result in report.run)
+    done = {*absent, *(r.where.host for r in results if r.where.device == Scope.TRAFFIC)}
+    nodes = first_ranks(reports)
+    causes = {link.where.host: link for link in _without_links(reports, absent)}
+    for node in nodes if len({*nodes, *absent}) > 1 else []:
+        if node not in done:
+            cause = causes.get(node) or gap(name, node, "warn", _NO_RESULT)
+            yield Result(
+                benchmark=name,
+                where=Where(node, Scope.TRAFFIC.value),
+                status="failed" if cause.verdict == "fail" else "skipped",
+                reason=f"the network was not loaded for the whole burn ({cause.reason})",
+                cause=Cause.NOT_RUN,
+            )
 
 
 def _in_words(failures: dict[int, MpiFailure], reports: Reports) -> str:

@@ -36,14 +36,14 @@ class Leader:
             raise UsageError(refusals[0])
         if not (instruction := next_instruction(last, reports, self._request, self._baseline)):
             return None
-        if instruction.step is Step.LINKS:  # in which MPI may get every rank killed
+        if instruction.starts_mpi:  # which may get every rank killed
             run = self._judged(instruction, reports, whole=True)
             if failed := {f"{r.benchmark} on {r.where.host}" for r in run if r.verdict == "fail"}:
                 listed = abridged(sorted(failed), ", ")
                 self._sink.say(f"These parts fail so far: {listed}.", always=True)
             run.results[:0] = unfinished(instruction, reports)
             self._sink.checkpoint(lambda: run, now=True)
-        if instruction.step is Step.NODES and self._request.duration and not instruction.repeat:
+        if instruction.step is Step.BURN and self._request.duration:
             burn = quantity(self._request.duration, "s")
             self._sink.say(f"The burn will take {burn}.")
         if instruction.repeat or (len(reports) > 1 and instruction.step is not Step.END):
@@ -60,7 +60,7 @@ class Leader:
     def show_progress(self, instruction: Instruction) -> None:
         """Log a line for each minute of a burn in which nothing else was logged."""
         is_due = time.monotonic() - self._last_logged >= _SECONDS_BETWEEN_SIGNS
-        if is_due and instruction.step is Step.NODES and (seconds := self._request.duration):
+        if is_due and instruction.step is Step.BURN and (seconds := self._request.duration):
             self._last_logged = time.monotonic()
             self._sink.say(f"{self._elapsed()}The burn of {quantity(seconds, 's')} goes on.")
 

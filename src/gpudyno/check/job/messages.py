@@ -21,11 +21,13 @@ class Step(Enum):
     JOIN = "waiting for all ranks"
     CORES = "measuring each rank's core"
     STEP_WITH_ALL_GPUS = "measuring in a new step, whose ranks have all of their node's GPUs"
+    LOAD_MPI = "loading MPI"
+    BEFORE_BURN = "measuring each node before the burn"
+    BURN = "burning"
     NODES = "measuring each node"
     GPUS = "measuring NCCL within each node"
     RAILS = "measuring the rails"
     READINGS = "reading the error counts again"
-    LOAD_MPI = "loading MPI"
     STEP_OF_THE_LIVING = "measuring the links in a new step, without the lost nodes"
     LINKS = "measuring the links"
     LAST_READINGS = "reading the error counts after the links"
@@ -35,11 +37,13 @@ class Step(Enum):
 SCOPES: dict[Step, list[Scope]] = {  # of the parts that each step measures
     Step.CORES: [Scope.CORE],
     Step.STEP_WITH_ALL_GPUS: [scope for scope in Scope if scope is not Scope.CORE],
+    Step.LOAD_MPI: [Scope.TRAFFIC, Scope.LINK],
+    Step.BEFORE_BURN: [Scope.HOST, Scope.GPU],
+    Step.BURN: [Scope.HOST, Scope.GPU, Scope.TRAFFIC],
     Step.NODES: [Scope.HOST, Scope.GPU, Scope.LOCAL_MPI],
     Step.GPUS: [Scope.LOCAL_NCCL],
     Step.RAILS: [Scope.RAIL],
     Step.READINGS: [Scope.HOST, Scope.GPU],
-    Step.LOAD_MPI: [Scope.LINK],
     Step.STEP_OF_THE_LIVING: [Scope.LINK],
     Step.LINKS: [Scope.LINK],
     Step.LAST_READINGS: [Scope.HOST, Scope.GPU],
@@ -55,8 +59,13 @@ class Instruction(Struct):
     repeat: int = 0  # above 0, only the step's suspect results are measured again
     suspects: dict[int, list[Task]] = {}  # by the rank that measures them again
     rounds: list[Round] = []  # of pairs of ranks. Of the rails' rounds, only the first is due.
+    rings: list[list[int]] = []  # of the ranks that load the network during a burn
     nodes: dict[int, str] = {}  # the names of those ranks' nodes
     gpus: dict[int, list[str]] = {}  # by rank: those to show to its workers, or to give to NCCL
+
+    @property
+    def starts_mpi(self) -> bool:
+        return self.step is Step.LINKS or bool(self.rings)
 
     def __str__(self) -> str:
         return "measuring suspect results again" if self.repeat else self.step.value

@@ -1,4 +1,4 @@
-"""The child process that measures the links by MPI, as one of the launcher's own ranks."""
+"""The child process that loads and measures the links, as one of the launcher's own MPI ranks."""
 
 from functools import partial
 from importlib import import_module
@@ -32,11 +32,30 @@ def work(request: Request, parent: Parent) -> None:
             start("single")
         if MPI.COMM_WORLD.size < Rank.current().size:
             return parent.tell(MpiFailure("mismatch", mismatch(launcher, library_name())))
-        _measure_rounds(instruction, request, parent)
+        if instruction.rings:
+            _load_ring(instruction, request, parent)
+        else:
+            _measure_rounds(instruction, request, parent)
     if MPI.Is_initialized():
         parent.tell(Doing("ending MPI"))
         MPI.Finalize()
     return None
+
+
+def _load_ring(instruction: Instruction, request: Request, parent: Parent) -> None:
+    """Keep this rank's ring loaded, if it is in one. No ring waits for another."""
+    from gpudyno.check.measures import traffic
+    from gpudyno.comm.library import MPI
+    from gpudyno.suites.mpi.world import World
+
+    everyone, (part,) = MPI.COMM_WORLD, request.parts_in(Scope.TRAFFIC)
+    for ring in (ring for ring in instruction.rings if everyone.rank in ring):
+        peers = [rank for rank in ring if rank != everyone.rank]
+        parent.tell(Doing("loading the network", peers[0]))
+        world = World(everyone.Create_group(everyone.group.Incl(ring)), "single", parent.pulse)
+        task = Task(part.name, "traffic", {"peers": ",".join(instruction.nodes[n] for n in peers)})
+        measure = partial(traffic.measure, world, request.duration or 0)
+        parent.tell(Measured(part.measure(task, measure)))
 
 
 def _measure_rounds(instruction: Instruction, request: Request, parent: Parent) -> None:

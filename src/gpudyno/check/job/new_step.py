@@ -59,11 +59,23 @@ def measure(
             yield Run(versions=run.versions, hosts=run.hosts, results=run.results)
 
 
+def load_network(nodes: Sequence[str], wait: float) -> Iterator[Run | None]:
+    """Load the network for a burn. This check says for itself what else befell the nodes."""
+    for run in measure([Scope.TRAFFIC], nodes, 0, wait):
+        if run is None:
+            yield None
+        else:
+            traffic = [result for result in run if result.where.device == Scope.TRAFFIC]
+            yield Run(versions=run.versions, results=traffic) if traffic else None
+
+
 def narrowed(request: Request) -> Request:
     """In such a new step, the request that its ranks are to carry out."""
     if not (scopes := os.environ.get(_SCOPES)):
         return request
     parts = request.parts_in(*map(Scope, scopes.split(",")))
+    if scopes == Scope.TRAFFIC:  # the outer step logs the burn meanwhile
+        request = replace(request, quiet=True)
     # The outer step says what was left out, and writes all that the user asked for.
     return replace(
         request, parts=parts, left_out={}, outputs={"json": "-"}, reason=False, write_expect=None

@@ -1,5 +1,7 @@
 """What comes next. It follows from the last instruction and the reports, so any rank can lead."""
 
+import shutil
+
 from msgspec.structs import replace
 
 from gpudyno.check.job.allotment import out_of_reach, shared_out
@@ -10,7 +12,7 @@ from gpudyno.check.part import Scope, Task, scope_of
 from gpudyno.check.request import Request
 from gpudyno.cluster.launcher import SLURM, current_launcher
 from gpudyno.cluster.mpi_launch import offers_pmi
-from gpudyno.cluster.pairs import Round, rounds
+from gpudyno.cluster.pairs import Round, rings, rounds
 from gpudyno.comm.placement import is_oversubscribed
 from gpudyno.results.level import Level
 from gpudyno.results.merge import merge
@@ -34,12 +36,21 @@ def next_instruction(
             return again
     steps, is_done = list(Step), any(report.new_step for report in reports.values())
     for step in steps[steps.index(last.step) + 1 :]:
-        if step is Step.END or (request.parts_in(*SCOPES[step]) and not is_done):
+        if step is Step.END or (_has_parts(step, request) and not is_done):
             instruction = _first(Instruction(step, last.lost), reports, request)
             # In these two, the ranks that do no work have something to say too.
             if instruction.ranks or step in (Step.CORES, Step.END):
                 return instruction
     return None
+
+
+def _has_parts(step: Step, request: Request) -> bool:
+    parts = request.parts_in(*SCOPES[step])
+    if step in (Step.READINGS, Step.LAST_READINGS):
+        return any(part.is_watched for part in parts)
+    if step in (Step.BEFORE_BURN, Step.BURN):
+        return any(part.level is Level.BURN for part in parts)
+    return bool(parts)
 
 
 def _first(instruction: Instruction, reports: Reports, request: Request) -> Instruction:
@@ -52,7 +63,10 @@ def _first(instruction: Instruction, reports: Reports, request: Request) -> Inst
             if gpus := out_of_reach(reports, lost):
                 instruction.gpus = gpus
                 _in_new_step(instruction, nodes)
-        case Step.NODES:
+        case Step.BURN:
+            _with_traffic(instruction, nodes, reports, request)
+            instruction.ranks |= set(nodes.values())
+        case Step.BEFORE_BURN | Step.NODES:
             instruction.ranks, barred = set(nodes.values()), out_of_reach(reports, lost)
             instruction.gpus = {
                 rank: gpus for rank, gpus in shared_out(reports, lost).items() if rank not in barred
@@ -60,10 +74,9 @@ def _first(instruction: Instruction, reports: Reports, request: Request) -> Inst
         case Step.GPUS | Step.RAILS:
             _with_nccl(instruction, nodes, reports, request)
         case Step.READINGS:
-            if any(part.is_watched for part in request.parts):
-                instruction.ranks = _after_nccl(nodes, reports)
+            instruction.ranks = _after_nccl(nodes, reports)
         case Step.LAST_READINGS:
-            if any(part.is_watched for part in request.parts) and _had_links(reports, lost):
+            if _had_links(reports, lost):
                 instruction.ranks = set(nodes.values())
         case _:
             _with_mpi(instruction, nodes, reports)
@@ -87,17 +100,42 @@ def _with_nccl(
 
 
 def _with_mpi(instruction: Instruction, nodes: dict[str, int], reports: Reports) -> None:
-    if len(nodes) < 2 or any(report.mpi_failure for report in reports.values()):
+    if not _may_use_mpi(nodes, reports):
         return
-    is_whole = not instruction.lost and not any(report.refusal for report in reports.values())
+    is_whole = _is_whole(instruction, reports)
     if instruction.step is Step.STEP_OF_THE_LIVING:
         if not is_whole and offers_pmi():
             _in_new_step(instruction, nodes)
-    elif is_whole:  # MPI starts on all ranks or on none
+    elif is_whole:
         instruction.ranks = set(reports)
         if instruction.step is Step.LINKS:
             instruction.rounds = _rounds(list(nodes.values()))
             instruction.nodes = {rank: node for node, rank in nodes.items()}
+
+
+def _with_traffic(
+    instruction: Instruction, nodes: dict[str, int], reports: Reports, request: Request
+) -> None:
+    """Under Slurm a new step loads the network, since a node that dies in MPI ends its whole step.
+
+    The check of that step has no part but the traffic, and so uses its own ranks.
+    """
+    if not (request.parts_in(Scope.TRAFFIC) and _may_use_mpi(nodes, reports)):
+        return
+    if request.parts_in(Scope.HOST) and offers_pmi() and shutil.which("srun"):
+        _in_new_step(instruction, nodes)
+    if not instruction.ranks and _is_whole(instruction, reports):
+        instruction.ranks, instruction.rings = set(reports), rings(list(nodes.values()))
+        instruction.nodes = {rank: node for node, rank in nodes.items()}
+
+
+def _may_use_mpi(nodes: dict[str, int], reports: Reports) -> bool:
+    return len(nodes) > 1 and not any(report.mpi_failure for report in reports.values())
+
+
+def _is_whole(instruction: Instruction, reports: Reports) -> bool:
+    """Whether MPI can start, which it does on all ranks or on none."""
+    return not instruction.lost and not any(report.refusal for report in reports.values())
 
 
 def _in_new_step(instruction: Instruction, nodes: dict[str, int]) -> None:

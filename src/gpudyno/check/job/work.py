@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator
 from functools import partial
+from itertools import chain, zip_longest
 
 from gpudyno.api.record import new_run, where
 from gpudyno.check import node
@@ -23,6 +24,7 @@ from gpudyno.cluster.scratch import explained, scratch_fault
 from gpudyno.cluster.variables import count
 from gpudyno.comm.placement import Place
 from gpudyno.errors import Cause, UsageError
+from gpudyno.results.level import Level
 from gpudyno.results.merge import merge
 from gpudyno.results.model import Result, Run
 from gpudyno.runner.messages import Doing, Idle, Measured
@@ -47,6 +49,8 @@ class Work:
         self.report.local_rank = count(launcher.local_rank, os.environ) if launcher else None
         self.is_in_mpi = False  # it has joined the other ranks in MPI, and has not ended that
         self._child: Child | None = None
+        self._mpi: Child | None = None
+        self._node: node.Runs = iter(())  # the rest of the node's measuring, which a burn divides
         self._watcher: Child | None = None  # it waits while NCCL and the links are measured
 
     def carry_out(self, instruction: Instruction) -> Runs:
@@ -65,9 +69,8 @@ class Work:
 
     def close(self) -> None:
         """End the child processes, if there are any."""
-        for child in filter(None, [self._child, self._watcher]):
+        for child in filter(None, [self._child, self._mpi, self._watcher]):
             child.kill()
-        self._child = self._watcher = None
 
     def _measure(self, instruction: Instruction) -> Iterable[Run | None]:
         works = self._rank in instruction.ranks
@@ -75,11 +78,18 @@ class Work:
             return self._on_core(has_core=works)
         if not works:
             return []
+        has_burn = any(part.level is Level.BURN for part in self._request.parts)
         match instruction.step:
             case Step.STEP_WITH_ALL_GPUS | Step.STEP_OF_THE_LIVING:
                 return self._in_new_step(instruction)
-            case Step.NODES:
-                return self._on_node(instruction)
+            case Step.BURN:  # each of the two yields several times a second
+                both = zip_longest(self._until_idle(), self._with_traffic(instruction))
+                return chain.from_iterable(both)
+            case Step.NODES if has_burn and not instruction.repeat:
+                return self._until_idle()
+            case Step.BEFORE_BURN | Step.NODES:
+                self._node = self._on_node(instruction)
+                return self._until_idle()
             case Step.GPUS:
                 return self._on_gpus(instruction)
             case Step.RAILS:
@@ -98,18 +108,34 @@ class Work:
                 result.reason = "there are more ranks than CPUs here"
                 yield Run(results=[result])
 
-    def _on_node(self, instruction: Instruction) -> Runs:
+    def _until_idle(self) -> Runs:
+        for run in self._node:
+            if isinstance(run, Idle):
+                return
+            yield run
+
+    def _with_traffic(self, instruction: Instruction) -> Runs:
+        if instruction.rings:
+            yield from self._on_links(instruction)
+        elif self._rank == min(instruction.nodes, default=None):
+            yield from new_step.load_network(list(instruction.nodes.values()), self._request.wait)
+
+    def _on_node(self, instruction: Instruction) -> node.Runs:
         request, suspects = self._request, instruction.suspects.get(self._rank)
         if gpus := instruction.gpus.get(self._rank):
             show_gpus(gpus)
         in_mpi = [Task(p.name, mpi.DEVICE, p.case) for p in request.parts_in(Scope.LOCAL_MPI)]
         if suspects:
             yield from self._of_watcher()
-            self.close()  # the repeat watches for itself, and no event may count twice
+            if self._watcher:  # the repeat watches for itself, and no event may count twice
+                self._watcher.kill()
             in_mpi = [task for task in suspects if task.device == mpi.DEVICE]
             yield from self._in_child(NODE, partial(node.measure_again, request, suspects))
         else:
-            yield from self._in_child(NODE, partial(node.measure, request))
+            child = self._child = self._start(partial(node.measure, request))
+            while (yield from self._runs_of(child, NODE)):
+                yield Idle()
+            child.kill()
         if self._needs_watcher():
             self._watcher = self._start(partial(node.keep_watch, request, self.report.run))
             yield from self._of_watcher()
@@ -160,7 +186,7 @@ class Work:
             self.report.new_step = instruction.step if run else None
             yield run
 
-    def _in_child(self, name: str, measure: Callable[[], Iterable[Run | None]]) -> Runs:
+    def _in_child(self, name: str, measure: Callable[[], Iterable[Run | Idle | None]]) -> Runs:
         """Measure in a child process of its own."""
         child = self._child = self._start(measure)
         try:
@@ -196,11 +222,11 @@ class Work:
     def _on_links(self, instruction: Instruction) -> Runs:
         """Give the instruction to the rank's one MPI child, and yield until that is idle."""
         request = self._request
-        self._child = self._child or Child(partial(mpi_child.work, request), request.hang_timeout)
-        self._child.answer(instruction if instruction.rounds else None)
-        self.is_in_mpi |= bool(instruction.rounds)
+        self._mpi = self._mpi or Child(partial(mpi_child.work, request), request.hang_timeout)
+        self._mpi.answer(instruction if instruction.starts_mpi else None)
+        self.is_in_mpi |= instruction.starts_mpi
         try:
-            for message in self._child.messages():
+            for message in self._mpi.messages():
                 if isinstance(message, MpiFailure):
                     self.report.mpi_failure, self.is_in_mpi = message, False
                 if isinstance(message, Idle | MpiFailure):
@@ -208,7 +234,7 @@ class Work:
                 yield message.run if isinstance(message, Measured) else None
             self.is_in_mpi = False
         except (ChildError, UsageError) as error:
-            doing = self._child.doing or Doing("loading MPI")
+            doing = self._mpi.doing or Doing("loading MPI")
             is_stuck = isinstance(error, ChildError) and error.cause is Cause.HUNG
             text = f"{doing.what}: {error}"
             failure = MpiFailure("stuck" if is_stuck else "crashed", text, doing.peer)

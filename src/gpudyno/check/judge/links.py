@@ -24,7 +24,7 @@ _SLOW_NODE = (
     "This node's partners have good links to others. Check its adapter, cable and switch port, "
     "for example with ibstat or ethtool."
 )
-_ON_TCP = (
+ON_TCP = (
     "MPI uses TCP beside an idle fast adapter, which so went untested. Load the site's MPI, and "
     "check the adapter's driver and the limit on locked memory."
 )
@@ -83,7 +83,7 @@ def assign_blame(run: Run) -> None:
             count_against(" and ".join(blamed), link)
             continue
         if Flag.IDLE_ADAPTER in link.flags:
-            advice = _ON_TCP
+            advice = ON_TCP
         elif len(partners) > 2 and not sound:
             advice = _SLOW_NETWORK
         else:
@@ -115,7 +115,7 @@ def _of_node(node: str, bad: dict[str, list[Result]], advice: str) -> Result:
         "fail" if broken or is_mostly_failing else "warn",
         shown,
         seen=f"its links to {abridged(list(bad), ', ')} are bad",
-        advice=_ON_TCP if Flag.IDLE_ADAPTER in shown.flags else advice,
+        advice=ON_TCP if Flag.IDLE_ADAPTER in shown.flags else advice,
     )
 
 

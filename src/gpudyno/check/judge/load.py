@@ -64,7 +64,7 @@ def judge(part: Part, facts: Facts) -> Iterator[Judgement]:
 def cpus(part: Part, facts: Facts) -> Iterator[Judgement]:
     """The CPUs yield to all other work during a burn, so only wrong data can fail them."""
     for result in facts.measured(part):
-        said = [*_totals(result), "every hash was right", "the network was not loaded"]
+        said = [*_totals(result), "every hash was right"]
         yield Judgement("pass", None, "; ".join(said))
 
 
