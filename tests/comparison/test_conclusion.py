@@ -14,7 +14,7 @@ from gpudyno.results.model import Metric, Sampling, Subset
 from gpudyno.results.nvbench.write import to_nvbench
 
 from commands import TESTS, cli
-from compared import case, compare, failed, run_of, skipped
+from compared import case, compare, failed, joined, run_of, skipped
 
 SWEEP = [case(name=name, params={"n": n}) for name in "ab" for n in (1, 2)]
 ON_TWO_GPUS = [case(), case(device="gpu:1")]
@@ -133,8 +133,12 @@ def test_the_test_report_opens_with_the_conclusion(strict, tag):
 
 
 def test_the_advice_for_a_test_names_no_flag_that_pytest_lacks():
-    test = case(device="cpu", settings={"pytest_test": "test_a.py::test_f"})
-    assert repr(compare(test, test)).splitlines()[0].endswith("join its files with gpudyno show.")
+    def timed(time):
+        return case(time, device="cpu", settings={"pytest_test": "test_a.py::test_f"})
+
+    assert "join its files" in compare(timed(1.0), timed(1.0))[0].finding.advice
+    repeats = joined(*map(timed, (1.0, 1.1, 1.2, 1.3, 1.4)))
+    assert "join more runs" in compare(repeats, repeats)[0].finding.advice
 
 
 def test_nvbenchs_format_keeps_a_failure_and_a_time_of_0_bounds_nothing(tmp_path):

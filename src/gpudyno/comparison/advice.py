@@ -26,9 +26,7 @@ _REPEAT = "measure each side with --repeats 20"
 _TAKE_TURNS = f"use gpudyno run --against, or {_REPEAT}"
 _JOIN = f"run each side {ENOUGH_REPEATS} times or more, and join its files with gpudyno show"
 _WAITED = f"A rank waited for its core in one of the runs: use idle CPUs, or {_REPEAT}."
-_FEW_REPEATS = (
-    "The interval reaches across the threshold: take more --repeats, or raise --threshold."
-)
+_FEW_REPEATS = "The interval reaches across the threshold: {}, or raise --threshold."
 _FEW_TURNS = "The turns are too few to tell: raise --budget, or --threshold."
 _OTHER_TIMER = (
     "The timer changed between the runs, and the interval allows for that: "
@@ -63,7 +61,8 @@ def advice_on(verdict: Change, metric: MetricPair, old: Result, new: Result, spr
         if spread:
             return _on_the_spread(old, new, spread)
         if max(map(repeats, (old, new))) > 1:
-            return _FEW_REPEATS
+            remedy = "take more --repeats" if _is_of_a_sweep(new) else "join more runs"
+            return _FEW_REPEATS.format(remedy)
         return _COARSE_SENSOR if is_energy else _TOO_WIDE
     if metric.is_loop:
         return _IN_A_LOOP if verdict == "slower" else ""
@@ -72,10 +71,15 @@ def advice_on(verdict: Change, metric: MetricPair, old: Result, new: Result, spr
     return _LOW_CLOCK if verdict == "slower" and is_lower else ""
 
 
+def _is_of_a_sweep(result: Result) -> bool:
+    """Whether a sweep measured it, and not `energy`, `check` or pytest."""
+    return not (result.kind in ENERGY or result.is_judged or PYTEST_TEST in result.settings)
+
+
 def _on_the_spread(old: Result, new: Result, spread: float) -> str:
     """Only a sweep has --repeats, and only that of a user's file has --against."""
     remedy = _REPEAT if new.kind else _TAKE_TURNS
-    if new.kind in ENERGY or new.is_judged or PYTEST_TEST in new.settings:
+    if not _is_of_a_sweep(new):
         remedy = _JOIN
     if min(map(repeats, (old, new))) > 1:
         return _TOO_FEW_RUNS.format(remedy)
