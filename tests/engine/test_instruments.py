@@ -146,6 +146,16 @@ def test_no_work_fails(gpu, first):
         gpu.measure(Work(lambda call: US if call < first else 0.0, tail=-0.75 * US))
 
 
+def test_without_the_gate_the_hosts_time_is_no_work(gpu):
+    with pytest.raises(MeasurementError, match="no work"):
+        gpu.measure(Work(0.0, host=50 * US), gate=False)
+
+
+def test_without_the_gate_a_first_trace_without_work_is_no_error(gpu):
+    result = gpu.measure(Work(lambda call: 0.0 if call < 5 else 10 * US), gate=False)
+    assert result.status == "ok"
+
+
 @pytest.mark.parametrize("delay", [100 * US, 0.05])
 @pytest.mark.parametrize("own", [0.0, 10 * US])
 def test_work_that_a_thread_launches_after_the_return_counts(gpu, delay, own):

@@ -18,6 +18,7 @@ from gpudyno.stats.intervals import median_by_ranks
 from gpudyno.stats.skew import is_skewed
 
 _SAMPLES_TO_SEE_NO_WORK = 5
+_FEWEST_EMPTY_TRACES = 2  # the first call alone may have nothing to do
 
 _RESOLUTION_PER_RECORD = 0.08e-6
 _SKEW_BEHIND_THE_GATE = 1.1
@@ -140,9 +141,17 @@ def _try_to_fill(bench: Bench, rivals: Sequence[Series], fewest_traces: int) -> 
 def require_work(bench: Bench, series: Series) -> None:
     """Refuse a function that gives the device nothing to do."""
     least_work = TICK if series.traced else bench.timer.overhead(gated=series.gated).least_work
-    if median_by_ranks(series.seconds()).value < least_work:
+    # Without the gate, events count the host's time and its noise, so the records must tell.
+    is_only_host = not bench.settings.gate and _records_are_empty(series)
+    if is_only_host or median_by_ranks(series.seconds()).value < least_work:
         with series.blamed():
             raise NoWorkError(
                 f"{series.name} gave this GPU no work. The function must launch its kernels on "
                 'each call. For CPU code pass device="cpu" (-d cpu), and for another GPU its index.'
             )
+
+
+def _records_are_empty(series: Series) -> bool:
+    traces = series.traces()
+    has_work = any(trace.launches or trace.uses_other_gpus for trace in traces)
+    return len(traces) >= _FEWEST_EMPTY_TRACES and not has_work
