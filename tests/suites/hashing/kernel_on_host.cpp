@@ -27,7 +27,7 @@ unsigned __brev(unsigned value) { return __brevll(value) >> 32; }
 #include "rows.cu"
 
 #ifdef TILE
-Words<16> staging[THREADS / 32 * TILE / 16];
+Words<SECTOR> staging[THREADS / 32 * TILE / SECTOR];
 #endif
 
 extern "C" void launch(u64 blocks, const char* rows, i64 stride, u64 count, u64 size, hash_t* out) {

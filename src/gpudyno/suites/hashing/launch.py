@@ -8,6 +8,7 @@ from gpudyno.suites.hashing.algorithms import Algorithm
 WARP = 32
 MAX_THREADS = 1024
 MAX_ROWS_PER_THREAD = 2**20
+_SECTOR = 32
 
 # Found with gpudyno.tune on an H200.
 _SHORTEST_STAGED, _SHORTEST_IN_SEGMENTS = 80, 128
@@ -82,9 +83,9 @@ class Launch(NamedTuple):
     def tile_bytes(self) -> int:
         """The shared memory of one warp, with the room that rows.cu needs around each row."""
         if self.segment:
-            return WARP * (self.segment + 48) + 32
+            return WARP * (self.segment + _SECTOR) + _SECTOR
         size = self.size or 0
-        return WARP * (size if size % 128 else size + 16) + 16 if self.is_staged else 0
+        return WARP * (size if size % 128 else size + _SECTOR) + _SECTOR if self.is_staged else 0
 
     @property
     def shared_bytes(self) -> int:

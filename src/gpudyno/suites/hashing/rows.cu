@@ -98,7 +98,10 @@ inline void hash_rows(const char* rows, i64 stride, u32 count, u64, hash_t* out)
 
 // Threads that each read a long row of their own get half the bandwidth. So a warp copies its
 // 32 rows to a tile of shared memory, in whole lines, and each thread reads its own from there.
-extern __shared__ Words<16> staging[];
+// A copy keeps its place within a sector, since one that moves it by 16 bytes is 7% slower.
+constexpr u32 SECTOR = 32;
+static_assert(TILE % SECTOR == 0);
+extern __shared__ Words<SECTOR> staging[];
 
 inline void start_copy(char* to, const char* from) {
 #if __CUDA_ARCH__ >= 800
@@ -129,21 +132,22 @@ inline Block block_at(const char* from) {
 
 // The rows follow each other without a gap, so all 32 are copied as one span.
 // A gap in the tile spreads rows over the banks, where their size alone would not.
-constexpr u32 GAP = SIZE % 128 == 0 && ALIGNMENT == 16 ? 16 : 0;
-static_assert(TILE >= 32 * (SIZE + GAP) + 16);
+constexpr u32 GAP = SIZE % 128 == 0 && ALIGNMENT == 16 ? SECTOR : 0;
+static_assert(TILE >= 32 * (SIZE + GAP) + SECTOR);
 
 inline hash_t hash_own_row(const char* rows, i64, u32 count, u64) {
     const u32 lane = threadIdx.x % 32, skew = ALIGNMENT == 16 ? 0 : u64(rows) % 16;
     const u32 bytes = skew + min(count, 32u) * SIZE;
+    char* tile = own_tile() + u64(rows - skew) % SECTOR;
     __syncwarp();
 #pragma unroll
     for (u32 first = 0; first < 32 * SIZE + 16; first += 32 * 16) {
         const u32 at = first + 16 * lane;
-        if (at < bytes) start_copy(own_tile() + at + at / SIZE * GAP, rows - skew + at);
+        if (at < bytes) start_copy(tile + at + at / SIZE * GAP, rows - skew + at);
     }
     finish_copies();
 
-    const char* own = own_tile() + skew + lane * (SIZE + GAP);
+    const char* own = tile + skew + lane * (SIZE + GAP);
     constexpr u32 REST = SIZE % BLOCK_BYTES;
     ALGORITHM state;
     state.size = SIZE;
@@ -161,7 +165,7 @@ inline hash_t hash_own_row(const char* rows, i64, u32 count, u64) {
 // a line that two of them share costs 10 to 20% of the rate. A block may therefore straddle two
 // segments, so the last bytes of one are carried to the front of the next.
 constexpr u32 LINE = 128, CARRY = BLOCK_BYTES, PIECES = SEGMENT / 16;
-constexpr u32 PITCH = CARRY + SEGMENT + 16;  // odd in pieces, which spreads the rows over the banks
+constexpr u32 PITCH = CARRY + SEGMENT;  // odd in sectors, which spreads the rows over the banks
 static_assert(TILE >= 32 * PITCH + BLOCK_BYTES);  // a row's rest is read as a whole block
 
 // `done` counts from the start of each row's first line.
