@@ -1,4 +1,4 @@
-"""Joining the stretches of a burn, whose time is made up."""
+"""The stretches of a burn, whose time is made up, and the verdicts on it."""
 
 import hashlib
 from itertools import count
@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from gpudyno.check import node
 from gpudyno.check.job import leader
 from gpudyno.check.job.messages import Instruction, Step
 from gpudyno.check.judge.verdicts import judged
@@ -16,6 +17,8 @@ from gpudyno.check.request import Request
 from gpudyno.devices.cpu import CpuDevice
 from gpudyno.errors import Cause
 from gpudyno.results.model import Flag, Metric, Result, Run, Where
+
+from rigs.catalogue.checking import check, troubles
 
 
 @pytest.fixture
@@ -89,6 +92,16 @@ def test_slow_traffic_passes_unless_it_left_the_fast_adapter_idle(flags, verdict
     metrics = {"copied": Metric(1e6, "B"), "duration": Metric(300, "s")}
     slow = Result(benchmark="check.burn", where=Where("a", "traffic"), metrics=metrics, flags=flags)
     assert judged(Run(results=[slow]), PARTS).results[0].verdict == verdict
+
+
+def test_a_port_error_counts_for_as_long_as_the_node_waits_for_the_traffic(monkeypatch):
+    pauses, path = [], "sys/class/infiniband/mlx5_0/ports/1/counters/link_downed"
+    monkeypatch.setattr(node, "Idle", lambda: pauses.append("before or after the burn"))
+    run = check(
+        "no GPU", lambda own: own.rising.update({path: lambda _: str(len(pauses))}), level="burn"
+    )
+    assert troubles(run) == {"n0 cpu check.fabric": "fail"}
+    assert run["check.fabric"].metrics["new_link_downed"].value == 2
 
 
 def test_a_cpu_that_hashes_wrongly_is_named(monkeypatch):

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 import gpudyno
 from gpudyno.check.judge.verdicts import judged
+from gpudyno.check.part import ON_ONE_NODE
 from gpudyno.check.parts import PARTS
 from gpudyno.check.selection import select
 from gpudyno.cli.app import main
@@ -29,6 +30,14 @@ def names(parts):
 @pytest.mark.parametrize(("only", "needed"), [("burn", "check.xid"), ("fabric", "check.config")])
 def test_a_part_brings_along_those_on_which_its_verdict_depends(only, needed):
     assert needed in names(select(PARTS, Level.BURN, only)[0])
+
+
+def test_a_lone_node_without_ports_does_not_warn_of_the_parts_that_its_burn_brings_along():
+    parts, left_out = select(PARTS, Level.BURN, "burn")
+    whole = healthy("no GPU", "burn", "n0")
+    results = [r for r in whole if r.benchmark in names(parts) - {"check.fabric"}]
+    run = replace(whole, results=results, left_out=left_out)
+    assert troubles(judged(run, [part for part in parts if part.scope in ON_ONE_NODE])) == {}
 
 
 def test_only_and_skip_choose_parts_and_say_what_left_each_of_the_others_out():

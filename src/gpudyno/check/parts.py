@@ -115,14 +115,13 @@ PARTS = [
          figure="arithmetic", is_essential=True, whole_gpu=True, limits=_ARITHMETIC),
     # The three burns run together.
     Part("check.burn", Scope.HOST, load.cpus, benchmark="check.cpu_burn", measure=burn.measure,
-         metric="hashed", figure="bytes hashed", level=Level.BURN),
+         metric="hashed", figure="bytes hashed", level=Level.BURN, needs=("check.fabric", CONFIG)),
     Part("check.burn", Scope.GPU, load.judge, benchmark="check.gpu_burn", measure=burn.measure,
          case=_LOAD, metric="flops_per_second", figure="arithmetic at its slowest",
          level=Level.BURN, takes_memory=True, whole_gpu=True, limits=_ARITHMETIC,
          needs=("check.xid", "check.ecc")),
     Part("check.burn", Scope.TRAFFIC, traffic.judge, metric="copied", figure="bytes sent",
-         place="with {peers}", level=Level.BURN, needs=("check.fabric", CONFIG),
-         judge_unmeasured=traffic.unmeasured),
+         place="with {peers}", level=Level.BURN, judge_unmeasured=traffic.unmeasured),
     # These follow the load, to find what it has brought out.
     Part("check.temperature", Scope.GPU, conditions.temperature, figure="temperature",
          is_reading=True, level=Level.PASSIVE),
