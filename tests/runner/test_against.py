@@ -16,15 +16,18 @@ import pytest
 
 import gpudyno
 from gpudyno.api.git import record_commit
-from gpudyno.errors import UsageError
+from gpudyno.errors import Cause, UsageError
 from gpudyno.results.model import Run
 from gpudyno.runner.export import old_code, old_files
 from gpudyno.runner.forbidden import forbidden_files
 from gpudyno.runner.opens import noting_reads
 from gpudyno.runner.process import Child
+from gpudyno.runner.request import Request
 from gpudyno.runner.trees import Side, Trees
+from gpudyno.runner.version import Version
+from gpudyno.runner.worker import Worker
 
-from commands import assert_refused, cli
+from commands import assert_refused, cli, write_benchmarks
 from manual import blocks
 
 BENCH = """
@@ -285,8 +288,10 @@ def test_the_other_sides_files_are_seen_however_they_are_read(trees):
     assert misread(side_of(trees, is_old=False), (trees.old / "kernel.cu").read_text)
 
 
-def test_data_environments_and_outputs_in_the_tree_are_for_both_sides(trees):
+def test_data_environments_caches_and_outputs_in_the_tree_are_for_both_sides(trees, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(trees.new / "cache"))
     shared = {"data/set.npy": "", "same.cu": "", "env/pyvenv.cfg": "", "env/bin/tool.py": ""}
+    shared["cache/kernel.cubin"] = ""
     write(trees.old, {"same.cu": "", "out.csv": "old"})
     os.utime(write(trees.new, shared | {"out.csv": "new"}) / "out.csv", (0, 0))
 
@@ -328,6 +333,55 @@ def test_an_installed_copy_is_known_by_name_or_origin(trees, monkeypatch, projec
             (packages / name).read_text()
 
     assert misread(side_of(trees, is_old=True), use) == names
+
+
+@pytest.fixture
+def old_version(trees, monkeypatch):
+    """Its workers are forks, which start at once."""
+    monkeypatch.setattr(Worker, "is_fresh", False)
+    import_module("gpudyno.runner.cases")
+
+    def make(body, **flags):
+        source = f"""
+        import os, time
+
+        @gpudyno.benchmark(device="cpu")
+        def case(state):
+            is_first = not os.path.exists("ran")
+            with open("ran", "a") as log:
+                log.write("x")
+            {body}
+            state.measure(lambda: None, target_samples=5, batch=False)
+        """
+        files, request = [write_benchmarks(trees.old, source)], Request(outputs={}, **flags)
+        monkeypatch.chdir(trees.new)
+        return Version("old", side_of(trees, is_old=True), files, request, Run())
+
+    return make
+
+
+def test_a_file_that_is_opened_only_once_may_be_the_editors_doing(trees, old_version):
+    file = trees.new / "src/pkg/part.py"
+    old_version(f"is_first and open({str(file)!r})").take_turn(None)
+    assert (trees.old / "ran").read_text() == "xx"
+    with pytest.raises(UsageError, match=r"part\.py, which is the other side's version"):
+        old_version(f"open({str(file)!r})").take_turn(None)
+
+
+def test_a_stuck_case_is_waited_for_once(trees, old_version):
+    version = old_version("time.sleep(100)", hang_timeout=1)
+    version.take_turn(None)
+    version.take_turn(None)
+    assert [result.cause for turn in version.turns for result in turn.values()] == [Cause.HUNG] * 2
+    assert (trees.old / "ran").read_text() == "x"
+
+
+def test_the_old_side_may_lack_a_chosen_benchmark_or_axis(old_version):
+    version = old_version("", benchmarks=["case", "newer"], axes=["n=1"], x_axis="n")
+    version.take_turn(None)
+    assert [(r.benchmark, r.status) for r in version.turns[0].values()] == [("case", "ok")]
+    with pytest.raises(UsageError, match="unknown benchmark 'newer'"):
+        old_version("", benchmarks=["newer"]).take_turn(None)
 
 
 def test_a_new_benchmark_file_must_use_old_code(trees):

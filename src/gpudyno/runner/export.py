@@ -42,8 +42,8 @@ def old_code(against: str, files: Sequence[Path], header: Run) -> Iterator[Trees
             yield Trees(old, repository, repository, is_export=True)
     elif repository:
         raise UsageError(
-            f"{against} is neither a folder nor a git revision. "
-            "A shallow clone must first fetch it, as with git fetch origin main:main"
+            f"{against} is neither a folder nor a git revision. A shallow clone must first fetch "
+            "it, as with git fetch origin main:main, or git fetch --deepen 1 for a parent"
         )
     else:
         raise UsageError(f"{against} is no folder, and git finds no repository around {files[0]}")
@@ -90,7 +90,10 @@ def _beside_folder(old: Path, files: Sequence[Path], repository: Path | None) ->
             twin = old / file.relative_to(new)
             if twin.is_file() and realpath(twin) != str(file):
                 return Trees(old, new, repository or new, is_export=False)
-    raise UsageError(f"{old} has no other version of {files[0].name}, under the same path")
+    raise UsageError(
+        f"{old} has no other version of {files[0].name}, under the same path. "
+        "If the benchmark is new or renamed, copy it there"
+    )
 
 
 def _export(repository: Path, commit: str, target: Path, index: Path) -> None:

@@ -38,8 +38,7 @@ def require_valid(sources: Sequence[Path | str], request: Request) -> None:
 def select(specs: Sequence[Spec], request: Request) -> list[Spec]:
     """The benchmarks of -b, or all, with the axes of -a. A name may leave out its suite."""
     names, options = request.benchmarks, [AxisOption.parse(text) for text in request.axes]
-    known = {str(index): spec for index, spec in enumerate(specs)}
-    known |= {s.name.rpartition(".")[2]: s for s in specs} | {s.name: s for s in specs}
+    known = _by_name(specs)
     for name in names:
         if name not in known:
             raise unknown("benchmark", name, (spec.name for spec in specs))
@@ -59,6 +58,18 @@ def select(specs: Sequence[Spec], request: Request) -> list[Spec]:
             )
     chosen = [replace(spec, x_axis=request.x_axis or spec.x_axis) for spec in chosen]
     return [_overridden(spec, options) for spec in chosen]
+
+
+def known_part(specs: Sequence[Spec], request: Request) -> Request:
+    """The request without the benchmarks and axes that these lack, as older code may."""
+    names = [name for name in request.benchmarks if name in _by_name(specs)] or request.benchmarks
+    plain = replace(request, benchmarks=names, axes=(), x_axis=None)
+    axes = {name for spec in select(specs, plain) for name in spec.space.all_axes}
+    return replace(
+        plain,
+        axes=[text for text in request.axes if AxisOption.parse(text).name in axes],
+        x_axis=request.x_axis if request.x_axis in axes else None,
+    )
 
 
 def tasks(specs: Sequence[Spec], pool: Sequence[str]) -> list[Task]:
@@ -87,6 +98,12 @@ def listing(specs: Sequence[Spec]) -> Iterator[str]:
             kind = " in explicit cases" if name in spec.space.columns else ""
             what = axis.kind.__name__ if axis.objects is None else "objects"
             yield printable(f"  {name} ({what}{kind}): {values}") + "\n"
+
+
+def _by_name(specs: Sequence[Spec]) -> dict[str, Spec]:
+    """Each benchmark under all that -b may call it."""
+    known = {str(index): spec for index, spec in enumerate(specs)}
+    return known | {s.name.rpartition(".")[2]: s for s in specs} | {s.name: s for s in specs}
 
 
 def _overridden(spec: Spec, options: Sequence[AxisOption]) -> Spec:

@@ -84,14 +84,17 @@ class Sweep:
         self._device = self._pool[0] if self._pool else "default"
         self._worker = self._new_worker()
 
-    def specs(self, spaces: Mapping[str, Space]) -> list[Spec]:
-        """The benchmarks that the request selects."""
+    def load(self) -> list[Spec]:
+        """Import the sources, and give all their benchmarks."""
         try:
-            found = self._worker.start()
+            return self._worker.start()
         except ChildError as error:
             names = ", ".join(map(str, self._sources))
             raise UsageError(f"cannot import {names}: {error}") from None
-        specs = [replace(spec, space=spaces.get(spec.name, spec.space)) for spec in found]
+
+    def specs(self, spaces: Mapping[str, Space]) -> list[Spec]:
+        """Import the sources, and give the benchmarks that the request selects."""
+        specs = [replace(spec, space=spaces.get(spec.name, spec.space)) for spec in self.load()]
         return plan.select(specs, self._request)
 
     def tasks(self, specs: Sequence[Spec]) -> list[Task]:

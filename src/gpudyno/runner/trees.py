@@ -1,7 +1,7 @@
 """Leading each side of --against to its own tree of code, inside the worker.
 
 An editable install or PYTHONPATH names one tree for both sides, which would then compare as the
-same. So imports are redirected. What cannot be is refused, as `forbidden.py` lists it.
+same. So imports are redirected. `forbidden.py` lists the files that a side must still not read.
 """
 
 import os
@@ -30,8 +30,9 @@ class Trees(NamedTuple):
     is_export: bool  # `old` is our own copy of a revision, in which nothing has been built
 
     def root_of(self, path: Path) -> Path | None:
-        """The innermost tree around this path. An environment inside a tree is no part of it."""
-        shared = [sys.prefix, sys.base_prefix, site.getusersitepackages(), str(OUR_PACKAGE)]
+        """The innermost tree around this path. Environments and caches are no part of one."""
+        caches = os.environ.get("XDG_CACHE_HOME") or os.environ.get("HOME", "") + "/.cache"
+        shared = [sys.prefix, sys.base_prefix, site.getusersitepackages(), caches, str(OUR_PACKAGE)]
         roots = [self.old, self.new, self.project]
         around = [root for root in (*roots, *map(_real, shared)) if path.is_relative_to(root)]
         root = max(around, key=lambda root: len(root.parts), default=None)
@@ -131,7 +132,7 @@ class Side(NamedTuple):
         return str(self.own / real.relative_to(self.other))
 
     def _is_old_module(self, file: Path) -> bool:
-        return file not in self.borrowed and self.trees.root_of(file) == self.trees.old
+        return file not in self.borrowed and file.is_relative_to(self.trees.old)
 
     def _is_built_only_here(self, file: Path) -> bool:
         """Without a compiled module, the old code might fall back on slower Python."""
