@@ -8,7 +8,7 @@ from statistics import median_high
 from gpudyno.devices.protocol import Sample
 from gpudyno.devices.trace import TICK
 from gpudyno.engine.bench import Bench, Series
-from gpudyno.engine.calls import take_sample
+from gpudyno.engine.calls import take_sample, ungated_trace
 from gpudyno.engine.instruments import choose_instrument, notice_late_work, sample_others
 from gpudyno.engine.pacing import Cooling, keep_loaded, prepare
 from gpudyno.engine.rules import Grain
@@ -18,7 +18,6 @@ from gpudyno.stats.intervals import median_by_ranks
 from gpudyno.stats.skew import is_skewed
 
 _SAMPLES_TO_SEE_NO_WORK = 5
-_FEWEST_EMPTY_TRACES = 2  # the first call alone may have nothing to do
 
 _RESOLUTION_PER_RECORD = 0.08e-6
 _SKEW_BEHIND_THE_GATE = 1.1
@@ -141,9 +140,7 @@ def _try_to_fill(bench: Bench, rivals: Sequence[Series], fewest_traces: int) -> 
 def require_work(bench: Bench, series: Series) -> None:
     """Refuse a function that gives the device nothing to do."""
     least_work = TICK if series.traced else bench.timer.overhead(gated=series.gated).least_work
-    # Without the gate, events count the host's time and its noise, so the records must tell.
-    is_only_host = not bench.settings.gate and _records_are_empty(series)
-    if is_only_host or median_by_ranks(series.seconds()).value < least_work:
+    if median_by_ranks(series.seconds()).value < least_work or _is_only_host_time(bench, series):
         with series.blamed():
             raise NoWorkError(
                 f"{series.name} gave this GPU no work. The function must launch its kernels on "
@@ -151,7 +148,11 @@ def require_work(bench: Bench, series: Series) -> None:
             )
 
 
-def _records_are_empty(series: Series) -> bool:
-    traces = series.traces()
-    has_work = any(trace.launches or trace.uses_other_gpus for trace in traces)
-    return len(traces) >= _FEWEST_EMPTY_TRACES and not has_work
+def _is_only_host_time(bench: Bench, series: Series) -> bool:
+    """With `gate=False` the events count the host's time too, so only records can show no work."""
+    if bench.settings.gate or series.launches or not series.others:
+        return False
+    with _or_events(bench, series):
+        traces = (ungated_trace(bench, series).trace for _ in range(_SAMPLES_TO_SEE_NO_WORK))
+        return not any(trace and (trace.launches or trace.uses_other_gpus) for trace in traces)
+    return False
