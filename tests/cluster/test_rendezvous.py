@@ -68,6 +68,20 @@ def test_one_rank_takes_the_folder_and_the_others_wait_for_it(ranks, clock, tmp_
     assert list(tmp_path.iterdir()) == []
 
 
+def test_the_folder_may_go_just_as_a_waiting_rank_lists_it(ranks, monkeypatch, tmp_path):
+    a, b = joined(ranks(2))
+    assert a.take()
+
+    def close_first(folder):
+        monkeypatch.undo()
+        a.close()
+        return os.scandir(folder)
+
+    monkeypatch.setattr(os, "scandir", close_first)
+    b.wait_for_close(60)
+    assert list(tmp_path.iterdir()) == []
+
+
 def test_the_folder_of_a_killed_launch_is_not_used_and_goes_after_a_month(ranks, tmp_path):
     joined(ranks(2))[0].post("note", b"stale")
     joined(ranks(1, "ancient"))

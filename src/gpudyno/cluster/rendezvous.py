@@ -114,7 +114,8 @@ class Rendezvous:
 
     def wait_for_close(self, seconds: float) -> None:
         """Wait for a rank that has taken the folder: our exit may make the launcher kill it."""
-        wait_until(lambda: not any(self._parent.glob("taken-*")), seconds, self.clock)
+        with suppress(OSError):  # that rank has removed the folder just as it was listed
+            wait_until(lambda: not any(self._parent.glob("taken-*")), seconds, self.clock)
 
     def _enter(self, report: bytes | None) -> None:
         numbers, own = _numbered(private_folder(self._parent)), str(self.rank.number)
