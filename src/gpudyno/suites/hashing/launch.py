@@ -10,13 +10,24 @@ MAX_THREADS = 1024
 MAX_ROWS_PER_THREAD = 2**20
 _SECTOR = 32
 
-# Found with gpudyno.tune on an H200.
+# Found with gpudyno.tune on an H100 and an H200.
 _SHORTEST_STAGED, _SHORTEST_IN_SEGMENTS = 80, 128
 _LONGEST_WHOLE_LINES = 256  # longer rows of whole cache lines do as well in segments
-_FEWEST_BLOCKS_AT_ONCE = 6  # on a multiprocessor, so that some load while others hash
-_SEGMENT = 256
+_SEGMENT_OF_LARGE_BLOCKS = 128  # so that they fit
 # For rows under each size.
 _ROWS_PER_THREAD = {16: 4, 24: 2, 33: 4, 64: 2, _SHORTEST_IN_SEGMENTS: 1}
+
+
+class _Staging(NamedTuple):
+    """Larger tiles suit the memory, but leave fewer warps to hash while others load."""
+
+    fewest_blocks: int  # of whole rows, on a multiprocessor at once
+    segment: int
+    threads: int  # of a block that reads segments
+
+
+_LARGE_TILES, _SMALL_TILES = _Staging(5, 384, WARP), _Staging(6, 256, 2 * WARP)
+_QUICK = ("xxh32", "xxh64", "murmur3_32", "fnv")  # few instructions for each word
 
 
 class Launch(NamedTuple):
@@ -52,15 +63,15 @@ class Launch(NamedTuple):
         stride = size if stride is None else stride
         alignment = _alignment(address, stride, size)
         whole = cls(algorithm, threads or WARP, rows_per_thread or 1, alignment, size, None, True)
-        fits = _FEWEST_BLOCKS_AT_ONCE * (whole.shared_bytes + 1024) <= shared_limit
+        is_quick = algorithm.name in _QUICK and algorithm.chunk_bits >= 32
+        staging = _LARGE_TILES if is_quick else _SMALL_TILES
+        fits = staging.fewest_blocks * (whole.shared_bytes + 1024) <= shared_limit
         if stride == size and fits and whole.threads % WARP == 0 and _suits_a_tile(size, alignment):
             return whole
         if size >= _SHORTEST_IN_SEGMENTS:
-            segment = _SEGMENT if threads <= 2 * WARP else _SEGMENT // 2  # so that large blocks fit
-            alignment = _alignment(address, stride)
-            return cls(
-                algorithm, threads or 64, rows_per_thread or 1, alignment, None, segment, True
-            )
+            segment = staging.segment if threads <= 2 * WARP else _SEGMENT_OF_LARGE_BLOCKS
+            threads, alignment = threads or staging.threads, _alignment(address, stride)
+            return cls(algorithm, threads, rows_per_thread or 1, alignment, None, segment, True)
         tuned = next(rows for below, rows in _ROWS_PER_THREAD.items() if size < below)
         return cls(algorithm, threads or 128, rows_per_thread or tuned, alignment, size)
 
