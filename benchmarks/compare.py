@@ -108,7 +108,7 @@ def against(folder, options):
     copy_into(folder / "old", EXAMPLES)
     same = copy_into(folder / "unchanged", EXAMPLES)
     slow = copy_into(folder / "slow", EXAMPLES, MORE_WORK)
-    seconds = options.seconds or 10
+    seconds = options.seconds or SECONDS_TO_CATCH
     flags = "--against", folder / "old", "--budget", str(seconds)
     unchanged = [measured(folder, "run", same, *flags) for _ in range(options.tries)]
     print(f"Unchanged, in {seconds:g} s each: {verdicts_of(unchanged)}")
