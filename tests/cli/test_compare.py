@@ -83,8 +83,11 @@ def test_two_races_compare_by_their_times(tmp_path):
         run = gpudyno.race(**works, device="cpu", target_samples=20, batch=False)
         run.save(tmp_path / name)
     compared = gpudyno.compare(tmp_path / "old", tmp_path / "new")
-    assert [result.finding.metric for result in compared.results] == ["time", "time"]
-    assert compared["changed"].metrics["new"] == run["changed"].metrics["time"]
+    # A late wake-up makes the calls uneven, which adds a row for their mean.
+    rows = [row for row in compared if row.finding.metric != "time_mean"]
+    assert [row.finding.metric for row in rows] == ["time", "time"]
+    (changed,) = (row for row in rows if row.benchmark == "changed")
+    assert changed.metrics["new"] == run["changed"].metrics["time"]
 
 
 def test_every_output_is_written_on_a_regression_and_show_repeats_it(files):
