@@ -126,6 +126,18 @@ def test_inputs_overwritten(on):
     caught(on, kernel, r"after the call, inputs\[0\]\[\d+, \d+\] is 0,")
 
 
+def test_a_tolerance_excuses_no_overwritten_input_and_no_skipped_update(on):
+    writable(on)
+
+    def step(x, by=1e-3):
+        x += by
+        return x * 0
+
+    caught(on, step, "reference must do so too", reference=lambda x: x * 0, atol=0.01)
+    caught(on, lambda x: x * 0, r"after the call, inputs\[0\]", reference=step, atol=0.01)
+    assert "loop_time" not in on.measure(partial(step, by=2e-3), reference=step, atol=0.01).metrics
+
+
 def test_memory_left_over_from_the_reference(on):
     writable(on)
     x = on.make()
@@ -167,6 +179,20 @@ def test_a_lazy_tensor(on):
         caught(on, lambda x: getattr(on.xp.exp(x), view)(lazy), "is a Lazy, a subclass")
 
 
+@pytest.mark.parametrize(("kind", "reader"), [(tuple, "__iter__"), (dict, "items")])
+def test_a_lazy_container(kind, reader):
+    pack = lambda x: kind({"y": x} if kind is dict else [x])  # noqa: E731
+    read = lambda own: getattr(pack(np.exp(own.x)), reader)()  # noqa: E731
+    lazy = type("Lazy", (kind,), {reader: read})()
+
+    def kernel(x):
+        lazy.x = x
+        return lazy
+
+    with pytest.raises(MeasurementError, match="is a Lazy, a subclass"):
+        on_cpu(kernel, reference=lambda x: pack(np.exp(x)), inputs=RANDOM.random)
+
+
 @pytest.mark.parametrize("delay", [0, 0.002])
 def test_work_on_a_late_thread(on, delay):
     writable(on)
@@ -188,6 +214,9 @@ def test_work_on_a_late_thread(on, delay):
 def test_lower_precision(on):
     caught(on, lambda x: on.cast(on.xp.exp(on.cast(x, "float16")), "float32"), "differ by")
     caught(on, lambda x: on.cast(on.xp.exp(x), "float16"), "is float16, and the reference's is")
+    as_float = {"reference": lambda x: float(x.max())}
+    caught(on, lambda x: on.cast(x.max(), "float16"), "is float16, and the reference's", **as_float)
+    on.measure(lambda x: x.max() * (1 + 1e-6), **as_float)
     loose = on.measure(lambda x: on.cast(on.cast(on.xp.exp(x), "float16"), "float32"), rtol=1e-3)
     assert loose.metrics["largest_error"].value > 1e-4
 
@@ -331,6 +360,11 @@ def test_pytorchs_gradients_are_compared_and_do_not_add_up():
         on_cpu(lambda x: x.sum().backward(), **keywords)
     with pytest.raises(MeasurementError, match=r"sets inputs\[0\].grad, and the function does not"):
         on_cpu(lambda x: x.sum(), **keywords)
+    keywords["reference"] = lambda x: backward(x) or x.sum()
+    with pytest.raises(MeasurementError, match=r"sets inputs\[0\].grad, and the function does not"):
+        on_cpu(lambda x: x.sum(), **keywords)
+    keywords["reference"] = lambda x: backward(x) or x.grad.clone()
+    on_cpu(lambda x: 2 * x, **keywords)
     keywords["reference"] = lambda x: 2 * x
     assert "loop_time" not in on_cpu(lambda x: backward(x) or x.grad, **keywords).metrics
 
@@ -458,6 +492,8 @@ def on_cpu(function, **keywords):
 def test_lists_and_numbers_are_compared_too():
     keywords = {"reference": sorted, "inputs": lambda: (RANDOM.permutation(50).tolist(),)}
     assert on_cpu(lambda items: sorted(items, key=int), **keywords).status == "ok"
+    with pytest.raises(MeasurementError, match="after the call"):
+        on_cpu(len, reference=lambda b: b.reverse() or 9, inputs=lambda: bytearray(RANDOM.bytes(9)))
     with pytest.raises(MeasurementError, match=r"after the call, inputs\[0\]\[\d+\] is"):
         on_cpu(lambda items: items.sort() or items, **keywords)
     with pytest.raises(MeasurementError, match="output is 'a', and the reference's is 'b'"):
@@ -471,6 +507,7 @@ X = np.ones(4)
     ("keywords", "message"),
     [
         ({"reference": np.exp, "inputs": lambda: X}, "the same values each time"),
+        ({"reference": np.exp, "inputs": lambda: (X, RANDOM.random(4))}, "the same values each"),
         ({"reference": np.exp, "inputs": lambda: None}, "inputs returned None"),
         ({"reference": np.exp, "inputs": (X,)}, "pass a function"),
         ({"reference": X}, "pass a function"),

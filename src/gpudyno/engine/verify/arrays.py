@@ -32,7 +32,7 @@ def is_subclass(array: Any) -> bool:
 
 
 def is_numeric(leaf: object) -> bool:
-    return bool(module_of(leaf)) or isinstance(leaf, Number | np.generic | list)
+    return bool(module_of(leaf)) or isinstance(leaf, Number | np.generic | list | bytearray)
 
 
 def is_sparse(leaf: Any) -> bool:

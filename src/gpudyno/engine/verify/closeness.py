@@ -52,8 +52,8 @@ class Closeness:
         actual, expected = arrays.as_array(found), arrays.as_array(wanted)
         if type(found) is float and arrays.is_float(expected):  # as from .item()
             dtype = arrays.dtype_of(expected)
-        elif type(wanted) is float and arrays.is_float(actual):
-            dtype = arrays.dtype_of(actual)
+        elif type(wanted) is float and arrays.dtype_of(actual) == "float32":
+            dtype = "float32"  # with a narrower one, the function would choose its own tolerance
         else:
             dtype = _common_dtype(path, actual, expected)
         _require_same_shape(path, actual, expected)

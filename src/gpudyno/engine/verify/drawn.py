@@ -24,6 +24,29 @@ class _Answer(NamedTuple):
     is_in_arguments: bool  # it writes to its inputs, and returns no other numbers
 
 
+class _Variety:
+    """Refuses values that are the same in each of the first draws."""
+
+    def __init__(self) -> None:
+        self._first: Leaves = {}  # until another draw has differed from it
+        self._draws = 0
+
+    def require(self, found: Leaves) -> None:
+        self._draws += 1
+        if self._draws > 1 and not self._first:
+            return
+        values = {path: leaf for path, leaf in found.items() if _has_values(leaf)}
+        if self._draws == 1:
+            self._first = arrays.copies(values)
+        elif not are_equal(values, self._first):
+            self._first = {}
+        elif self._draws >= _EQUAL_DRAWS:
+            raise UsageError(
+                "inputs returns the same values each time, so a cached output would pass: "
+                "draw new random values in it, and set any seed outside it"
+            )
+
+
 class OnDrawnInputs:
     """Runs the reference after each call, once that call's inputs have their values back.
 
@@ -35,8 +58,7 @@ class OnDrawnInputs:
         self, function: Callable[..., object], make: Callable[[], Any], closeness: Closeness
     ) -> None:
         self._function, self._inputs, self._closeness = function, Inputs(make), closeness
-        self._first_draw: Leaves = {}  # until another has differed from it
-        self._draws = 0
+        self._draws, self._answers = _Variety(), _Variety()
         self._written: set[str] | None = None  # the inputs that the reference has changed
         self.is_repeatable = False
 
@@ -44,7 +66,7 @@ class OnDrawnInputs:
         self, caller: object, last_output: object, setup: Work | None, rehearse: Rehearse | None
     ) -> Arguments:
         self._inputs.draw(caller, setup, rehearse if self.is_repeatable else None)
-        self._require_new_values()
+        self._draws.require(self._inputs.values)
         return self._inputs.arguments
 
     def largest_error(self, output: object) -> float | None:
@@ -52,13 +74,16 @@ class OnDrawnInputs:
         arguments = self._inputs.rewound()
         answer = self._first_answer if self._written is None else self._answer
         expected, wanted, is_in_arguments = answer(arguments)
+        if any(arrays.module_of(wanted[p]) for p in wanted.keys() - (self._written or ())):
+            self._answers.require(wanted | expected)  # the draws may differ only in an empty `out`
         self.is_repeatable &= after.keys() == wanted.keys()
         if is_in_arguments and not (expected and any(map(arrays.is_numeric, found.values()))):
             found = expected = {}  # a launch returns None or a handle
-            if missing := wanted.keys() - after.keys():
-                raise WrongDataError(
-                    f"the reference sets {min(missing)}, and the function does not"
-                )
+        for path in sorted((self._written or set()) - after.keys()):
+            if path in wanted and not any(
+                _is_equal(one, wanted[path]) for one in expected.values()
+            ):
+                raise WrongDataError(f"the reference sets {path}, and the function does not")
         errors = [self._error_of_input(p, after[p], wanted[p]) for p in after if p in wanted]
         errors.append(self._closeness.largest_of_all(found, expected))
         return max(errors) if expected or self._written else None
@@ -67,11 +92,16 @@ class OnDrawnInputs:
         self._inputs.release()
 
     def _error_of_input(self, path: str, found: object, wanted: object) -> float:
+        """A tolerance is for rounding, so it holds only where both have written."""
         try:
-            return self._closeness.largest_error(path, found, wanted)
-        except WrongDataError as error:
+            error = self._closeness.largest_error(path, found, wanted)
+            drawn = self._inputs.values.get(path)
+            if error and (_is_equal(found, drawn) or _is_equal(wanted, drawn)):
+                Closeness(0, 0).largest_error(path, found, wanted)
+        except WrongDataError as wrong:
             hint = "" if path in (self._written or ()) else f". {_MUST_WRITE_TOO}"
-            raise WrongDataError(f"after the call, {error}{hint}") from None
+            raise WrongDataError(f"after the call, {wrong}{hint}") from None
+        return error
 
     def _answer(self, arguments: Arguments) -> _Answer:
         outputs, inputs = leaves(self._function(*arguments), "output"), _state_of(arguments)
@@ -86,29 +116,22 @@ class OnDrawnInputs:
         """The same, while it learns what the reference does to its inputs."""
         before = arrays.copies(_state_of(arguments))
         outputs, inputs = map(arrays.copies, self._answer(arguments)[:2])
-        written = {p for p in inputs if not are_equal({p: inputs[p]}, {p: before.get(p)})}
+        written = {p for p in inputs if not _is_equal(inputs[p], before.get(p))}
         require_finite_values(outputs or {path: inputs[path] for path in written})
         self._written = written
         if inputs.keys() < before.keys():  # it has used some up, so it cannot run again
             return _Answer(outputs, inputs, bool(written) and not outputs)
         again = self._answer(arguments)
-        self.is_repeatable = self._closeness.agree(again.outputs | again.inputs, outputs | inputs)
+        agree = self._closeness.agree
+        self.is_repeatable = agree(again.outputs | again.inputs, outputs | inputs)
+        for path in written:  # steps within the tolerance, as an optimizer's are, add up in a loop
+            if agree({path: before.get(path)}, {path: inputs[path]}):
+                self.is_repeatable &= _is_equal(again.inputs.get(path), inputs[path])
         return _Answer(outputs, inputs, again.is_in_arguments)
 
-    def _require_new_values(self) -> None:
-        self._draws += 1
-        if self._draws > 1 and not self._first_draw:
-            return
-        values = {p: leaf for p, leaf in self._inputs.values.items() if _has_values(leaf)}
-        if self._draws == 1:
-            self._first_draw = arrays.copies(values)
-        elif not are_equal(values, self._first_draw):
-            self._first_draw = {}
-        elif self._draws >= _EQUAL_DRAWS:
-            raise UsageError(
-                "inputs returns the same values each time, so a cached output would pass: "
-                "draw new random values in it, and set any seed outside it"
-            )
+
+def _is_equal(first: object, second: object) -> bool:
+    return are_equal({"": first}, {"": second})
 
 
 def _state_of(arguments: Arguments) -> Leaves:

@@ -53,7 +53,7 @@ class Inputs:
 
         def leaf_at(path: str) -> object:
             leaf, values = self._in_use[path], self.values[path]
-            return leaf if arrays.restore(leaf, values) else values
+            return leaf if arrays.restore(leaf, values) else arrays.copied(values)
 
         arguments: Arguments = rebuilt(self._drawn, "inputs", leaf_at)
         return arguments

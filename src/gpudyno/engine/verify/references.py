@@ -1,6 +1,7 @@
 """What the timed calls are held to. drawn.py and own_state.py have the two ways to know it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from inspect import isfunction
 from typing import Any, Protocol
 
 from gpudyno.devices.protocol import Work
@@ -62,11 +63,19 @@ class NoReference:
 
 def plain_copy(output: object) -> Leaves:
     """The output as it is now, before a thread can finish it."""
-    found = leaves(output, "output")
+    found = leaves(output, "output", _may_be_lazy)
     for path, leaf in found.items():
-        if arrays.is_subclass(leaf):
+        if _may_be_lazy(leaf):
             raise WrongDataError(
                 f"{path} is a {type(leaf).__name__}, a subclass that could do its work only when "
-                "it is read. Return a plain array"
+                "it is read. Return a plain array, tuple or dict"
             )
     return arrays.copies(found)
+
+
+def _may_be_lazy(value: object) -> bool:
+    """Whether reading it would run code of the user's."""
+    if isinstance(value, Mapping | tuple | list):
+        readers = "items", "__iter__", "__array__"
+        return any(isfunction(getattr(type(value), name, None)) for name in readers)
+    return arrays.is_subclass(value)

@@ -10,8 +10,10 @@ from typing import Any
 Leaves = dict[str, Any]
 
 
-def leaves(value: Any, path: str) -> Leaves:
+def leaves(value: Any, path: str, is_leaf: Callable[[Any], bool] | None = None) -> Leaves:
     """All that the containers hold, but for None. A list of numbers is one leaf."""
+    if is_leaf and is_leaf(value):
+        return {path: value}
     if isinstance(value, Mapping):
         items = {f"{path}[{key!r}]": item for key, item in value.items()}
     elif _is_sequence(value):
@@ -20,7 +22,8 @@ def leaves(value: Any, path: str) -> Leaves:
         items = {f"{path}.{name}": item for name, item in attributes.items()}
     else:
         return {} if value is None else {path: value}
-    return {own: leaf for at, item in items.items() for own, leaf in leaves(item, at).items()}
+    branches = (leaves(item, at, is_leaf) for at, item in items.items())
+    return {own: leaf for branch in branches for own, leaf in branch.items()}
 
 
 def rebuilt(value: Any, path: str, leaf_at: Callable[[str], object]) -> Any:
