@@ -142,6 +142,25 @@ def test_a_budget_ends_with_the_best_so_far(gpu):
     assert run.notes[1:] == ["The budget ended before 94 of the 100 candidates were tried."]
 
 
+def test_a_budget_holds_while_candidates_fail_to_compile(gpu):
+    works = {}
+
+    def only_the_first_compiles(n):
+        gpu.sleep(1)
+        if not works:
+            works[n] = noisy(10 * US)
+        return works[n]
+
+    run = gpudyno.tune(only_the_first_compiles, n=range(100), budget=5.5)
+    assert [result.status for result in run] == ["ok", *["failed"] * 5, *["skipped"] * 94]
+
+
+def test_a_winner_that_fails_after_the_budget_gives_way_to_an_untried_one(gpu):
+    works = iter([noisy(10 * US), None, noisy(20 * US), noisy(20 * US)])
+    run = gpudyno.tune(lambda n: gpu.sleep(1) or next(works), n=range(3), budget=0.5)
+    assert [result.status for result in run] == ["ok", "failed", "skipped"]
+
+
 def test_ctrl_c_ends_with_the_best_so_far_once_there_is_one(gpu):
     def interrupted_at(last):
         made = iter(range(100))
@@ -173,6 +192,14 @@ def test_a_fast_median_does_not_hide_slow_calls(gpu):
         result.flags = {}
     mark_best_over(run, ["n"])
     assert (run.best.params, run.tied) == ({"n": 2}, [])
+
+
+def test_an_equal_median_with_slow_calls_is_no_tie(gpu):
+    def make(n):
+        return Work(lambda call: (3000 if n == 1 and call % 4 == 3 else 100 + n / 10) * US)
+
+    run = gpudyno.tune(make, n=range(3))
+    assert (run.best.params, values(run.tied)) == ({"n": 0}, [2])
 
 
 def test_a_vague_mean_makes_no_tie_of_a_slow_median(gpu):

@@ -43,6 +43,10 @@ class Candidates:
     def has(self, name: str, metric: str) -> bool:
         return metric in self.results[name].metrics
 
+    def still_open(self, names: Iterable[str]) -> list[str]:
+        """Those that work, or have had no turn."""
+        return [name for name in names if name not in self.results or self.has(name, "time")]
+
     def figure(self, name: str, metric: str) -> float:
         """The metric's value, or infinity where there is none."""
         found = self.results[name].metrics.get(metric)

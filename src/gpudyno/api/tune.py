@@ -23,7 +23,7 @@ from gpudyno.engine.bench import Bench, Series
 from gpudyno.engine.budget import Budget
 from gpudyno.engine.lazy import require_plain_function
 from gpudyno.engine.metrics import Throughput
-from gpudyno.engine.search import Outcome, search
+from gpudyno.engine.search import Newcomers, Outcome, search
 from gpudyno.errors import Cause, MeasurementError, UsageError, unknown
 from gpudyno.progress_bar import ProgressBar
 from gpudyno.results.model import Result, Run
@@ -95,10 +95,11 @@ class _Tuner:
             self._measure(best, self._keywords)  # afresh, since the least of many is too low
             if all(candidates.has(name, "time") for name in [best, *outcome.leaders]):
                 break
-            names = self._working(outcome)
-        if cost_of(candidates.results[best]) == "time":
+            names = candidates.still_open(dict.fromkeys([best, *others, *names]))
+        if cost_of(winner := candidates.results[best]) == "time":
             # Rounds side by side tell close times apart better than their intervals do.
-            return self._run(best, outcome.ties, "time")
+            ties = [name for name in outcome.ties if not _lags(candidates.results[name], winner)]
+            return self._run(best, ties, "time")
         return self._allowing_for_slow_calls(best, others, outcome.ties)
 
     def for_energy(self) -> Run:
@@ -145,17 +146,17 @@ class _Tuner:
             raise MeasurementError(f"no candidate works: {obstacle}")
         return [names[0], *sorted(names[1:], key=lambda name: self._all.figure(name, "time"))]
 
-    def _made(
-        self, names: list[str], bench: Bench, to_work: ToWork, bar: ProgressBar
-    ) -> Iterator[Series]:
+    def _made(self, names: list[str], bench: Bench, to_work: ToWork, bar: ProgressBar) -> Newcomers:
         for name in names:
             bar.draw("tuning")
             bar.done += 1
+            series = None
             with self._trying(name):
                 if (function := self._all.function(name)) is not None:
-                    yield Series.of(bench, name, to_work(name, function))
+                    series = Series.of(bench, name, to_work(name, function))
                 else:
                     self._all.skip(name, "make ruled it out", Cause.UNSUPPORTED)
+            yield series
 
     def _allowing_for_slow_calls(self, leader: str, others: list[str], ties: list[str]) -> Run:
         """The leader's mean is far above its median, so those that may be faster are measured."""
@@ -212,6 +213,11 @@ class _Tuner:
         run = self._all.as_run(best, ties, objective, ending)
         run.interrupted = is_interrupted
         return run
+
+
+def _lags(result: Result, best: Result) -> bool:
+    """Whether it has slow calls that the search's medians hid, and loses by them."""
+    return cost_of(result) != "time" and not may_tie(result, best, "time_mean")
 
 
 def _energy_of(result: Result) -> float:

@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from gpudyno.engine.summary import add_proof, summarize
 from gpudyno.errors import MeasurementError
 from gpudyno.results.model import Result, Where
 from gpudyno.stats.intervals import Estimate, median_by_ranks
+from gpudyno.stats.skew import is_skewed
 
 _FEWEST_ROUNDS = 3  # before a function can lose
 _ROUNDS_FOR_A_TIE = 24
@@ -30,6 +32,7 @@ _LEAST_SECONDS = 1e-9
 
 
 OnFailure = Callable[[str, Exception], None]
+Newcomers = Iterator[Series | None]  # with None for each that could not be made
 
 
 class Outcome(NamedTuple):
@@ -41,7 +44,7 @@ class Outcome(NamedTuple):
 
 
 def search(
-    bench: Bench, newcomers: Iterator[Series], where: Where, budget: Budget, on_failure: OnFailure
+    bench: Bench, newcomers: Newcomers, where: Where, budget: Budget, on_failure: OnFailure
 ) -> Outcome:
     """Once the budget is spent it takes no more, and ends when all that it took have samples."""
     field = _Field(bench, newcomers, where, budget, on_failure)
@@ -61,7 +64,7 @@ class _Field:
     def __init__(
         self,
         bench: Bench,
-        newcomers: Iterator[Series],
+        newcomers: Newcomers,
         where: Where,
         budget: Budget,
         on_failure: OnFailure,
@@ -131,15 +134,18 @@ class _Field:
         return self._has_more and not (self._budget.is_spent and self._left)
 
     def _admit(self) -> None:
-        for _ in range(_NEWCOMERS_IN_A_ROUND):
-            if not self._takes_more():
-                return
-            if not (series := next(self._newcomers, None)):
-                self._has_more = False
-                return
+        for series in islice(self._arrivals(), _NEWCOMERS_IN_A_ROUND):
             self._left.append(series)
             self._attempt(series, self._make_ready)
             self._last_arrival = self._bench.clock.now()
+
+    def _arrivals(self) -> Iterator[Series]:
+        while self._takes_more():
+            try:
+                if series := next(self._newcomers):
+                    yield series
+            except StopIteration:
+                self._has_more = False
 
     def _make_ready(self, series: Series) -> None:
         warm_up(self._bench, series)
@@ -227,7 +233,10 @@ class _Field:
 
     def _retire(self, series: Series) -> None:
         def conclude(series: Series) -> None:
-            series.stopped_by = "search"
+            series.stopped_by, grain = "search", grain_of(self._bench, series, _FEWEST_ROUNDS)
+            series.uneven = is_skewed(
+                series.seconds(), grain.skew, slack=grain.resolution, without=1
+            )
             result = summarize(self._bench, series, self._where)
             if self._bench.timer.queues_work:
                 is_shared = self._bench.timer.is_shared()
