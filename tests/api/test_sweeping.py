@@ -78,6 +78,17 @@ def test_a_case_without_a_race_is_no_rivals_and_a_failed_one_is_all_of_theirs():
     assert [result.params for result in mixed.run(shape=(3, 4), **QUICK)] == [{"shape": "(3, 4)"}]
 
 
+def test_a_speed_up_over_another_rival_names_it():
+    @gpudyno.benchmark(names=["abc", "bc"], device="cpu")
+    def some(state, names):
+        state.race(dict.fromkeys(names, lambda: sum(range(999))))
+
+    title, _, _, whole, part = repr(run := some.run(**QUICK)).split("\n\n")[0].splitlines()
+    assert (title, "against" in whole) == ("some on cpu, against a", False)
+    assert part.endswith(f"{run[4].metrics['speedup']!r} against b")
+    assert part.count("against") == 1
+
+
 def test_the_report_draws_the_rivals_along_the_chosen_axis(run):
     page = render(run, "html")
     assert "total: speed-up by shape" in page

@@ -23,9 +23,11 @@ def rivals_table(title: str, results: Sequence[Result]) -> Table:
         own = {name: r for r in case for name in names if r.params.get(RIVAL, name) == name}
         row = list(zip(axes, values, strict=True))
         row += [(str(name), _time(own[name], footnotes) if name in own else "") for name in names]
+        baseline = case[0].params.get(RIVAL, first)  # a case may race other rivals
+        against = "" if baseline == first else f" against {baseline}"
         for name in others:
-            gain = own[name].metrics.get("speedup") if name in own else None
-            row.append((f"Speed-up of {name}", repr(gain) if gain else ""))
+            gain = own[name].metrics.get("speedup") if name in own and name != baseline else None
+            row.append((f"Speed-up of {name}", f"{gain!r}{against}" if gain else ""))
         rows.append(row)
     return tidy_table(f"{title}, against {first}", rows, footnotes.lines())
 
