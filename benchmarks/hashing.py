@@ -29,12 +29,13 @@ TUNED = "xxh64", "xxh32", "murmur3_32", "fnv"
 TUNED_ON = {
     *SIZES, 9, 15, 23, 24, 31, 36, 39, 47, 55, 60, 63, 65, 66, 68, 72, 76, 80, 88, 90, 91, 96,
     104, 105, 111, 113, 114, 116, 125, 127, 129, 131, 145, 152, 160, 161, 167, 178, 190, 192, 200,
-    208, 235, 237, 244, 255, 300, 315, 320, 364, 384, 407, 417, 511, 512, 565, 640, 777, 872,
-    1000, 1025, 1053, 1150, 1156, 1181, 1229, 1259, 1279, 1316, 1337, 1400, 1452, 1500, 1536,
-    1595, 1700, 1722, 1778, 2002, 2048, 2052, 2300, 2487, 2530, 2600, 2726, 2757, 2788, 2799,
-    3001, 3027, 3132, 3285, 3387, 3511, 3549, 3553, 3555, 3682, 3816, 3831, 3895, 4047, 4090,
-    4096,
+    201, 208, 235, 237, 244, 255, 300, 315, 320, 364, 384, 407, 417, 511, 512, 565, 640, 777, 872,
+    1000, 1025, 1053, 1150, 1156, 1181, 1229, 1259, 1262, 1279, 1316, 1337, 1400, 1452, 1500,
+    1536, 1595, 1700, 1722, 1778, 2000, 2002, 2048, 2052, 2300, 2487, 2530, 2560, 2600, 2726,
+    2757, 2788, 2799, 3001, 3027, 3132, 3285, 3387, 3511, 3549, 3553, 3555, 3682, 3816, 3831,
+    3895, 4047, 4090, 4096,
 }  # fmt: skip
+SEED = 1  # change it after tuning, so that the draw stays blind
 LEAST_SHARE, MEDIAN_SHARE = 0.90, 0.97
 IN_CCCL = {"xxh64": "xxhash_64", "xxh32": "xxhash_32", "murmur3_32": "murmurhash3_32"}
 CCCL_THREADS = 128, 256, 512  # it is held to its best
@@ -93,9 +94,8 @@ def compile_ours(memory, names, sizes):
 
 
 def random_widths(memory, spare, count, longest):
-    widths = random.Random(longest).sample(
-        [n for n in range(8, longest) if n not in TUNED_ON], count
-    )
+    untuned = [size for size in range(8, longest + 1) if size not in TUNED_ON]
+    widths = random.Random(SEED).sample(untuned, count)
     compile_ours(memory, TUNED, widths)
     missed, title = [], f"{count} random widths of 8 to {longest:,} B"
     print(f"\n| {title} | Least share | At | Median share |\n|---|--:|--:|--:|")
@@ -103,7 +103,7 @@ def random_widths(memory, spare, count, longest):
         figures = {size: race(name, size, memory, spare, None) for size in sorted(widths)}
         least, at = min((share, size) for size, (share, _, _) in figures.items())
         middle = median(share for share, _, _ in figures.values())
-        print(f"| `{name}` | {least:.2f} | {at:,} B | {middle:.2f} |")
+        print(f"| `{name}` | {least:.3f} | {at:,} B | {middle:.3f} |")
         missed += [f"{name} at {s}: the hashes differ" for s in figures if not figures[s][2]]
         if least < LEAST_SHARE or middle < MEDIAN_SHARE:
             missed.append(f"{name} at {title}")

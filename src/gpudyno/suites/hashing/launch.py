@@ -13,21 +13,12 @@ _SECTOR = 32
 # Found with gpudyno.tune on an H100 and an H200.
 _SHORTEST_STAGED, _SHORTEST_IN_SEGMENTS = 80, 128
 _LONGEST_WHOLE_LINES = 256  # longer rows of whole cache lines do as well in segments
-_SEGMENT_OF_LARGE_BLOCKS = 128  # so that they fit
+_FEWEST_TILES = 6  # of whole rows on a multiprocessor, so that some hash while others load
+# Longer segments suit the memory, but leave fewer warps, which only a quick hash can afford.
+_LONG_SEGMENT, _SHORT_SEGMENT, _SEGMENT_OF_LARGE_BLOCKS = 640, 256, 128
+_QUICK = ("xxh32", "xxh64", "murmur3_32", "fnv")  # few instructions for each word
 # For rows under each size.
 _ROWS_PER_THREAD = {16: 4, 24: 2, 33: 4, 64: 2, _SHORTEST_IN_SEGMENTS: 1}
-
-
-class _Staging(NamedTuple):
-    """Larger tiles suit the memory, but leave fewer warps to hash while others load."""
-
-    fewest_blocks: int  # of whole rows, on a multiprocessor at once
-    segment: int
-    threads: int  # of a block that reads segments
-
-
-_LARGE_TILES, _SMALL_TILES = _Staging(5, 384, WARP), _Staging(6, 256, 2 * WARP)
-_QUICK = ("xxh32", "xxh64", "murmur3_32", "fnv")  # few instructions for each word
 
 
 class Launch(NamedTuple):
@@ -63,14 +54,12 @@ class Launch(NamedTuple):
         stride = size if stride is None else stride
         alignment = _alignment(address, stride, size)
         whole = cls(algorithm, threads or WARP, rows_per_thread or 1, alignment, size, None, True)
-        is_quick = algorithm.name in _QUICK and algorithm.chunk_bits >= 32
-        staging = _LARGE_TILES if is_quick else _SMALL_TILES
-        fits = staging.fewest_blocks * (whole.shared_bytes + 1024) <= shared_limit
+        fits = _FEWEST_TILES * (whole.shared_bytes + 1024) <= shared_limit
         if stride == size and fits and whole.threads % WARP == 0 and _suits_a_tile(size, alignment):
             return whole
         if size >= _SHORTEST_IN_SEGMENTS:
-            segment = staging.segment if threads <= 2 * WARP else _SEGMENT_OF_LARGE_BLOCKS
-            threads, alignment = threads or staging.threads, _alignment(address, stride)
+            segment, threads = _segment_and_threads(algorithm, size, threads)
+            alignment = _alignment(address, stride)
             return cls(algorithm, threads, rows_per_thread or 1, alignment, None, segment, True)
         tuned = next(rows for below, rows in _ROWS_PER_THREAD.items() if size < below)
         return cls(algorithm, threads or 128, rows_per_thread or tuned, alignment, size)
@@ -111,6 +100,15 @@ def _suits_a_tile(size: int, alignment: int) -> bool:
     if size % 32 == 0 and alignment < 16:  # narrow reads of such rows would meet in a few banks
         return False
     return size >= _SHORTEST_STAGED and (size % 128 != 0 or size <= _LONGEST_WHOLE_LINES)
+
+
+def _segment_and_threads(algorithm: Algorithm, size: int, threads: int) -> tuple[int, int]:
+    """The segment in which long rows are read, and a block's threads, unless they are given."""
+    if threads > 2 * WARP:
+        return _SEGMENT_OF_LARGE_BLOCKS, threads
+    if algorithm.name in _QUICK and algorithm.chunk_bits >= 32 and size >= _LONG_SEGMENT:
+        return _LONG_SEGMENT, threads or WARP
+    return _SHORT_SEGMENT, threads or 2 * WARP
 
 
 def _alignment(*multiples: int) -> int:

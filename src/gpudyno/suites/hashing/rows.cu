@@ -164,47 +164,98 @@ inline hash_t hash_own_row(const char* rows, i64, u32 count, u64) {
 // A segment of each row at a time. Segments begin on a cache line, wherever their row does, since
 // a line that two of them share costs 10 to 20% of the rate. A block may therefore straddle two
 // segments, so the last bytes of one are carried to the front of the next.
-constexpr u32 LINE = 128, CARRY = BLOCK_BYTES, PIECES = SEGMENT / 16;
+constexpr u32 LINE = 128, CARRY = BLOCK_BYTES;
 constexpr u32 PITCH = CARRY + SEGMENT;  // odd in sectors, which spreads the rows over the banks
+static_assert(SEGMENT % LINE == 0);
 static_assert(TILE >= 32 * PITCH + BLOCK_BYTES);  // a row's rest is read as a whole block
 
-// `done` counts from the start of each row's first line.
-inline void stage(const char* rows, i64 stride, u32 count, u64 size, u64 done) {
+// A row ends in the line where the next one begins, and by then the L2 cache has dropped that line.
+// Fetching it again costs 3%, so a row borrows it from the next row's first segment, and holds it in
+// registers. Shorter segments are for many warps, which leave no registers for that.
+constexpr bool MAY_BORROW = SEGMENT > 2 * LINE;
+
+template <u32 BYTES>
+struct Bytes {
+    Words<16> piece[BYTES / 16];
+};
+
+template <u32 BYTES>
+inline Bytes<BYTES>& bytes_at(char* place) {
+    return *reinterpret_cast<Bytes<BYTES>*>(place);
+}
+
+// Eight threads copy each row. `done`, `begin` and `end` count from the start of its first line.
+// Each of the first `borrowers` rows leaves its last line to the row after it.
+inline void stage(const char* rows, i64 stride, u32 count, u64 size, u64 done, u32 borrowers) {
+    const u32 lane = threadIdx.x % 32;
     __syncwarp();
-#pragma unroll
-    for (u32 k = 0; k < PIECES; ++k) {
-        const u32 piece = 32 * k + threadIdx.x % 32, row = piece / PIECES, at = piece % PIECES * 16;
+#pragma unroll 2
+    for (u32 row = lane / 8; row < 32; row += 4) {
         const char* start = rows + row * stride;
-        const i64 offset = done + at - u64(start) % LINE;
-        if (row < count && u64(offset + 15) < size + 15)
-            start_copy(own_tile() + row * PITCH + CARRY + at, start + offset);
+        const u32 skew = u64(start) % LINE;
+        const bool lends = row > 0 && row <= borrowers;
+        const u32 begin = done || lends ? 0 : skew / 16 * 16;
+        const i64 end = row < borrowers ? (skew + size) / LINE * LINE : skew + size;
+        const int left = row < count ? min(end - i64(done), i64(SEGMENT)) : 0;
+#pragma unroll
+        for (u32 line = 0; line < SEGMENT; line += LINE) {
+            const u32 at = line + lane % 8 * 16;
+            if (at >= begin && int(at) < left)
+                start_copy(own_tile() + row * PITCH + CARRY + at, start - skew + done + at);
+        }
     }
     finish_copies();
+}
+
+// Of the first `bytes` at `own`, mixes in the blocks that begin from `begin` and before `end`.
+// The others are mixed and dropped: a branch would keep each block's loads behind the last one's
+// arithmetic, and the few warps that fit cannot hide that.
+inline void mix_blocks(ALGORITHM& state, const char* own, int bytes, int begin, int end) {
+#pragma unroll 1
+    for (int line = 0; line < bytes; line += LINE) {
+        Block block[LINE / BLOCK_BYTES];
+#pragma unroll
+        for (int at = 0; at < LINE; at += BLOCK_BYTES)
+            block[at / BLOCK_BYTES] = block_at(own + line + at);
+#pragma unroll
+        for (int at = 0; at < LINE; at += BLOCK_BYTES) {
+            ALGORITHM mixed = state;
+            mixed.mix(block[at / BLOCK_BYTES]);
+            if (line + at >= begin && line + at < end) state = mixed;
+        }
+    }
 }
 
 inline hash_t hash_own_row(const char* rows, i64 stride, u32 count, u64 size) {
     const u32 lane = threadIdx.x % 32, skew = u64(rows + lane * stride) % LINE;
     const u32 rest = size % BLOCK_BYTES;
-    const u64 whole = size - rest;
-    auto* carried = reinterpret_cast<Words<16>*>(own_tile() + lane * PITCH);
+    const u64 whole = size - rest, last_line = (skew + size) / LINE * LINE;
+    char* segment = own_tile() + lane * PITCH + CARRY;
     // The first block that ends in a segment begins so many bytes before it.
     const u32 lead = (BLOCK_BYTES - skew % BLOCK_BYTES) % BLOCK_BYTES;
-    const char* own = own_tile() + lane * PITCH + CARRY - lead;
-    const u64 span = size + ((u64(rows) | stride) % LINE ? LINE - 1 : 0);
+    const char* own = segment - lead;
+    const bool straddles = (u64(rows) | stride) % LINE;
+    const u64 span = size + (straddles ? LINE - 1 : 0);
+    const u32 borrowers = MAY_BORROW && straddles && stride == size ? min(count, 32u) - 1 : 0;
 
     ALGORITHM state;
     state.size = size;
     for (u32 pass = 0; pass < ALGORITHM::PASSES; ++pass) {
         Block last = {};
+        Bytes<LINE> borrowed;
 #pragma unroll 1
         for (u64 done = 0; done < span; done += SEGMENT) {
-            stage(rows, stride, count, size, done);
+            stage(rows, stride, count, size, done, borrowers);
+            if (lane < borrowers && done == 0) borrowed = bytes_at<LINE>(segment + PITCH);
+            if (lane < borrowers && last_line - done < SEGMENT)
+                bytes_at<LINE>(segment + (last_line - done)) = borrowed;
+            __syncwarp();
+
             const i64 first = done - skew - lead;  // the place in the row that `own` holds
-#pragma unroll
-            for (u32 at = 0; at < SEGMENT; at += BLOCK_BYTES)
-                if (u64(first + at) < whole) state.mix(block_at(own + at));
+            mix_blocks(state, own, min(span - done, u64(SEGMENT)), first < 0 ? -first : 0,
+                       min(i64(whole) - first, i64(SEGMENT)));
             if (rest && skew + size - 1 - done < SEGMENT) last = block_at(own + (whole - first));
-            carried[0] = carried[PIECES], carried[1] = carried[PIECES + 1];
+            bytes_at<CARRY>(segment - CARRY) = bytes_at<CARRY>(segment + SEGMENT - CARRY);
         }
         state.end(first_bytes(last, rest), rest);
     }
