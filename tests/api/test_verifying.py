@@ -22,6 +22,7 @@ from gpudyno.engine.verify.closeness import Closeness
 from gpudyno.errors import Cause, WrongDataError
 from gpudyno.results.hardware import Gpu
 
+from commands import python
 from scripted import US, Work
 from scripted import Gpu as ScriptedGpu
 from threaded_ranks import on_ranks
@@ -580,3 +581,24 @@ def test_a_rank_may_have_no_output_and_all_call_the_reference_alike(drawn):
     first, second = on_ranks(2, on_rank)
     assert first == second
     assert first[0] == 0
+
+
+def test_comparing_leaves_the_next_call_no_page_faults():
+    """In a process of its own, whose allocator has yet to see a large array."""
+    done = python("""
+        from resource import RUSAGE_THREAD, getrusage
+        import numpy as np, gpudyno
+
+        x, faults = np.random.default_rng(0).random(100_000), []
+
+        def counted():
+            before = getrusage(RUSAGE_THREAD).ru_minflt
+            output = np.exp(x)
+            faults.append(getrusage(RUSAGE_THREAD).ru_minflt - before)
+            return output
+
+        options = dict(device="cpu", target_samples=30, batch=False)
+        gpudyno.measure(counted, reference=lambda: np.exp(x), **options)
+        print(np.median(faults))
+    """)
+    assert done.stdout == "0.0\n", done.stderr

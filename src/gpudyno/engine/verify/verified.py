@@ -8,6 +8,8 @@ from functools import cached_property
 from numbers import Real
 from typing import Any
 
+import numpy as np
+
 from gpudyno.devices.frameworks import wait_for
 from gpudyno.devices.protocol import Work
 from gpudyno.engine.verify.arrays import is_gone
@@ -19,6 +21,8 @@ from gpudyno.engine.verify.trees import leaves
 from gpudyno.errors import UsageError, WrongDataError
 
 Function = Callable[..., object]
+
+_LARGEST_HEAP_BLOCK = 31 * 2**20  # glibc always maps blocks of 32 MiB afresh
 
 
 @dataclass(frozen=True)
@@ -89,6 +93,7 @@ class Verified:
         self._arguments: tuple[Any, ...] = ()
         self.output: object = NO_CALL
         self.largest_error: float | None = None
+        _keep_freed_memory()
 
     def __call__(self) -> object:
         self.output = None  # or a loop would hold two
@@ -123,3 +128,11 @@ class Verified:
     def _rehearse(self, arguments: tuple[Any, ...]) -> object:
         wait_for(output := self._function(*arguments))
         return output
+
+
+def _keep_freed_memory() -> None:
+    """Spare the next call the page faults for memory that the comparison has just freed.
+
+    glibc gives free memory back to the system beyond twice the largest block that was ever freed.
+    """
+    np.empty(_LARGEST_HEAP_BLOCK, np.uint8)
