@@ -7,6 +7,7 @@ import textwrap
 import time
 from dataclasses import fields
 from itertools import count
+from types import SimpleNamespace
 
 import pytest
 
@@ -100,6 +101,45 @@ def test_under_mpi_the_function_may_hold_a_collective(family, tmp_path):
 def test_without_a_library_the_ranks_meet_in_the_folder(tmp_path):
     Mpi("openmpi", tmp_path).script(WITH_NEITHER + PROGRAM, ranks=2)
     assert_in_step(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("gives_up", "waits"),
+    [
+        ("connect.__kwdefaults__['timeout'] = 0.1; measure(int)", "collective()"),
+        ("measure(interrupt)", "measure(collective)"),
+    ],
+    ids=["measures alone", "is interrupted"],
+)
+def test_a_rank_that_gives_up_does_not_wait_for_one_in_a_collective(gives_up, waits, tmp_path):
+    program = f"""
+    import functools, gpudyno
+    from gpudyno.comm.connect import connect
+    measure = functools.partial(gpudyno.measure, together=True, device="cpu")
+    def interrupt():
+        raise KeyboardInterrupt
+    if rank:
+        {gives_up}
+    {waits}
+    """
+    (tmp_path / "script.py").write_text(textwrap.dedent(WITH_MPI + program))
+    mpi = Mpi("mpich", tmp_path)
+    command = "timeout", 60, *mpi.launcher(2), sys.executable, "script.py"
+    done = execute(*command, cwd=tmp_path, env=mpi.env)
+    assert done.returncode not in (0, 124)
+    assert "KeyboardInterrupt" in done.stderr or "did not join" in done.stderr
+
+
+def test_a_library_that_starts_after_the_ranks_met_makes_their_start_count(monkeypatch):
+    def measure(group):
+        keywords = Keywords.of(device="cpu", target_samples=10, batch=False)
+        return measure_functions({"f": int}, keywords, group)[0].metrics
+
+    assert "start_skew" not in on_ranks(2, measure, start_matters=False)[0]
+    mpi = SimpleNamespace(Is_initialized=lambda: True, Is_finalized=lambda: False)
+    mpi.COMM_WORLD = SimpleNamespace(size=2)
+    monkeypatch.setitem(sys.modules, "mpi4py.MPI", mpi)
+    assert "start_skew" in on_ranks(2, measure, start_matters=False)[0]
 
 
 def torchrun(source, folder):

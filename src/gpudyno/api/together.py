@@ -7,6 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from gpudyno.api.record import where
+from gpudyno.comm.connect import notice_libraries
 from gpudyno.comm.group import Group
 from gpudyno.engine.ranks import where_of
 from gpudyno.engine.settings import Settings
@@ -26,8 +27,9 @@ class Sharing(NamedTuple):
     ranks: list[int]  # those that do not have their GPU alone
 
 
-def require_same_options(group: Group, settings: Settings, **given: bool) -> None:
-    """Ranks with other options would make other calls."""
+def require_same_options(group: Group, settings: Settings, **given: Param) -> None:
+    """Ranks with other options would make other calls. Every measurement begins with this."""
+    notice_libraries(group)
     options = group.exchange("options", settings.recorded() | given, _Options)
     for rank, theirs in enumerate(options):
         if names := [name for name in theirs if theirs[name] != options[0].get(name)]:

@@ -25,7 +25,11 @@ _TOPIC = "group"
 @cache
 def job_group() -> Group:
     """The group of a user's own program, which lasts until that ends."""
-    group = connect()
+    try:
+        group = connect()
+    except GroupLostError:
+        _abort_mpi_at_exit()
+        raise
     atexit.register(_at_exit, group)
     return group
 
@@ -71,6 +75,14 @@ def connect(
         ) from None
 
 
+def notice_libraries(group: Group) -> None:
+    """All ranks ask together whether MPI or torch.distributed has started since they met."""
+    if not group.start_matters:
+        has_library = bool(_started_mpi(Rank.current()) or _started_torch())
+        if any(group.exchange("library", has_library, bool)):
+            group.expect_collectives()
+
+
 def remove_folder(shared: Path | None) -> None:
     """Clean up after a group that met in a folder, and whose processes could not close it."""
     Rendezvous(shared, Rank.current(), _TOPIC).close()
@@ -88,15 +100,14 @@ def _started_mpi(launch: Rank) -> Any:
     return mpi if mpi.COMM_WORLD.size > 1 else None
 
 
+def _started_torch() -> Any:
+    torch = sys.modules.get("torch.distributed")
+    return torch if torch and torch.is_available() and torch.is_initialized() else None
+
+
 def _torch_store(launch: Rank) -> tuple[Any, int, int] | None:
     """With this rank and the number of ranks. torchrun has a store before any process group."""
-    torch = sys.modules.get("torch.distributed")
-    if (
-        torch
-        and torch.is_available()
-        and torch.is_initialized()
-        and torch.get_world_size() >= launch.size
-    ):
+    if (torch := _started_torch()) and torch.get_world_size() >= launch.size:
         store = torch.distributed_c10d._get_default_store()  # only new releases have a public way
         return store, torch.get_rank(), torch.get_world_size()
     if current_launcher() is TORCHRUN and launch.size > 1:
@@ -107,9 +118,15 @@ def _torch_store(launch: Rank) -> tuple[Any, int, int] | None:
 
 
 def _at_exit(group: Group) -> None:
-    if isinstance(group.tree.mailbox, MpiMailbox):
-        if sys.modules["mpi4py.MPI"].Is_finalized():  # by the program: any call now would abort
-            return
-        if group.lost:  # MPI_Finalize would wait for ever for ranks that are stuck in a collective
-            import_module("mpi4py.run").set_abort_status(1)
+    if isinstance(group.tree.mailbox, MpiMailbox) and sys.modules["mpi4py.MPI"].Is_finalized():
+        return  # the program has ended MPI, and any call now would abort
+    is_interrupted = isinstance(getattr(sys, "last_value", None), KeyboardInterrupt)  # uncaught
+    if group.lost or (is_interrupted and group.size > 1):
+        _abort_mpi_at_exit()
     group.close()
+
+
+def _abort_mpi_at_exit() -> None:
+    """MPI_Finalize would wait for ever for ranks that are stuck in a collective."""
+    if "mpi4py.MPI" in sys.modules:
+        import_module("mpi4py.run").set_abort_status(1)

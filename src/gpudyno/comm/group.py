@@ -120,6 +120,10 @@ class Group:
         group.on_leaving = self.on_leaving
         return group
 
+    def expect_collectives(self) -> None:
+        """From now on a function may wait for other ranks, so the clocks' drift counts too."""
+        self.start_matters, self._next_clock_reading = True, 0.0
+
     def read_clocks(self) -> None:
         """Learn this rank's offset from rank 0's clock, and keep up with its drift."""
         if self.time < self._next_clock_reading:

@@ -51,7 +51,7 @@ class NcclProgram:
 
     def plan(self, group: Group, pulse: Callable[[], None]) -> Planned:
         self._job, self._pulse = group, pulse
-        group.start_matters = True
+        group.expect_collectives()
         # Only now, so that under torchrun it is PyTorch's copy of NCCL.
         version = common_version(group)
         require_same_cases(group, [self._grouping, *self._specs])
