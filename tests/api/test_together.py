@@ -240,3 +240,13 @@ def test_one_ranks_wait_for_its_core_widens_the_time_on_all(monkeypatch):
     first, second = (result.metrics["time"] for result in on_ranks(2, measure))
     assert first == second
     assert first.low <= first.value / 2
+
+
+@pytest.mark.parametrize("names", ["ba", "abc"])
+def test_ranks_that_race_other_rivals_or_in_another_order_are_refused(names):
+    @gpudyno.benchmark
+    def case(state):
+        state.race(dict.fromkeys(names if state.rank else "ab", int), timeout=0.01)
+
+    for result in on_ranks(2, lambda group: case.run_case({}, CpuDevice(), {}, group=group)[0]):
+        assert "rank 1 on n1 and rank 0 differ in rivals" in result.reason

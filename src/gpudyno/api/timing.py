@@ -135,7 +135,8 @@ def time_functions(
     if group:
         steps = {name: bool(getattr(keywords.proof, name)) for name in ("check", "reference")}
         steps |= {"inputs": bool(keywords.proof.inputs), "setup": bool(keywords.setup)}
-        require_same_options(group, settings, **steps)
+        rivals = list(functions) if len(functions) > 1 else []  # a lone function may differ by rank
+        require_same_options(group, settings, rivals=ascii(rivals), **steps)
         sharing = sharing_of(group, gpus)
     probe = probe_of(gpus) if settings.energy and sharing.is_first else None
     opened = open_bench(device, keywords, settings, on_progress=on_progress, probe=probe)

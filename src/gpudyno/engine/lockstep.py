@@ -4,6 +4,7 @@ The engine decides each call from what its timer and its clock say. All ranks he
 this one, so they make the same calls in every phase, and a function may hold collectives.
 """
 
+import random
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Sequence
 from statistics import fmean, median_high
@@ -49,6 +50,8 @@ class Lockstep:
     def __init__(self, timer: Timer, group: Group, setup: Work | None) -> None:
         self.timer, self.group, self._setup = timer, group, setup
         self._short_works: set[int] = set()  # the ids of functions
+        self._coin = random.Random(0)  # the same on all ranks
+        self._last_run = 0.0  # the slowest rank's seconds in the last untimed call
         own = _Traits(*(getattr(timer, name) for name in _Traits._fields))
         traits = group.exchange("timer", own, _Traits)
         if len({one.queues_work for one in traits}) > 1:
@@ -75,8 +78,9 @@ class Lockstep:
         self._meet("sleep")
 
     def run(self, work: Work) -> object:
+        began = clock.now()
         result = self.timer.run(work)
-        self._meet("run")
+        self._last_run = max(self.group.exchange("run", clock.now() - began, float))
         return result
 
     def once(self, work: Work) -> Sample:
@@ -108,6 +112,9 @@ class Lockstep:
                 if self._setup:
                     self._setup()
 
+        # Timing only every second call would miss, or always hit, the slow call of an even period.
+        if self._coin.getrandbits(1):
+            warm_caches()
         kind = "sample", id(work), bool(gate_timeout), traced, grace
         reports = self._start_together(kind, take, _Report[Sample], warm_caches)
         if not reports or not own:
@@ -117,9 +124,13 @@ class Lockstep:
             error = max(report.clock_error for report in reports)
             self.start_skews.append(max(starts) - min(starts) + 2 * error)
         sample = _slowest([report.reading for report in reports if report.reading], own)
-        is_short = not self.queues_work and sample.elapsed < _LONGEST_CALL_TO_WARM
+        # Warming repeats the setup too, and must end before the common start.
+        seconds = sample.elapsed + (self._last_run if self._setup else 0.0)
+        is_short = not self.queues_work and seconds < _LONGEST_CALL_TO_WARM
         if is_short and not isinstance(work, Verified):  # whose inputs are for one call
             self._short_works.add(id(work))
+        else:
+            self._short_works.discard(id(work))
         return sample
 
     def batch(
