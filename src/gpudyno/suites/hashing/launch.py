@@ -10,7 +10,7 @@ MAX_THREADS = 1024
 MAX_ROWS_PER_THREAD = 2**20
 _SECTOR = 32
 
-# Found with gpudyno.tune on an H100 and an H200.
+# Tuned on an H100 and an H200.
 _SHORTEST_STAGED, _SHORTEST_IN_SEGMENTS = 80, 128
 _LONGEST_WHOLE_LINES = 256  # longer rows of whole cache lines do as well in segments
 _FEWEST_TILES = 6  # of whole rows on a multiprocessor, so that some hash while others load
