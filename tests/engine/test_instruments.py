@@ -184,6 +184,7 @@ def test_slow_calls_show_in_the_mean_and_are_raced(traces, period):
     assert value(uneven, "ratio") == approx(1)
     assert value(uneven, "mean_ratio") == approx(truth, rel=0.25)
     assert value(uneven, "loop_ratio") == approx(truth, rel=0.25)
+    assert value(uneven, "batch_time") == approx(truth * 20 * US, rel=0.25)
     assert [kernel.time.value for kernel in uneven.kernels] == approx(
         [value(uneven, "time_mean")] * traces, rel=0.1
     )

@@ -20,13 +20,15 @@ def batch_times(bench: Bench, series: Series) -> list[float]:
     timer, settings, probe = bench.timer, bench.settings, _typical_call(series)
     wall_per_call = probe.elapsed + (probe.host if timer.queues_work else 0) or timer.resolution
     calls = min(
-        timer.batch_limit(probe),
         math.ceil(_seconds_to_fill(bench) / _BATCHES / wall_per_call),
         math.ceil(_LONGEST_QUEUEING / max(probe.host, timer.resolution)),
     )
+    calls = min(max(calls, _fewest_calls(series)), timer.batch_limit(probe))
     gate_timeout = GATE_TIMEOUTS[-1] if series.gated else None
     idle = timer.overhead(gated=series.gated).idle
     longest = max(_SECONDS_WORTH_AN_INTERVAL, 10 * settings.batch_target_time)
+    if series.uneven:
+        longest += _FEWEST_FOR_AN_INTERVAL * _LONGEST_UNEVEN_LOOP
 
     times: list[float] = []
     began, busy = bench.clock.now(), 0.0
@@ -66,9 +68,14 @@ def _calls_in_a_loop(bench: Bench, series: Series) -> int:
     calls = math.ceil(
         max(_seconds_to_fill(bench) / _FEWEST_FOR_AN_INTERVAL, _SHORTEST_LOOP) / seconds
     )
-    if series.uneven:  # each loop must hold its share of the slow calls
-        return max(calls, min(len(series.samples), math.ceil(_LONGEST_UNEVEN_LOOP / seconds)))
-    return calls
+    return max(calls, _fewest_calls(series))
+
+
+def _fewest_calls(series: Series) -> int:
+    """Where calls are uneven, each batch or loop must hold its share of the slow ones."""
+    if not series.uneven:
+        return 1
+    return min(len(series.samples), math.ceil(_LONGEST_UNEVEN_LOOP / fmean(series.seconds())))
 
 
 def _seconds_to_fill(bench: Bench) -> float:
