@@ -14,7 +14,7 @@ from gpudyno.engine.pacing import Cooling, keep_loaded, prepare
 from gpudyno.engine.rules import Grain
 from gpudyno.engine.sampling import Round, sample_until_done
 from gpudyno.errors import NoWorkError, TraceError
-from gpudyno.stats.intervals import median_by_ranks
+from gpudyno.stats.intervals import Values, median_by_ranks
 from gpudyno.stats.skew import is_skewed
 
 _SAMPLES_TO_SEE_NO_WORK = 5
@@ -69,6 +69,11 @@ def grain_of(bench: Bench, series: Series, fewest_traces: int) -> Grain:
     return grain
 
 
+def is_uneven(seconds: Values, grain: Grain) -> bool:
+    """Whether slow calls raise the mean. One slow call alone may be an accident."""
+    return is_skewed(seconds, grain.skew, slack=grain.resolution, without=1)
+
+
 @contextmanager
 def _or_events(bench: Bench, series: Series) -> Iterator[None]:
     """Records that cannot be trusted leave the function to the events."""
@@ -121,9 +126,7 @@ def _try_to_fill(bench: Bench, rivals: Sequence[Series], fewest_traces: int) -> 
     if not (stop := sample_until_done(rounds, rules, bench.settings, bench.clock)):
         return False
     for series, grain in zip(rivals, grains, strict=True):
-        # One slow call alone may be an accident.
-        steady = series.seconds()[stop.warm_up :]
-        series.uneven = is_skewed(steady, grain.skew, slack=grain.resolution, without=1)
+        series.uneven = is_uneven(series.seconds()[stop.warm_up :], grain)
         with _or_events(bench, series):
             sample_others(bench, series)
     if rounds.method_changed():

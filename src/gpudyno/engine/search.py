@@ -12,13 +12,12 @@ from gpudyno.engine.bench import Bench, Series
 from gpudyno.engine.budget import Budget
 from gpudyno.engine.calls import warm_up
 from gpudyno.engine.doubts import add_doubt
-from gpudyno.engine.rounds import grain_of, make_ready, next_sample, require_work
+from gpudyno.engine.rounds import grain_of, is_uneven, make_ready, next_sample, require_work
 from gpudyno.engine.sampling import Round, sample_until_done
 from gpudyno.engine.summary import add_proof, summarize
 from gpudyno.errors import MeasurementError
 from gpudyno.results.model import Result, Where
 from gpudyno.stats.intervals import Estimate, median_by_ranks
-from gpudyno.stats.skew import is_skewed
 
 _FEWEST_ROUNDS = 3  # before a function can lose
 _ROUNDS_FOR_A_TIE = 24
@@ -233,10 +232,8 @@ class _Field:
 
     def _retire(self, series: Series) -> None:
         def conclude(series: Series) -> None:
-            series.stopped_by, grain = "search", grain_of(self._bench, series, _FEWEST_ROUNDS)
-            series.uneven = is_skewed(
-                series.seconds(), grain.skew, slack=grain.resolution, without=1
-            )
+            grain = grain_of(self._bench, series, _FEWEST_ROUNDS)
+            series.stopped_by, series.uneven = "search", is_uneven(series.seconds(), grain)
             result = summarize(self._bench, series, self._where)
             if self._bench.timer.queues_work:
                 is_shared = self._bench.timer.is_shared()
