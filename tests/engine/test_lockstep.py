@@ -132,7 +132,8 @@ def test_on_the_cpu_a_short_call_follows_one_that_warms_the_caches_and_its_setup
 
     first, second = on_ranks(2, measure)
     assert first == second
-    assert "setup call setup call check" in " ".join(first[-20:])
+    last_samples = " ".join(first).removesuffix(" check").split(" check ")[-8:]
+    assert set(last_samples) == {"setup call setup call", "setup call setup call setup call"}
 
 
 def on_the_cpu(group, work, **options):
