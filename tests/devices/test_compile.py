@@ -40,10 +40,11 @@ def test_an_unwritable_cache_is_no_obstacle(compiler, monkeypatch):
 
 # An NVRTC whose cubin is its own version.
 NVRTC = """
+#include <dlfcn.h>
 #include <stdio.h>
 int nvrtcVersion(int* major, int* minor) { *major = MAJOR; *minor = MINOR; return 0; }
 int nvrtcCreateProgram() { return 0; }
-int nvrtcCompileProgram() { return 0; }
+int nvrtcCompileProgram() { return !dlopen(BUILTINS, RTLD_LAZY); }
 int nvrtcDestroyProgram() { return 0; }
 int nvrtcGetCUBINSize(void* program, size_t* size) { *size = 5; return 0; }
 int nvrtcGetCUBIN(void* program, char* cubin) { return !sprintf(cubin, "%d.%d", MAJOR, MINOR); }
@@ -52,11 +53,14 @@ int nvrtcGetCUBIN(void* program, char* cubin) { return !sprintf(cubin, "%d.%d", 
 
 def test_nvrtc_is_of_the_bindings_release_and_the_cache_follows_its_version(tmp_path):
     def install(wheel, major, minor):
-        soname, folder = f"libnvrtc.so.{major}", tmp_path / "nvidia" / wheel / "lib"
+        """As in the wheel of CUDA 13.0, the library has no path to the builtins beside it."""
+        folder = tmp_path / "nvidia" / wheel / "lib"
         folder.mkdir(parents=True, exist_ok=True)
-        flags = f"-DMAJOR={major}", f"-DMINOR={minor}", f"-Wl,-soname,{soname}"
-        command = "cc", "-shared", "-fPIC", *flags, "-o", folder / soname, "-xc", "-"
-        execute(*command, input=NVRTC, check=True)
+        builtins = f"libnvrtc-builtins.so.{major}.{minor}"
+        defines = f"-DMAJOR={major}", f"-DMINOR={minor}", f'-DBUILTINS="{builtins}"'
+        for soname, source in (f"libnvrtc.so.{major}", NVRTC), (builtins, ""):
+            flags = "-shared", "-fPIC", *defines, f"-Wl,-soname,{soname}"
+            execute("cc", *flags, "-o", folder / soname, "-xc", "-", input=source, check=True)
 
     def compile_with(release):
         source = f"""
