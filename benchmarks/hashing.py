@@ -1,8 +1,9 @@
 """`hash_rows` beside a device-to-device copy and CCCL's `cuda::hash`, on 2 GiB of rows.
 
-    python benchmarks/hashing.py [widths]
+    python benchmarks/hashing.py [chosen] [random] [every]
 
-With `widths` it measures only the widths that are drawn at random.
+The arguments name the widths to measure, and the default is all three parts. `every` compiles about
+5,000 kernels, which takes minutes.
 Needs an NVIDIA GPU, CuPy 14.2, nvcc and cuda-cccl. Exits 1 if a target is missed.
 """
 
@@ -10,7 +11,9 @@ import random
 import subprocess
 import sys
 import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from importlib.metadata import distribution
 from itertools import product
 from pathlib import Path
@@ -21,21 +24,21 @@ import cupy
 import gpudyno
 from gpudyno.suites.hashing.algorithms import NAMES, Algorithm
 
-TOTAL = 2**31
+TOTAL, LONGEST = 2**31, 4096
 TARGETS = dict.fromkeys([8, 16, 32, 64, 128, 256, 1024], 0.90) | dict.fromkeys([12, 37, 100], 0.75)
 SIZES = sorted(TARGETS)
 TUNED = "xxh64", "xxh32", "murmur3_32", "fnv"
 # The launch settings were tuned on these, so the random widths leave them out.
 TUNED_ON = {
-    *SIZES, 9, 15, 23, 24, 31, 36, 39, 47, 55, 60, 63, 65, 66, 68, 72, 76, 80, 88, 90, 91, 96,
-    104, 105, 111, 113, 114, 116, 125, 127, 129, 131, 145, 152, 160, 161, 167, 178, 190, 192, 200,
-    201, 208, 235, 237, 244, 255, 300, 315, 320, 364, 384, 407, 417, 511, 512, 565, 640, 777, 872,
-    1000, 1025, 1053, 1150, 1156, 1181, 1229, 1259, 1262, 1279, 1316, 1337, 1400, 1452, 1500,
-    1536, 1595, 1700, 1722, 1778, 2000, 2002, 2048, 2052, 2300, 2487, 2530, 2560, 2600, 2726,
-    2757, 2788, 2799, 3001, 3027, 3132, 3285, 3387, 3511, 3549, 3553, 3555, 3682, 3816, 3831,
-    3895, 4047, 4090, 4096,
+    *SIZES, 9, 15, 23, 24, 31, 36, 39, 41, 42, 43, 44, 45, 47, 55, 60, 63, 65, 66, 68, 72, 76, 80,
+    88, 90, 91, 96, 104, 105, 111, 113, 114, 116, 125, 127, 129, 131, 145, 152, 160, 161, 167,
+    178, 190, 192, 200, 201, 208, 235, 237, 244, 255, 300, 315, 320, 364, 384, 407, 417, 511, 512,
+    565, 640, 777, 872, 1000, 1023, 1025, 1044, 1052, 1053, 1064, 1150, 1156, 1178, 1180, 1181,
+    1229, 1259, 1262, 1279, 1282, 1316, 1337, 1400, 1452, 1500, 1536, 1595, 1700, 1722, 1778,
+    2000, 2002, 2048, 2052, 2300, 2487, 2530, 2560, 2600, 2726, 2757, 2788, 2799, 3001, 3027,
+    3132, 3285, 3387, 3511, 3549, 3553, 3555, 3682, 3816, 3831, 3895, 4047, 4090, 4096,
 }  # fmt: skip
-SEED = 1  # change it after tuning, so that the draw stays blind
+SEED = 2  # change it after tuning, so that the draw stays blind
 LEAST_SHARE, MEDIAN_SHARE = 0.90, 0.97
 IN_CCCL = {"xxh64": "xxhash_64", "xxh32": "xxhash_32", "murmur3_32": "murmurhash3_32"}
 CCCL_THREADS = 128, 256, 512  # it is held to its best
@@ -52,13 +55,15 @@ def compile_cccl(name, size, architecture):
         return Path(cubin.name).read_bytes()
 
 
+def rows_of(size, memory):
+    return memory[: TOTAL // size * size].reshape(-1, size)
+
+
 def race(name, size, memory, spare, cubin):
     """Our share of the copy rate, our rate over CCCL's, and whether all hashes agree."""
-    count = TOTAL // size
-    rows, out = (
-        memory[: count * size].reshape(count, size),
-        cupy.empty(count, Algorithm.of(name).dtype),
-    )
+    rows = rows_of(size, memory)
+    count = len(rows)
+    out = cupy.empty(count, Algorithm.of(name).dtype)
     half = (rows.nbytes + out.nbytes) // 512 * 256
     entries = {
         "ours": lambda: gpudyno.hash_rows(rows, name, out=out),
@@ -93,21 +98,51 @@ def compile_ours(memory, names, sizes):
         list(pool.map(first_call, *zip(*product(names, sizes), strict=True)))
 
 
-def random_widths(memory, spare, count, longest):
-    untuned = [size for size in range(8, longest + 1) if size not in TUNED_ON]
-    widths = random.Random(SEED).sample(untuned, count)
-    compile_ours(memory, TUNED, widths)
-    missed, title = [], f"{count} random widths of 8 to {longest:,} B"
+def race_widths(title, widths_by_name, memory, spare, median_target):
+    missed = []
     print(f"\n| {title} | Least share | At | Median share |\n|---|--:|--:|--:|")
-    for name in TUNED:
+    for name, widths in widths_by_name.items():
         figures = {size: race(name, size, memory, spare, None) for size in sorted(widths)}
         least, at = min((share, size) for size, (share, _, _) in figures.items())
         middle = median(share for share, _, _ in figures.values())
         print(f"| `{name}` | {least:.3f} | {at:,} B | {middle:.3f} |")
         missed += [f"{name} at {s}: the hashes differ" for s in figures if not figures[s][2]]
-        if least < LEAST_SHARE or middle < MEDIAN_SHARE:
+        if least < LEAST_SHARE or middle < median_target:
             missed.append(f"{name} at {title}")
     return missed
+
+
+def random_widths(memory, spare):
+    missed = []
+    for count, longest in (40, LONGEST), (20, 256):  # the first draw has few short rows
+        untuned = [size for size in range(8, longest + 1) if size not in TUNED_ON]
+        widths = random.Random(SEED).sample(untuned, count)
+        compile_ours(memory, TUNED, widths)
+        title = f"{count} random widths of 8 to {longest:,} B"
+        missed += race_widths(title, dict.fromkeys(TUNED, widths), memory, spare, MEDIAN_SHARE)
+    return missed
+
+
+def rough_rate(name, memory, spare, size):
+    """Bytes per millisecond in one call, which is enough to find the slow widths."""
+    rows = rows_of(size, memory)
+    out = spare.view(Algorithm.of(name).dtype)[: len(rows)]
+    start, end = cupy.cuda.Event(), cupy.cuda.Event()
+    time.sleep(0.002)  # without a rest, the GPU reaches its power limit and lowers its clock
+    for event in start, end:  # the first call hides the launch of the second
+        gpudyno.hash_rows(rows, name, out=out)
+        event.record()
+    end.synchronize()
+    return (rows.nbytes + out.nbytes) / cupy.cuda.get_elapsed_time(start, end)
+
+
+def every_width(memory, spare):
+    widths = range(8, LONGEST + 1)
+    compile_ours(memory, TUNED, widths)
+    slowest = {
+        name: sorted(widths, key=partial(rough_rate, name, memory, spare))[:20] for name in TUNED
+    }
+    return race_widths("the 20 slowest of all widths", slowest, memory, spare, LEAST_SHARE)
 
 
 def chosen_widths(memory, spare):
@@ -137,9 +172,8 @@ def main():
         lambda: spare.data.copy_from_device_async(memory.data, TOTAL), bytes=2 * TOTAL
     )
     print(copy.origin.hosts[0].gpus[0].name, copy.origin.versions, copy.metrics["bytes_per_second"])
-    missed = [] if sys.argv[1:] == ["widths"] else chosen_widths(memory, spare)
-    missed += random_widths(memory, spare, 40, 4096)
-    missed += random_widths(memory, spare, 20, 256)  # the first draw has few short rows
+    parts = {"chosen": chosen_widths, "random": random_widths, "every": every_width}
+    missed = [target for part in sys.argv[1:] or parts for target in parts[part](memory, spare)]
     print(*(f"MISSED {target}" for target in missed), sep="\n")
     return bool(missed)
 

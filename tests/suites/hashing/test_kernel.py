@@ -91,6 +91,8 @@ def test_long_segments_borrow_a_last_line_only_from_a_row_that_follows_at_once(
         ("murmur3_32", 37, 0, 0),
         ("xxh64", 64, 0, 16),
         ("custom_n_mult_xor_shift", 100, 4, 0),
+        ("xxh64", 43, 0, 0),
+        ("xxh32", 44, 4, 0),
         ("xxh64", 51, 0, 0),
         ("xxh32", 72, 8, 0),
         ("xxh64", 2048, 0, 0),

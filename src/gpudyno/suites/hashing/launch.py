@@ -13,7 +13,9 @@ _SECTOR = 32
 # Tuned on an H100 and an H200.
 _SHORTEST_STAGED, _SHORTEST_IN_SEGMENTS = 80, 128
 _LONGEST_WHOLE_LINES = 256  # longer rows of whole cache lines do as well in segments
-_FEWEST_TILES = 6  # of whole rows on a multiprocessor, so that some hash while others load
+# Tiles of whole rows on a multiprocessor, so that some warps hash while others load.
+# xxh64's four lanes hide their own latency, and each step of fnv waits for the last.
+_FEWEST_TILES, _FEWEST_TILES_FOR = 6, {"xxh64": 5, "fnv": 7}
 # Longer segments suit the memory, but leave fewer warps, which only a quick hash can afford.
 _LONG_SEGMENT, _SHORT_SEGMENT, _SEGMENT_OF_LARGE_BLOCKS = 640, 256, 128
 _QUICK = ("xxh32", "xxh64", "murmur3_32", "fnv")  # few instructions for each word
@@ -54,7 +56,8 @@ class Launch(NamedTuple):
         stride = size if stride is None else stride
         alignment = _alignment(address, stride, size)
         whole = cls(algorithm, threads or WARP, rows_per_thread or 1, alignment, size, None, True)
-        fits = _FEWEST_TILES * (whole.shared_bytes + 1024) <= shared_limit
+        tiles = _FEWEST_TILES_FOR.get(algorithm.name, _FEWEST_TILES)
+        fits = tiles * (whole.shared_bytes + 1024) <= shared_limit
         if stride == size and fits and whole.threads % WARP == 0 and _suits_a_tile(size, alignment):
             return whole
         if size >= _SHORTEST_IN_SEGMENTS:

@@ -26,9 +26,10 @@ inline Block first_bytes(Block block, u32 bytes) {
 
 // The words that hold BYTES from `from` on. What follows those bytes in the last one is not set.
 // Narrow loads of a longer row would tie up the L1 cache, so it gets wide ones, and is then shifted.
+// That begins at 43 bytes, where every third row meets in the same bank.
 template <u32 BYTES>
 inline void read(const char* from, u32* to) {
-    constexpr u32 LOAD = BYTES >= 48 ? 16 : ALIGNMENT < 4 ? 4 : ALIGNMENT;
+    constexpr u32 LOAD = BYTES >= 43 ? 16 : ALIGNMENT < 4 ? 4 : ALIGNMENT;
     constexpr u32 SPAN = BYTES ? BYTES + LOAD - ALIGNMENT : 0;
     const u32 skew = u64(from) & (LOAD - ALIGNMENT);
     u32 word[SPAN / 4 + 8] = {};
