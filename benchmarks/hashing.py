@@ -33,12 +33,13 @@ TUNED_ON = {
     *SIZES, 9, 15, 23, 24, 31, 36, 39, 41, 42, 43, 44, 45, 47, 55, 60, 63, 65, 66, 68, 72, 76, 80,
     88, 90, 91, 96, 104, 105, 111, 113, 114, 116, 125, 127, 129, 131, 145, 152, 160, 161, 167,
     178, 190, 192, 200, 201, 208, 235, 237, 244, 255, 300, 315, 320, 364, 384, 407, 417, 511, 512,
-    565, 640, 777, 872, 1000, 1023, 1025, 1044, 1052, 1053, 1064, 1150, 1156, 1178, 1180, 1181,
-    1229, 1259, 1262, 1279, 1282, 1316, 1337, 1400, 1452, 1500, 1536, 1595, 1700, 1722, 1778,
-    2000, 2002, 2048, 2052, 2300, 2487, 2530, 2560, 2600, 2726, 2757, 2788, 2799, 3001, 3027,
-    3132, 3285, 3387, 3511, 3549, 3553, 3555, 3682, 3816, 3831, 3895, 4047, 4090, 4096,
+    565, 640, 777, 872, 1000, 1023, 1025, 1044, 1052, 1053, 1064, 1080, 1144, 1150, 1156, 1178,
+    1180, 1181, 1229, 1230, 1259, 1262, 1271, 1279, 1282, 1303, 1316, 1337, 1400, 1452, 1500,
+    1536, 1595, 1700, 1722, 1778, 2000, 2002, 2048, 2052, 2300, 2487, 2530, 2560, 2600, 2726,
+    2757, 2788, 2799, 3001, 3027, 3132, 3285, 3387, 3511, 3549, 3553, 3555, 3682, 3816, 3831,
+    3895, 4047, 4090, 4096,
 }  # fmt: skip
-SEED = 2  # change it after tuning, so that the draw stays blind
+SEED = 3  # change it after tuning, so that the draw stays blind
 LEAST_SHARE, MEDIAN_SHARE = 0.90, 0.97
 IN_CCCL = {"xxh64": "xxhash_64", "xxh32": "xxhash_32", "murmur3_32": "murmurhash3_32"}
 CCCL_THREADS = 128, 256, 512  # it is held to its best
@@ -142,7 +143,7 @@ def every_width(memory, spare):
     slowest = {
         name: sorted(widths, key=partial(rough_rate, name, memory, spare))[:20] for name in TUNED
     }
-    return race_widths("the 20 slowest of all widths", slowest, memory, spare, LEAST_SHARE)
+    return race_widths("The 20 slowest of all widths", slowest, memory, spare, LEAST_SHARE)
 
 
 def chosen_widths(memory, spare):

@@ -13,11 +13,11 @@ _SECTOR = 32
 # Tuned on an H100 and an H200.
 _SHORTEST_STAGED, _SHORTEST_IN_SEGMENTS = 80, 128
 _LONGEST_WHOLE_LINES = 256  # longer rows of whole cache lines do as well in segments
-# Tiles of whole rows on a multiprocessor, so that some warps hash while others load.
-# xxh64's four lanes hide their own latency, and each step of fnv waits for the last.
-_FEWEST_TILES, _FEWEST_TILES_FOR = 6, {"xxh64": 5, "fnv": 7}
+_FEWEST_TILES = 6  # of whole rows on a multiprocessor, so that some hash while others load
+_SERIAL = ("murmur3_32", "fnv")  # each step waits for the last, so they need one tile more
 # Longer segments suit the memory, but leave fewer warps, which only a quick hash can afford.
-_LONG_SEGMENT, _SHORT_SEGMENT, _SEGMENT_OF_LARGE_BLOCKS = 640, 256, 128
+_LONG_SEGMENT, _MEDIUM_SEGMENT, _SHORT_SEGMENT, _SEGMENT_OF_LARGE_BLOCKS = 640, 512, 256, 128
+_SHORTEST_IN_LONG_SEGMENTS = 2048
 _QUICK = ("xxh32", "xxh64", "murmur3_32", "fnv")  # few instructions for each word
 # For rows under each size.
 _ROWS_PER_THREAD = {16: 4, 24: 2, 33: 4, 64: 2, _SHORTEST_IN_SEGMENTS: 1}
@@ -56,7 +56,7 @@ class Launch(NamedTuple):
         stride = size if stride is None else stride
         alignment = _alignment(address, stride, size)
         whole = cls(algorithm, threads or WARP, rows_per_thread or 1, alignment, size, None, True)
-        tiles = _FEWEST_TILES_FOR.get(algorithm.name, _FEWEST_TILES)
+        tiles = _FEWEST_TILES + 1 if algorithm.name in _SERIAL else _FEWEST_TILES
         fits = tiles * (whole.shared_bytes + 1024) <= shared_limit
         if stride == size and fits and whole.threads % WARP == 0 and _suits_a_tile(size, alignment):
             return whole
@@ -110,7 +110,8 @@ def _segment_and_threads(algorithm: Algorithm, size: int, threads: int) -> tuple
     if threads > 2 * WARP:
         return _SEGMENT_OF_LARGE_BLOCKS, threads
     if algorithm.name in _QUICK and algorithm.chunk_bits >= 32 and size >= _LONG_SEGMENT:
-        return _LONG_SEGMENT, threads or WARP
+        segment = _LONG_SEGMENT if size >= _SHORTEST_IN_LONG_SEGMENTS else _MEDIUM_SEGMENT
+        return segment, threads or WARP
     return _SHORT_SEGMENT, threads or 2 * WARP
 
 
