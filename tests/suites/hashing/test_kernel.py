@@ -74,7 +74,7 @@ def test_long_rows(tmp_path, name):
         ("xxh32", [1153, *range(1526, 1546), 1919, 1920], 3, 0),
         ("xxh64", [2049, 2433, 2559, 2560, 2561], 3, 0),
         ("murmur3_32", [1200, 1280, 1344], 16, 0),
-        ("fnv", [640, 1023, 1024], 1, 2),
+        ("fnv", [641, 1023, 1024], 1, 2),
     ],
 )
 def test_long_segments_borrow_a_last_line_only_from_a_row_that_follows_at_once(

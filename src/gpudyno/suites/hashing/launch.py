@@ -17,7 +17,7 @@ _FEWEST_TILES = 6  # of whole rows on a multiprocessor, so that some hash while 
 _SERIAL = ("murmur3_32", "fnv")  # each step waits for the last, so they need one tile more
 # Longer segments suit the memory, but leave fewer warps, which only a quick hash can afford.
 _LONG_SEGMENT, _MEDIUM_SEGMENT, _SHORT_SEGMENT, _SEGMENT_OF_LARGE_BLOCKS = 640, 512, 256, 128
-_SHORTEST_IN_LONG_SEGMENTS = 2048
+_SHORTEST_IN_LONG_SEGMENTS = 2048  # of the rows that straddle cache lines
 _QUICK = ("xxh32", "xxh64", "murmur3_32", "fnv")  # few instructions for each word
 # For rows under each size.
 _ROWS_PER_THREAD = {16: 4, 24: 2, 33: 4, 64: 2, _SHORTEST_IN_SEGMENTS: 1}
@@ -110,8 +110,8 @@ def _segment_and_threads(algorithm: Algorithm, size: int, threads: int) -> tuple
     if threads > 2 * WARP:
         return _SEGMENT_OF_LARGE_BLOCKS, threads
     if algorithm.name in _QUICK and algorithm.chunk_bits >= 32 and size >= _LONG_SEGMENT:
-        segment = _LONG_SEGMENT if size >= _SHORTEST_IN_LONG_SEGMENTS else _MEDIUM_SEGMENT
-        return segment, threads or WARP
+        is_medium = size < _SHORTEST_IN_LONG_SEGMENTS and size % 128 != 0
+        return _MEDIUM_SEGMENT if is_medium else _LONG_SEGMENT, threads or WARP
     return _SHORT_SEGMENT, threads or 2 * WARP
 
 
