@@ -39,7 +39,7 @@ TUNED_ON = {
     2757, 2788, 2799, 3001, 3027, 3132, 3285, 3387, 3511, 3549, 3553, 3555, 3682, 3816, 3831,
     3895, 4047, 4090, 4096,
 }  # fmt: skip
-SEED = 3  # change it after tuning, so that the draw stays blind
+SEED = 4  # change it after tuning, so that the draw stays blind
 LEAST_SHARE, MEDIAN_SHARE = 0.90, 0.97
 IN_CCCL = {"xxh64": "xxhash_64", "xxh32": "xxhash_32", "murmur3_32": "murmurhash3_32"}
 CCCL_THREADS = 128, 256, 512  # it is held to its best

@@ -9,12 +9,13 @@ import pytest
 from gpudyno import hash_rows
 from gpudyno.suites import hashing
 from gpudyno.suites.hashing.algorithms import CHUNK_BITS, NAMES, STANDARD, Algorithm
-from gpudyno.suites.hashing.launch import Launch
+from gpudyno.suites.hashing.launch import Launch, Limits
 
 from commands import execute
 from rigs import require_programs
 
 FOLDER = Path(hashing.__file__).parent
+A100, H100, H200 = Limits(163 * 1024, 2e12), Limits(227 * 1024, 3.35e12), Limits(227 * 1024, 4.8e12)
 
 
 def varied(name):
@@ -31,7 +32,7 @@ def test_every_form_compiles(compiler, size, architecture):
     assert compiler.compile_cubin(FOLDER / "rows.cu", architecture, options)[:4] == b"\x7fELF"
 
 
-def check_on_host(folder, algorithm, sizes, offset, padding):
+def check_on_host(folder, algorithm, sizes, offset, padding, limits=H200):
     require_programs("g++")
     launch = Launch.tuned(
         algorithm,
@@ -40,7 +41,7 @@ def check_on_host(folder, algorithm, sizes, offset, padding):
         stride=sizes[0] + padding,
         threads=64,
         rows_per_thread=3,
-        shared_limit=200 * 1024,
+        limits=limits,
     )
     defines = [option for option in launch.options if option.startswith("-D")]
     flags = "-std=c++20", "-shared", "-fPIC", "-fsanitize=undefined", "-fno-sanitize-recover"
@@ -81,6 +82,13 @@ def test_long_segments_borrow_a_last_line_only_from_a_row_that_follows_at_once(
     tmp_path, name, sizes, offset, padding
 ):
     check_on_host(tmp_path, Algorithm.of(name), sizes, offset, padding)
+
+
+def test_the_longest_segments_need_a_slower_memory_and_room_for_six_warps(tmp_path):
+    xxh64 = Algorithm.of("xxh64")
+    segments = [Launch.tuned(xxh64, 3001, limits=gpu).segment for gpu in (A100, H100, H200)]
+    assert segments == [640, 1024, 640]
+    check_on_host(tmp_path, xxh64, [1501, 1921, 2047, 2048, 2049, 4050], 3, 0, H100)
 
 
 @pytest.mark.parametrize(

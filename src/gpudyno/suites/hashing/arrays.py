@@ -151,10 +151,10 @@ def _hash_on_gpu(source: _Array, out: _Array, algorithm: Algorithm) -> None:
         )
     label = device_label(source.gpu)  # names the extra, if that is missing
     from gpudyno.devices.cuda.memory import gpu_of
-    from gpudyno.suites.hashing.kernel import Rows, hasher, most_shared_bytes
+    from gpudyno.suites.hashing.kernel import Rows, hasher, limits_of
 
     length, items = source.shape
     rows = Rows(source.address, source.strides[0], length, items * source.itemsize)
     device, layout = gpu_of(label), {"address": rows.address, "stride": rows.stride}
-    launch = Launch.tuned(algorithm, rows.size, **layout, shared_limit=most_shared_bytes(device))
+    launch = Launch.tuned(algorithm, rows.size, **layout, limits=limits_of(device))
     hasher(device, launch, rows, out.address)(source.stream())

@@ -17,7 +17,7 @@ from gpudyno.results.text import quantity
 from gpudyno.suites.hashing import quality
 from gpudyno.suites.hashing.algorithms import Algorithm
 from gpudyno.suites.hashing.case import Case
-from gpudyno.suites.hashing.launch import WARP, Launch
+from gpudyno.suites.hashing.launch import WARP, Launch, Limits
 from gpudyno.suites.hashing.plan import default_axes
 from gpudyno.suites.hashing.reference import hash_on_cpu
 from gpudyno.suites.measuring import measure_or_skip
@@ -51,7 +51,7 @@ def hash(
         state.skip("there are fewer rows than GPUs")
     chosen = Algorithm.of(algorithm, hash_bits, chunk_bits)
     shape = {"threads": threads, "rows_per_thread": rows_per_thread}
-    launch = Launch.tuned(chosen, size, **shape, shared_limit=_shared_limit(state.devices[:gpus]))
+    launch = Launch.tuned(chosen, size, **shape, limits=_limits(state.devices[:gpus]))
     if launch.segment and launch.threads % WARP:
         state.skip(f"rows of this size need a multiple of {WARP} threads")
     case = Case(launch, rows, size, state.devices[:gpus], mode == "shared", streams)
@@ -66,14 +66,13 @@ def hash(
     result.metrics["collisions"] = Metric(quality.collisions(chosen, judged), "1")
 
 
-def _shared_limit(devices: list[str]) -> int:
-    """The most shared memory that a block may have on all of them."""
+def _limits(devices: list[str]) -> Limits:
     if "cpu" in devices:
-        return 0
+        return Limits(0, 0)
     from gpudyno.devices.cuda.memory import gpu_of
-    from gpudyno.suites.hashing.kernel import most_shared_bytes
+    from gpudyno.suites.hashing.kernel import limits_of
 
-    return min(most_shared_bytes(gpu_of(gpu)) for gpu in devices)
+    return limits_of(*map(gpu_of, devices))
 
 
 def _on_cpu(state: State, case: Case, options: dict[str, Any]) -> Result:
@@ -95,7 +94,7 @@ def _on_gpus(state: State, case: Case, options: dict[str, Any]) -> Result:
 
     for gpu, needed in needed_bytes(case).items():
         _require_room(state, gpu, needed, free_bytes(gpu))
-        if case.launch.shared_bytes > _shared_limit([gpu]):
+        if case.launch.shared_bytes > _limits([gpu]).shared_bytes:
             state.skip(f"{gpu} has too little shared memory for {case.launch.threads} threads")
     with ExitStack() as stack:
         unreachable = connect(stack, case.devices) if case.shared else []

@@ -1,5 +1,6 @@
 """Launching the hashing kernel on rows in a GPU's memory."""
 
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -7,7 +8,7 @@ from typing import Any, NamedTuple
 from gpudyno.devices.cuda.device import CudaDevice
 from gpudyno.devices.cuda.driver import check, cu
 from gpudyno.devices.cuda.modules import load_kernel
-from gpudyno.suites.hashing.launch import Launch
+from gpudyno.suites.hashing.launch import Launch, Limits
 
 SOURCE = Path(__file__).with_name("rows.cu")
 
@@ -40,7 +41,10 @@ def hasher(device: CudaDevice, launch: Launch, rows: Rows, out: int) -> Callable
     return queue
 
 
-def most_shared_bytes(device: CudaDevice) -> int:
-    """The most shared memory that one block may have."""
-    limit = cu.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN
-    return int(check(cu.cuDeviceGetAttribute(limit, device.index)))
+def limits_of(*devices: CudaDevice) -> Limits:
+    """The limits that a launch must suit to run on all of them."""
+    shared = cu.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN
+    return Limits(
+        min(int(check(cu.cuDeviceGetAttribute(shared, device.index))) for device in devices),
+        max(device.gpu.peak_bytes_per_second or math.inf for device in devices),
+    )

@@ -16,11 +16,27 @@ _LONGEST_WHOLE_LINES = 256  # longer rows of whole cache lines do as well in seg
 _FEWEST_TILES = 6  # of whole rows on a multiprocessor, so that some hash while others load
 _SERIAL = ("murmur3_32", "fnv")  # each step waits for the last, so they need one tile more
 # Longer segments suit the memory, but leave fewer warps, which only a quick hash can afford.
-_LONG_SEGMENT, _MEDIUM_SEGMENT, _SHORT_SEGMENT, _SEGMENT_OF_LARGE_BLOCKS = 640, 512, 256, 128
+_LONGEST_SEGMENT, _LONG_SEGMENT, _MEDIUM_SEGMENT, _SHORT_SEGMENT = 1024, 640, 512, 256
+_SEGMENT_OF_LARGE_BLOCKS = 128
+_SHORTEST_IN_LONGEST_SEGMENTS = 1500
 _SHORTEST_IN_LONG_SEGMENTS = 2048  # of the rows that straddle cache lines
+_FASTEST_MEMORY_FOR_FEW_WARPS = 3.5e12  # an H100's, and not an H200's
 _QUICK = ("xxh32", "xxh64", "murmur3_32", "fnv")  # few instructions for each word
 # For rows under each size.
 _ROWS_PER_THREAD = {16: 4, 24: 2, 33: 4, 64: 2, _SHORTEST_IN_SEGMENTS: 1}
+
+
+class Limits(NamedTuple):
+    """The most shared memory that a GPU gives a block, and its memory's peak bandwidth."""
+
+    shared_bytes: int
+    bytes_per_second: float
+
+    def holds_tiles(self, count: int, tile_bytes: int) -> bool:
+        return count * (tile_bytes + 1024) <= self.shared_bytes  # CUDA keeps 1 KiB of each block
+
+
+ANY_GPU = Limits(48 * 1024, math.inf)
 
 
 class Launch(NamedTuple):
@@ -47,21 +63,18 @@ class Launch(NamedTuple):
         stride: int | None = None,
         threads: int = 0,
         rows_per_thread: int = 0,
-        shared_limit: int = 48 * 1024,
+        limits: Limits = ANY_GPU,
     ) -> "Launch":
-        """The launch for such rows. A setting of 0 is tuned, and rows are dense by default.
-
-        `shared_limit` is the most shared memory that the GPU gives a block.
-        """
+        """The launch for such rows. A setting of 0 is tuned, and rows are dense by default."""
         stride = size if stride is None else stride
         alignment = _alignment(address, stride, size)
         whole = cls(algorithm, threads or WARP, rows_per_thread or 1, alignment, size, None, True)
         tiles = _FEWEST_TILES + 1 if algorithm.name in _SERIAL else _FEWEST_TILES
-        fits = tiles * (whole.shared_bytes + 1024) <= shared_limit
+        fits = limits.holds_tiles(tiles, whole.shared_bytes)
         if stride == size and fits and whole.threads % WARP == 0 and _suits_a_tile(size, alignment):
             return whole
         if size >= _SHORTEST_IN_SEGMENTS:
-            segment, threads = _segment_and_threads(algorithm, size, threads)
+            segment, threads = _segment_and_threads(algorithm, size, threads, limits)
             alignment = _alignment(address, stride)
             return cls(algorithm, threads, rows_per_thread or 1, alignment, None, segment, True)
         tuned = next(rows for below, rows in _ROWS_PER_THREAD.items() if size < below)
@@ -105,14 +118,27 @@ def _suits_a_tile(size: int, alignment: int) -> bool:
     return size >= _SHORTEST_STAGED and (size % 128 != 0 or size <= _LONGEST_WHOLE_LINES)
 
 
-def _segment_and_threads(algorithm: Algorithm, size: int, threads: int) -> tuple[int, int]:
+def _segment_and_threads(
+    algorithm: Algorithm, size: int, threads: int, limits: Limits
+) -> tuple[int, int]:
     """The segment in which long rows are read, and a block's threads, unless they are given."""
     if threads > 2 * WARP:
         return _SEGMENT_OF_LARGE_BLOCKS, threads
     if algorithm.name in _QUICK and algorithm.chunk_bits >= 32 and size >= _LONG_SEGMENT:
-        is_medium = size < _SHORTEST_IN_LONG_SEGMENTS and size % 128 != 0
-        return _MEDIUM_SEGMENT if is_medium else _LONG_SEGMENT, threads or WARP
+        return _segment_of_quick_hash(size, limits), threads or WARP
     return _SHORT_SEGMENT, threads or 2 * WARP
+
+
+def _segment_of_quick_hash(size: int, limits: Limits) -> int:
+    if (
+        size >= _SHORTEST_IN_LONGEST_SEGMENTS
+        and limits.bytes_per_second <= _FASTEST_MEMORY_FOR_FEW_WARPS
+        and limits.holds_tiles(_FEWEST_TILES, WARP * _LONGEST_SEGMENT)
+    ):
+        return _LONGEST_SEGMENT
+    if size >= _SHORTEST_IN_LONG_SEGMENTS or size % 128 == 0:
+        return _LONG_SEGMENT
+    return _MEDIUM_SEGMENT
 
 
 def _alignment(*multiples: int) -> int:
