@@ -84,11 +84,19 @@ def test_long_segments_borrow_a_last_line_only_from_a_row_that_follows_at_once(
     check_on_host(tmp_path, Algorithm.of(name), sizes, offset, padding)
 
 
-def test_the_longest_segments_need_a_slower_memory_and_room_for_six_warps(tmp_path):
+def test_the_longest_segments_need_a_slower_memory_and_room_for_six_warps():
     xxh64 = Algorithm.of("xxh64")
-    segments = [Launch.tuned(xxh64, 3001, limits=gpu).segment for gpu in (A100, H100, H200)]
+    segments = [Launch.tuned(xxh64, 2901, limits=gpu).segment for gpu in (A100, H100, H200)]
     assert segments == [640, 1024, 640]
-    check_on_host(tmp_path, xxh64, [1501, 1921, 2047, 2048, 2049, 4050], 3, 0, H100)
+
+
+@pytest.mark.parametrize(
+    ("size", "segment"), [(1921, 1024), (2048, 1024), (2074, 768), (4050, 896)]
+)
+def test_the_longest_segments_share_a_row_evenly(tmp_path, size, segment):
+    xxh64 = Algorithm.of("xxh64")
+    assert Launch.tuned(xxh64, size, limits=H100).segment == segment
+    check_on_host(tmp_path, xxh64, [size, 1501, 2047, 2049], 3, 0, H100)
 
 
 @pytest.mark.parametrize(

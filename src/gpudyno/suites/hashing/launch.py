@@ -8,7 +8,7 @@ from gpudyno.suites.hashing.algorithms import Algorithm
 WARP = 32
 MAX_THREADS = 1024
 MAX_ROWS_PER_THREAD = 2**20
-_SECTOR = 32
+_SECTOR, _LINE = 32, 128
 
 # Tuned on an H100 and an H200.
 _SHORTEST_STAGED, _SHORTEST_IN_SEGMENTS = 80, 128
@@ -101,7 +101,7 @@ class Launch(NamedTuple):
         if self.segment:
             return WARP * (self.segment + _SECTOR) + _SECTOR
         size = self.size or 0
-        return WARP * (size if size % 128 else size + _SECTOR) + _SECTOR if self.is_staged else 0
+        return WARP * (size if size % _LINE else size + _SECTOR) + _SECTOR if self.is_staged else 0
 
     @property
     def shared_bytes(self) -> int:
@@ -115,7 +115,7 @@ def _suits_a_tile(size: int, alignment: int) -> bool:
     """Whether whole rows in shared memory beat the other forms."""
     if size % 32 == 0 and alignment < 16:  # narrow reads of such rows would meet in a few banks
         return False
-    return size >= _SHORTEST_STAGED and (size % 128 != 0 or size <= _LONGEST_WHOLE_LINES)
+    return size >= _SHORTEST_STAGED and (size % _LINE != 0 or size <= _LONGEST_WHOLE_LINES)
 
 
 def _segment_and_threads(
@@ -135,10 +135,17 @@ def _segment_of_quick_hash(size: int, limits: Limits) -> int:
         and limits.bytes_per_second <= _FASTEST_MEMORY_FOR_FEW_WARPS
         and limits.holds_tiles(_FEWEST_TILES, WARP * _LONGEST_SEGMENT)
     ):
-        return _LONGEST_SEGMENT
-    if size >= _SHORTEST_IN_LONG_SEGMENTS or size % 128 == 0:
+        return _even_segment(size)
+    if size >= _SHORTEST_IN_LONG_SEGMENTS or size % _LINE == 0:
         return _LONG_SEGMENT
     return _MEDIUM_SEGMENT
+
+
+def _even_segment(size: int) -> int:
+    """The longest segment, cut so that a row's last one is not nearly empty."""
+    lines = math.ceil((size + _LINE - 1) / _LINE) if size % _LINE else size // _LINE
+    segments = math.ceil(lines * _LINE / _LONGEST_SEGMENT)
+    return math.ceil(lines / segments) * _LINE
 
 
 def _alignment(*multiples: int) -> int:
